@@ -1,0 +1,160 @@
+"""dbt's connections, each a Spark session of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dbt.adapters.contracts.connection import AdapterResponse, Connection, ConnectionState
+from dbt.adapters.events.logging import AdapterLogger
+from dbt.adapters.events.types import SQLQuery
+from dbt.adapters.sql import SQLConnectionManager
+from dbt_common.events.contextvars import get_node_info
+from dbt_common.events.functions import fire_event
+from dbt_common.exceptions import DbtDatabaseError, DbtRuntimeError
+
+from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.errors import ConnectionLost, EngineError, LakeflowError, SparkError
+from dbt.adapters.lakeflow.inputs.batch import batch_sql
+from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.sql.tokens import first_word
+from dbt.adapters.lakeflow.transport.client import Spark
+
+logger = AdapterLogger("Lakeflow")
+_LOGGED_CHARACTERS = 100_000
+
+
+@dataclass
+class LakeflowResponse(AdapterResponse):
+    refresh: str | None = None
+    technique: str | None = None
+    reason: str | None = None
+    statements: int | None = None
+    files_loaded: int | None = None
+    rows_dropped: int | None = None
+    rows_quarantined: int | None = None
+    rows_rescued: int | None = None
+
+
+def warn(message: str) -> None:
+    node = get_node_info().get("node_name")
+    logger.warning(f"{node}: {message}" if node else message)
+
+
+@contextmanager
+def dbt_errors() -> Iterator[None]:
+    """dbt prints its own errors with the model's name and without a traceback."""
+    try:
+        yield
+    except (SparkError, ConnectionLost, EngineError) as error:
+        raise DbtDatabaseError(str(error)) from None
+    except LakeflowError as error:
+        raise DbtRuntimeError(str(error)) from None
+
+
+@dataclass
+class Handle:
+    spark: Spark
+    places: Places
+
+    def cursor(self) -> "Cursor":
+        return Cursor(self)
+
+    def close(self) -> None:
+        self.spark.close()
+
+
+class Cursor:
+    """The part of Python's database API that dbt uses."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+        self._rows: list[tuple[Any, ...]] = []
+        self.description: list[tuple[Any, ...]] | None = None
+
+    def execute(self, sql: str, bindings: object = None) -> None:
+        if bindings:
+            raise DbtRuntimeError("dbt-lakeflow takes no bound parameters. Write the values into the SQL.")
+        spark, warnings = self._handle.spark, list[str]()
+        result = spark.send(batch_sql(spark, sql, self._handle.places, warnings))
+        for warning in warnings:
+            warn(warning)
+        if first_word(sql) in ("set", "reset", "use"):
+            spark.repeat_on_reconnect(sql)
+        self._rows = result.rows
+        self.description = [(name, type_, None, None, None, None, True) for name, type_ in result.columns]
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return self._rows
+
+    def fetchmany(self, size: int) -> list[tuple[Any, ...]]:
+        return self._rows[:size]
+
+    def fetchone(self) -> tuple[Any, ...] | None:
+        return next(iter(self._rows), None)
+
+
+class LakeflowConnectionManager(SQLConnectionManager):
+    TYPE = "lakeflow"
+
+    @property
+    def spark(self) -> Spark:
+        handle: Handle = self.get_thread_connection().handle
+        return handle.spark
+
+    @property
+    def places(self) -> Places:
+        # `dbt debug` has only a profile, but has moved to the project's folder.
+        folder = Path(getattr(self.profile, "project_root", ".")).resolve()
+        return Places(str(folder), self._credentials.paths)
+
+    @property
+    def _credentials(self) -> LakeflowCredentials:
+        credentials = self.profile.credentials
+        assert isinstance(credentials, LakeflowCredentials)
+        return credentials
+
+    def open(self, connection: Connection) -> Connection:  # type: ignore[override]
+        if connection.state == ConnectionState.OPEN:
+            return connection
+        places = self.places
+
+        def log(sql: str) -> None:
+            fire_event(
+                SQLQuery(conn_name=connection.name or "", sql=sql[:_LOGGED_CHARACTERS], node_info=get_node_info())
+            )
+
+        with dbt_errors():
+            spark = Spark(lambda: self._credentials.connect(Path(places.project_folder), logger.info), log)
+        connection.handle = Handle(spark, places)
+        connection.state = ConnectionState.OPEN
+        return connection
+
+    def exception_handler(self, sql: str) -> Any:
+        return dbt_errors()
+
+    def cancel(self, connection: Connection) -> None:
+        connection.handle.spark.cancel()
+
+    def cancel_open(self) -> list[str]:
+        # The inherited method would open each lazy connection, only to cancel it.
+        with self.lock:
+            others = [c for c in self.thread_connections.values() if c is not self.get_if_exists()]
+        running = [connection for connection in others if connection.state == ConnectionState.OPEN]
+        for connection in running:
+            self.cancel(connection)
+        return [connection.name for connection in running if connection.name]
+
+    @classmethod
+    def get_response(cls, cursor: Any) -> AdapterResponse:
+        return AdapterResponse(_message="OK")
+
+    @classmethod
+    def data_type_code_to_name(cls, type_code: int | str) -> str:
+        return str(type_code)
+
+    # Spark has no transactions.
+    def begin(self) -> None: ...
+
+    def commit(self) -> None: ...

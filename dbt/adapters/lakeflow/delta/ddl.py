@@ -1,0 +1,83 @@
+"""Create Delta tables, append to them, and keep their comments and properties as declared."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from dbt.adapters.lakeflow.delta.tables import Description, describe, properties
+from dbt.adapters.lakeflow.errors import ConfigError, choose_from
+from dbt.adapters.lakeflow.spec.model import Docs, Layout
+from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.quoting import assignments, identifier, identifiers, literal, subquery
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_MAPPING = "delta.columnMapping.mode"
+_NOT_IN_PARQUET_NAMES = re.compile(r"[ ,;{}()\n\t=]")
+
+
+def create_statement(
+    table: TableName,
+    query: str,
+    columns: Sequence[Column],
+    layout: Layout,
+    own_properties: Mapping[str, str],
+    replacing: Mapping[str, str] | None,
+    comment: str | None = None,
+) -> str:
+    """`replacing` holds the properties of the table to replace; with None, an existing table is an error."""
+    for name in layout.partition_by:
+        if name.lower() not in by_name(columns):
+            names = [column.name for column in columns]
+            raise ConfigError(f"`partition_by` names `{name}`, which is no column.", choose_from(name, names))
+    # Delta cannot take column mapping off a table by replacing it.
+    mapped = needs_mapping(columns) or (replacing or {}).get(_MAPPING, "none") != "none"
+    clauses = [
+        f"CREATE {'' if replacing is None else 'OR REPLACE '}TABLE {table.sql} USING delta",
+        layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
+        layout.location and f"LOCATION {literal(layout.location)}",
+        comment and f"COMMENT {literal(comment)}",
+        "TBLPROPERTIES "
+        + assignments({**({_MAPPING: "name"} if mapped else {}), **own_properties, **layout.properties}),
+        f"AS SELECT * FROM {subquery(query)}",
+    ]
+    return "\n".join(clause for clause in clauses if clause)
+
+
+def append_statement(table: TableName, query: str) -> str:
+    """New columns arrive in the same commit as their rows, and missing ones get NULL."""
+    return f"INSERT WITH SCHEMA EVOLUTION INTO {table.sql} BY NAME SELECT * FROM {subquery(query)}"
+
+
+def needs_mapping(columns: Iterable[Column]) -> bool:
+    for column in columns:
+        nested = re.findall(r"(?:struct<|,)([^:<>]*):", re.sub(r"\(\d+(,\d+)?\)", "", column.type))
+        if any(_NOT_IN_PARQUET_NAMES.search(name) for name in (column.name, *nested)):
+            return True
+    return False
+
+
+def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]) -> None:
+    """Get a table ready for new columns whose names hold spaces or punctuation."""
+    if needs_mapping(columns) and properties(spark, table).get(_MAPPING, "none") == "none":
+        set_properties(spark, table, {_MAPPING: "name"})
+
+
+def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str]) -> None:
+    if wanted:
+        spark.execute(f"ALTER TABLE {table.sql} SET TBLPROPERTIES {assignments(wanted)}")
+
+
+def store_docs(spark: Spark, table: TableName, docs: Docs, known: Description | None = None) -> None:
+    """Change only the comments that differ, so that an unchanged model makes no commit."""
+    current = (docs.table is not None or docs.columns) and (known or describe(spark, table))
+    if not current:
+        return
+    if docs.table is not None and docs.table != current.details.get("Comment", ""):
+        spark.execute(f"COMMENT ON TABLE {table.sql} IS {literal(docs.table)}")
+    wanted = {name.lower(): text for name, text in docs.columns.items()}
+    changes = [
+        f"{identifier(name)} COMMENT {literal(wanted[name.lower()])}"
+        for name, comment in current.column_comments.items()
+        if wanted.get(name.lower(), comment or "") != (comment or "")
+    ]
+    if changes:
+        spark.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {', '.join(changes)}")

@@ -1,0 +1,63 @@
+"""A Delta table's commits, newest first."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_LEAVES_ROWS_ALONE = (
+    *("OPTIMIZE", "REORG", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CHANGE COLUMN"),
+    *("ADD CONSTRAINT", "DROP CONSTRAINT", "CLUSTER BY", "UPGRADE PROTOCOL", "DROP FEATURE", "COMPUTE STATS"),
+    "ROW TRACKING",
+)
+_STARTS_OVER = ("RESTORE", "CLONE", "CREATE", "REPLACE TABLE", "CONVERT")
+
+
+@dataclass(frozen=True)
+class Commit:
+    version: int
+    operation: str
+    metadata: str | None
+    metrics: Mapping[str, str]
+
+    @property
+    def may_change_rows(self) -> bool:
+        return not self.operation.startswith(_LEAVES_ROWS_ALONE)
+
+    @property
+    def starts_over(self) -> bool:
+        return self.operation.startswith(_STARTS_OVER)
+
+    def note(self, key: str) -> Any:
+        """What one of our writes stored under this key. Automatic compaction repeats it, and does not count."""
+        if self.may_change_rows and self.metadata and self.metadata.startswith(f'{{"{key}":'):
+            return json.loads(self.metadata)[key]
+        return None
+
+    def metric(self, name: str) -> int:
+        return int(self.metrics.get(name, 0))
+
+    def __str__(self) -> str:
+        return f"{self.operation} at version {self.version}"
+
+
+def history(spark: Spark, table: str) -> Iterator[Commit]:
+    """Spark reads a file for each commit, so more are fetched only while the caller asks for more."""
+    limit, below = 2, None
+    while True:
+        rows = spark.execute(f"DESCRIBE HISTORY {table} LIMIT {limit}").records()
+        for row in rows:
+            if below is None or row["version"] < below:
+                below = row["version"]
+                metrics = row["operationMetrics"] or {}
+                metrics = json.loads(metrics) if isinstance(metrics, str) else metrics
+                yield Commit(row["version"], row["operation"] or "", row["userMetadata"], metrics)
+        if len(rows) < limit or below == 0:
+            return
+        limit *= 8
+
+
+def latest_version(spark: Spark, table: str) -> int:
+    return next(history(spark, table)).version

@@ -1,0 +1,64 @@
+"""What a range of commits did, read from Delta's log. The history names operations; only the log shows effects."""
+
+import json
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.sql.quoting import glob_of, identifier
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_ACTION = (
+    "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<dataChange: boolean>, "
+    "metaData struct<configuration: map<string, string>>, commitInfo struct<timestamp: bigint, operation: string>"
+)
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    version: int
+    timestamp: int
+    operation: str
+    new_files: list[str]
+    new_bytes: int
+    removes_rows: bool
+    removes_files: bool
+    # None when the commit leaves the setting as it was.
+    change_feed: bool | None
+
+    @property
+    def changes_rows(self) -> bool:
+        return bool(self.new_files) or self.removes_rows
+
+    def __str__(self) -> str:
+        return f"{self.operation} at version {self.version}"
+
+
+def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntry] | None:
+    """None if any of these commits is no longer in the log."""
+    files = glob_of(f"{location}/_delta_log", (f"{version:020}.json" for version in range(first, last + 1)))
+    try:
+        rows = spark.execute(f"""
+            SELECT CAST(left(file, 20) AS bigint) AS version,
+                   max(a.commitInfo.timestamp),
+                   max(a.commitInfo.operation),
+                   to_json(collect_list(substring_index(a.add.path, '/', -1)) FILTER (WHERE a.add.dataChange)),
+                   sum(a.add.size) FILTER (WHERE a.add.dataChange),
+                   bool_or(a.remove.dataChange),
+                   bool_or(a.remove IS NOT NULL),
+                   bool_or(lower(try_element_at(a.metaData.configuration, 'delta.enableChangeDataFeed')) <=> 'true')
+                       FILTER (WHERE a.metaData IS NOT NULL)
+            FROM (
+                SELECT /*+ COALESCE(1) */ _metadata.file_name AS file, from_json(value, '{_ACTION}') AS a
+                FROM text.{identifier(files)}
+            )
+            GROUP BY 1""").rows
+    except SparkError as error:
+        if error.is_any("PATH_NOT_FOUND"):
+            return None
+        raise
+    if len(rows) != last - first + 1:
+        return None
+    return [
+        LogEntry(version, time or 0, operation or "a commit", json.loads(files), size or 0, bool(lost), gone, feed)
+        for version, time, operation, files, size, lost, gone, feed in sorted(rows)
+    ]

@@ -1,0 +1,62 @@
+"""Hidden tables that belong to one attempt, among them the outbox that side tables are written from."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dbt.adapters.lakeflow.delta.record import Outbox, Record
+from dbt.adapters.lakeflow.delta.tables import create_schema, table_names
+from dbt.adapters.lakeflow.expectations.evaluation import KEPT, ROUTE
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, rows_from_json, subquery
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_ROWS_IN_A_RECORD = 20
+
+
+def hidden_name(model: TableName, role: str, sequence: int, attempt: str) -> TableName:
+    return model.state_schema.child(f"{model.name}__{role}_{sequence}_{attempt[:8]}")
+
+
+def stage_name(model: TableName, definition: str) -> TableName:
+    return model.state_schema.child(f"{model.name}__stage_{definition}")
+
+
+def store(spark: Spark, table: TableName, query: str) -> None:
+    """Plain Parquet costs a fraction of Delta, and nothing refers to an outbox until it is whole."""
+    create_schema(spark, table.schema)
+    spark.execute(f"CREATE TABLE {table.sql} USING parquet AS SELECT * FROM {subquery(query)}")
+
+
+def outbox_of_rows(spark: Spark, table: TableName, rows: Sequence[Mapping[str, Any]], fields: str) -> Outbox:
+    """A few rows travel in the record itself; more are stored in `table`."""
+    if len(rows) <= _ROWS_IN_A_RECORD:
+        return Outbox(len(rows), rows=[dict(row) for row in rows], fields=fields)
+    store(spark, table, f"SELECT *, {literal(KEPT)} AS {ROUTE} FROM ({rows_from_json(rows, fields)})")
+    return Outbox(len(rows), table.parts, KEPT)
+
+
+def outbox_query(outbox: Outbox) -> str:
+    if outbox.table is None:
+        return rows_from_json(outbox.rows or [], outbox.fields or "")
+    return (
+        f"SELECT * EXCEPT ({identifiers((ROUTE, *outbox.omit))}) FROM {TableName(outbox.table).sql} "
+        f"WHERE {ROUTE} = {literal(outbox.route or KEPT)}"
+    )
+
+
+def drop(spark: Spark, table: TableName) -> None:
+    spark.execute(f"DROP TABLE IF EXISTS {table.sql}")
+
+
+def sweep(spark: Spark, model: TableName, record: Record) -> None:
+    """Drop the hidden tables that no update can need once this record's side effects are done.
+
+    Those with a higher sequence number may belong to a run that is still at work.
+    """
+    live = {side.name[-1] for side in record.sides.values()} | set(record.stages)
+    ours = re.compile(re.escape(model.name) + r"__(?:stage_[0-9a-f]{16}|[a-z]+_(\d+)_[0-9a-f]{8})")
+    for name in table_names(spark, model.state_schema):
+        match = ours.fullmatch(name)
+        if match and name not in live and int(match[1] or 0) <= record.sequence:
+            drop(spark, model.state_schema.child(name))

@@ -1,0 +1,65 @@
+"""Find a table's last progress record, and judge whether it can still be trusted."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from dbt.adapters.lakeflow.delta.history import Commit, history
+from dbt.adapters.lakeflow.delta.record import RECORD_KEY, Record, read_record
+from dbt.adapters.lakeflow.delta.tables import IDENTITY, KIND, Description, describe, properties
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.transport.client import Spark
+
+# Given a table's identity: the event log's copy of its record, and the version at which that was checked.
+FindCopy = Callable[[str], tuple[Record, int] | None]
+
+
+@dataclass(frozen=True)
+class Progress:
+    description: Description | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+    version: int = -1
+    record: Record | None = None
+    record_version: int = -1
+    # The last sequence number in the history, trusted or not. Delta remembers it through any REPLACE.
+    sequence: int | None = None
+    # Why the progress of a table of ours cannot be proved.
+    doubt: str | None = None
+    # Someone else's write since the record.
+    foreign_write: Commit | None = None
+
+    @property
+    def kind(self) -> str | None:
+        """The materialization that built the table, if it is one of ours."""
+        return self.record.kind if self.record else self.properties.get(KIND)
+
+
+def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = None) -> Progress:
+    description = describe(spark, table)
+    if description is None or not description.is_delta:
+        return Progress(description)
+    later: list[Commit] = []
+    found: tuple[Record, int] | None = None
+    for commit in history(spark, table.sql):
+        if stored := commit.note(RECORD_KEY):
+            found = read_record(stored), commit.version
+            break
+        later.append(commit)
+    version = later[0].version if later else found[1] if found else -1
+    progress = Progress(description, properties(spark, table), version)
+    identity = progress.properties.get(IDENTITY)
+
+    # Log clean-up may have taken the record. Its copy serves if no commit since is missing.
+    if found is None and identity and find_copy and later and later[-1].version > 0:
+        copy = find_copy(identity)
+        if copy and later[-1].version <= copy[1] + 1:
+            found = copy
+            later = [commit for commit in later if commit.version > copy[1]]
+    if found is None:
+        return replace(progress, doubt="its history holds no progress record" if identity else None)
+
+    record, record_version = found
+    progress = replace(progress, sequence=record.sequence)
+    if restart := next((commit for commit in later if commit.starts_over), None):
+        return replace(progress, doubt=f"its history shows {restart}, after its last update")
+    foreign = next((commit for commit in later if commit.may_change_rows), None)
+    return replace(progress, record=record, record_version=record_version, foreign_write=foreign)

@@ -1,0 +1,98 @@
+"""The progress record, which every commit on a model carries."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mashumaro import DataClassDictMixin
+from mashumaro.config import BaseConfig
+
+from dbt.adapters.lakeflow.errors import StateError
+
+FORMAT = 1
+RECORD_KEY = "lakeflow_record"
+
+
+class _Stored(DataClassDictMixin):
+    class Config(BaseConfig):
+        omit_none = True
+
+
+@dataclass(frozen=True)
+class TablePosition(_Stored):
+    """How far a Delta table has been read."""
+
+    table_id: str
+    version: int
+    change_feed: bool
+    columns_hash: str
+
+
+@dataclass(frozen=True)
+class FolderPosition(_Stored):
+    """What is remembered of a folder. Which of its files were loaded is in the ledger."""
+
+    format: str
+    columns: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Outbox(_Stored):
+    """Rows that a side table is owed: those of `table` on `route`, or else `rows`, typed by `fields`."""
+
+    count: int
+    table: tuple[str, ...] | None = None
+    route: str | None = None
+    omit: tuple[str, ...] = ()
+    rows: list[dict[str, Any]] | None = None
+    fields: str | None = None
+
+
+@dataclass(frozen=True)
+class SideTable(_Stored):
+    name: tuple[str, ...]
+    identity: str
+    # Of the last update that wrote to it.
+    sequence: int
+    outbox: Outbox | None = None
+    # The sequence that the outbox is appended after. With None, the outbox replaces the table.
+    after: int | None = None
+
+
+@dataclass(frozen=True)
+class Counts(_Stored):
+    evaluated: int | None = None
+    dropped: int | None = None
+    quarantined: int | None = None
+    rescued: int | None = None
+    files: int | None = None
+    violations: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Record(_Stored):
+    kind: str
+    identity: str
+    sequence: int
+    attempt: str
+    invocation: str
+    clock: int
+    definition: str
+    fixed_settings: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, TablePosition] = field(default_factory=dict)
+    folders: dict[str, FolderPosition] = field(default_factory=dict)
+    # Of the last update that had input.
+    counts: Counts = field(default_factory=Counts)
+    sides: dict[str, SideTable] = field(default_factory=dict)
+    stages: tuple[str, ...] = ()
+    # Whether others have written to the table too.
+    shared: bool = False
+    format: int = FORMAT
+
+
+def read_record(stored: dict[str, Any]) -> Record:
+    if stored["format"] > FORMAT:
+        raise StateError(
+            f"Its progress is stored in format {stored['format']}, and this version reads format {FORMAT}.",
+            "Upgrade dbt-lakeflow.",
+        )
+    return Record.from_dict(stored)

@@ -1,0 +1,70 @@
+"""What the catalog says about one table or view."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import dropwhile, takewhile
+
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.transport.client import Spark
+
+NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
+CHANGE_FEED = "delta.enableChangeDataFeed"
+# Marks a table as ours. A REPLACE or a DROP loses it, and each build of ours gives it a new value.
+IDENTITY = "lakeflow.identity"
+KIND = "lakeflow.kind"
+
+
+@dataclass(frozen=True)
+class Description:
+    columns: list[Column]
+    column_comments: Mapping[str, str | None]
+    details: Mapping[str, str]
+
+    @property
+    def is_view(self) -> bool:
+        return self.details.get("Type") == "VIEW"
+
+    @property
+    def provider(self) -> str:
+        return self.details.get("Provider", "").lower()
+
+    @property
+    def is_delta(self) -> bool:
+        return self.provider == "delta"
+
+
+def describe(spark: Spark, table: TableName | str) -> Description | None:
+    """None only when Spark says that there is no such table; any other failure is raised."""
+    try:
+        rows = spark.execute(f"DESCRIBE TABLE EXTENDED {table if isinstance(table, str) else table.sql}").rows
+    except SparkError as error:
+        if error.is_any(*NOT_FOUND):
+            return None
+        raise
+    columns = list(takewhile(lambda row: row[1], rows))
+    details = dropwhile(lambda row: row[0] != "# Detailed Table Information", rows[len(columns) :])
+    return Description(
+        columns=[Column(name, type_) for name, type_, _ in columns],
+        column_comments={name: comment for name, _, comment in columns},
+        details={key: value for key, value, _ in details},
+    )
+
+
+def properties(spark: Spark, table: TableName) -> dict[str, str]:
+    return dict(spark.execute(f"SHOW TBLPROPERTIES {table.sql}").rows)
+
+
+def table_names(spark: Spark, schema: TableName, views_only: bool = False) -> list[str]:
+    """Names alone, which the metastore gives in one call however many there are."""
+    try:
+        rows = spark.execute(f"SHOW {'VIEWS' if views_only else 'TABLES'} IN {schema.sql}").rows
+    except SparkError as error:
+        if error.is_any("SCHEMA_NOT_FOUND"):
+            return []
+        raise
+    return [name for _, name, temporary in rows if not temporary]
+
+
+def create_schema(spark: Spark, schema: TableName) -> None:
+    spark.execute(f"CREATE SCHEMA IF NOT EXISTS {schema.sql}")

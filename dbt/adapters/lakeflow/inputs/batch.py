@@ -1,0 +1,24 @@
+"""Run `stream` and `read_files` as plain reads of everything, which moves no progress."""
+
+from dbt.adapters.lakeflow.inputs.files.listing import confirm_unchanged, list_files
+from dbt.adapters.lakeflow.inputs.files.reader import read_files
+from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
+from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms, uses_file_metadata
+from dbt.adapters.lakeflow.transport.client import Spark
+
+
+def batch_sql(spark: Spark, sql: str, places: Places, warnings: list[str]) -> str:
+    forms = find_forms(sql)
+    return replace_forms(sql, {f: whole_input(spark, sql, f, places, warnings) for f in forms}) if forms else sql
+
+
+def whole_input(spark: Spark, sql: str, form: Form, places: Places, warnings: list[str]) -> str:
+    if not isinstance(form.source, FileCall):
+        return f"SELECT * FROM {form.source.sql}"
+    spec = read_files_spec(form.source, places)
+    files = list_files(spark, spec).new
+    read = read_files(spark, spec, files, None, strict=False, with_metadata=uses_file_metadata(sql))
+    if files:
+        confirm_unchanged(spark, spec, files)
+    warnings += read.warnings
+    return read.query

@@ -1,0 +1,146 @@
+"""A model's query over only what its streams gained since the last update."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dbt.adapters.lakeflow.delta.record import FolderPosition, Record, TablePosition
+from dbt.adapters.lakeflow.delta.side_tables import LEDGER
+from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, NotBuilt, StateError
+from dbt.adapters.lakeflow.inputs.batch import whole_input
+from dbt.adapters.lakeflow.inputs.files.listing import File, confirm_unchanged, list_files
+from dbt.adapters.lakeflow.inputs.files.reader import read_files
+from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, appended_rows, pin_table, read_change
+from dbt.adapters.lakeflow.spec.files import FilesSpec, Places, read_files_spec
+from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms, uses_file_metadata
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.streams.shape import require_appendable
+from dbt.adapters.lakeflow.transport.client import Spark
+
+Streams = dict[Form, TableName | FilesSpec]
+
+
+@dataclass
+class Feed:
+    query: str = ""
+    has_input: bool = False
+    # Inputs that the query no longer reads keep their positions, so that reading one again repeats nothing.
+    tables: dict[str, TablePosition] = field(default_factory=dict)
+    folders: dict[str, FolderPosition] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    new_files: list[tuple[FilesSpec, Sequence[File]]] = field(default_factory=list)
+    new_file_columns: list[str] = field(default_factory=list)
+    rescued: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    def confirm_files(self, spark: Spark) -> None:
+        for spec, files in self.new_files:
+            confirm_unchanged(spark, spec, files)
+
+
+def find_streams(model: ModelSpec, places: Places) -> Streams:
+    """The inputs whose progress the model keeps. Refuses a query that cannot be run batch by batch."""
+    forms = find_forms(model.sql)
+    if model.copy is not None:
+        if len(forms) != 1 or not isinstance(forms[0].source, FileCall):
+            raise ConfigError(
+                "A copy_into model selects from exactly one read_files(...).",
+                "For example: select * from read_files('landing/orders', format => 'csv').",
+            )
+        return {forms[0]: read_files_spec(forms[0].source, places, model.copy.format_options)}
+    streams: Streams = {
+        form: read_files_spec(form.source, places) if isinstance(form.source, FileCall) else form.source
+        for form in forms
+        if form.streamed
+    }
+    if not streams:
+        raise ConfigError(
+            f"The query of a {model.kind} model must read a stream.",
+            "Select from stream(ref(...)) or stream read_files(...), or make the model a materialized_view.",
+        )
+    require_appendable(model.sql, forms)
+    return streams
+
+
+def read_feed(spark: Spark, model: ModelSpec, streams: Streams, places: Places, last: Record | None) -> Feed:
+    """With no record, every input is read from its start."""
+    feed = Feed(tables=dict(last.tables), folders=dict(last.folders)) if last else Feed()
+    _refuse_swapped_inputs(streams, {*feed.tables, *feed.folders})
+    queries: dict[str, str] = {}
+    for source in streams.values():
+        if isinstance(source, TableName) and str(source) not in queries:
+            queries[str(source)] = _new_rows(spark, source, feed)
+        elif isinstance(source, FilesSpec):
+            ledger = TableName(last.sides[LEDGER].name) if last and LEDGER in last.sides else None
+            queries[source.declared] = _new_files(spark, model, source, ledger, feed)
+    replacements = {form: queries[_key(source)] for form, source in streams.items()}
+    for form in find_forms(model.sql):
+        if form not in streams:
+            replacements[form] = whole_input(spark, model.sql, form, places, feed.warnings)
+    feed.query = replace_forms(model.sql, replacements)
+    return feed
+
+
+def _key(source: TableName | FilesSpec) -> str:
+    return source.declared if isinstance(source, FilesSpec) else str(source)
+
+
+def _refuse_swapped_inputs(streams: Streams, before: set[str]) -> None:
+    keys = [_key(source) for source in streams.values()]
+    for key in keys:
+        if keys.count(key) > 1:
+            raise NotBuilt(f"Streaming {key} twice in one model", "Stream it once, in a CTE.")
+    added, removed = set(keys) - before, before - set(keys)
+    # If the new input is the old one under another name, reading it from its start would repeat every row.
+    if added and removed:
+        raise StateError(f"It has streamed {min(removed)}, and now streams {min(added)} instead.", FULL_REFRESH)
+
+
+def _new_rows(spark: Spark, name: TableName, feed: Feed) -> str:
+    description = describe(spark, name)
+    if description is None:
+        raise ConfigError(f"The streamed table {name} does not exist.", "Build it first, or correct the name.")
+    if description.is_view:
+        raise NotBuilt(f"stream() over the view {name}", "Stream the table beneath it.")
+    if not description.is_delta:
+        raise ConfigError(f"{name} is not a Delta table, so it cannot be streamed.", "Stream its files instead.")
+    pin, since = pin_table(spark, name), feed.tables.get(str(name))
+    feed.tables[str(name)] = pin.position
+    if since is None:
+        feed.has_input = True
+        return f"SELECT * FROM {pin.at()}"
+    try:
+        change = read_change(spark, pin, since)
+    except Unreadable as why:
+        raise StateError(f"The stream cannot go on, because {why}.", FULL_REFRESH) from None
+    if removal := change.first_removal:
+        raise StateError(
+            f"A stream takes only new rows, but {name} had rows changed or deleted ({removal}).",
+            f"{FULL_REFRESH} To follow updates and deletes from then on, make it a materialized_view.",
+        )
+    feed.changes.append(change)
+    feed.has_input |= change.has_rows
+    return appended_rows(spark, change)
+
+
+def _new_files(spark: Spark, model: ModelSpec, spec: FilesSpec, ledger: TableName | None, feed: Feed) -> str:
+    listing = list_files(spark, spec, ledger)
+    if listing.changed:
+        feed.warnings.append(
+            f"Files that changed after they were loaded are not loaded again ({len(listing.changed):,}), "
+            f"such as {spec.shown(listing.changed[0])}."
+        )
+    if not listing.folder_exists:
+        feed.warnings.append(f"Spark finds nothing at {spec.folder}.")
+    known = feed.folders.get(spec.declared)
+    metadata = uses_file_metadata(model.sql)
+    read = read_files(spark, spec, listing.new, known, strict=model.copy is not None, with_metadata=metadata)
+    feed.folders[spec.declared] = read.position
+    feed.warnings += read.warnings
+    feed.rescued += read.rescued
+    feed.new_file_columns += read.new_columns
+    if listing.new:
+        feed.has_input = True
+        feed.new_files.append((spec, listing.new))
+    return read.query

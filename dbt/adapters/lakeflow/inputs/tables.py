@@ -1,0 +1,125 @@
+"""What is new in a Delta table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.delta.history import latest_version
+from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
+from dbt.adapters.lakeflow.delta.record import TablePosition
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, properties
+from dbt.adapters.lakeflow.errors import Superseded
+from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, literals
+from dbt.adapters.lakeflow.sql.tokens import fingerprint
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_DAY_MILLISECONDS = 24 * 60 * 60 * 1000
+# These change what rows mean without touching a data file, or put back rows that were read before.
+_REINTERPRETS = ("DROP COLUMNS", "RENAME COLUMN", "REPLACE COLUMNS", "RESTORE", "CLONE")
+
+
+class Unreadable(Exception):
+    """What a table gained or lost cannot be told; the message says why."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One version of a table, which is all that an update sees of it."""
+
+    name: TableName
+    location: str
+    columns: Sequence[Column]
+    position: TablePosition
+
+    def at(self, version: int | None = None) -> str:
+        return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
+
+    @property
+    def column_list(self) -> str:
+        return identifiers(column.name for column in self.columns)
+
+
+@dataclass(frozen=True)
+class Change:
+    """The commits after a recorded position, up to a pin."""
+
+    pin: Pin
+    since: TablePosition
+    entries: Sequence[LogEntry]
+
+    @property
+    def has_rows(self) -> bool:
+        return any(entry.changes_rows for entry in self.entries)
+
+    @property
+    def first_removal(self) -> LogEntry | None:
+        return next((entry for entry in self.entries if entry.removes_rows), None)
+
+    @property
+    def new_bytes(self) -> int:
+        return sum(entry.new_bytes for entry in self.entries)
+
+    def overdue(self, clock: int) -> bool:
+        """Whether the position should move past commits with no rows, before log clean-up takes them."""
+        return any(entry.timestamp < clock - _DAY_MILLISECONDS for entry in self.entries)
+
+    def feed(self) -> str | None:
+        """The change data feed of these commits, if it was on for all that matter."""
+        enabled, first = self.since.change_feed, None
+        for entry in self.entries:
+            enabled = enabled if entry.change_feed is None else entry.change_feed
+            first = entry.version if first is None and entry.changes_rows else first
+            if first is not None and not enabled:
+                return None
+        # By name, Spark would confuse this with any other use of the table in the same statement.
+        return f"table_changes_by_path({literal(self.pin.location)}, {first}, {self.pin.position.version})"
+
+
+def pin_table(spark: Spark, name: TableName, version: int | None = None) -> Pin:
+    # The version is read before the id, so that a replacement in between is noticed as one.
+    change_feed = properties(spark, name).get(CHANGE_FEED, "").lower() == "true"
+    version = latest_version(spark, name.sql) if version is None else version
+    detail = spark.execute(f"DESCRIBE DETAIL {name.sql}").records()[0]
+    columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {version}")
+    return Pin(
+        name, detail["location"], columns, TablePosition(detail["id"], version, change_feed, fingerprint(columns))
+    )
+
+
+def read_change(spark: Spark, pin: Pin, since: TablePosition) -> Change:
+    name, version = pin.name, pin.position.version
+    if pin.position.table_id != since.table_id:
+        raise Unreadable(f"{name} was replaced")
+    if version < since.version:
+        if latest_version(spark, name.sql) >= since.version:
+            raise Superseded(f"Another run has read further in {name}.")
+        raise Unreadable(f"{name} went back from version {since.version} to {version}")
+    entries = read_log(spark, pin.location, since.version + 1, version) if version > since.version else []
+    if entries is None:
+        raise Unreadable(f"the log of {name} no longer holds every commit after version {since.version}")
+    for entry in entries:
+        if entry.operation.startswith(_REINTERPRETS):
+            raise Unreadable(f"{name} had a {entry}")
+    return Change(pin, since, entries)
+
+
+def appended_rows(spark: Spark, change: Change) -> str:
+    """A query for the rows of a change that removed none."""
+    pin = change.pin
+    if not change.has_rows:
+        return f"SELECT {pin.column_list} FROM {pin.at()} WHERE false"
+    if feed := change.feed():
+        return f"SELECT {pin.column_list} FROM {feed}"
+    # Each new file is read from a version that still has it: the last one before a compaction.
+    reads: list[str] = []
+    files: list[str] = []
+    for entry, following in zip(change.entries, [*change.entries[1:], None], strict=True):
+        files += entry.new_files
+        if files and (following is None or following.removes_files):
+            present = by_name(spark.columns_of(f"SELECT * FROM {pin.at(entry.version)}"))
+            items = ", ".join(c.sql if c.name.lower() in present else f"NULL AS {c.sql}" for c in pin.columns)
+            reads.append(
+                f"SELECT {items} FROM {pin.at(entry.version)} WHERE _metadata.file_name IN ({literals(files)})"
+            )
+            files = []
+    return "\nUNION ALL\n".join(reads)

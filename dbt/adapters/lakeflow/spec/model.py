@@ -1,0 +1,192 @@
+"""A model of one of the four materializations, validated."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt, choose_from
+from dbt.adapters.lakeflow.spec import values
+from dbt.adapters.lakeflow.spec.changes import ChangesSpec, read_changes_spec
+from dbt.adapters.lakeflow.spec.rules import Rule
+from dbt.adapters.lakeflow.spec.values import Config
+from dbt.adapters.lakeflow.sql.forms import find_forms
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint, without_terminator
+
+# These hold rows that may exist nowhere else, so they are never rebuilt unasked.
+ACCUMULATING_KINDS = ("streaming_table", "copy_into", "apply_changes")
+KINDS = (*ACCUMULATING_KINDS, "materialized_view")
+REFRESH_POLICIES = ("auto", "incremental", "incremental_strict", "full")
+
+_KEYS = (
+    *("partition_by", "tblproperties", "location_root", "file_format", "allow_data_loss", "refresh_policy"),
+    *("format_options", "copy_options", "adopt_existing", "keys", "sequence_by", "stored_as_scd_type"),
+    *("apply_as_deletes", "column_list", "except_column_list", "track_history_column_list"),
+    "track_history_except_column_list",
+)
+_KEYS_OF_DBT = (
+    *("enabled", "alias", "schema", "database", "tags", "meta", "group", "materialized", "persist_docs"),
+    *("pre-hook", "post-hook", "pre_hook", "post_hook", "quoting", "column_types", "full_refresh", "grants"),
+    *("unique_key", "on_schema_change", "on_configuration_change", "contract", "docs", "access", "packages"),
+    *("incremental_strategy", "batch_size", "lookback", "begin", "event_time", "concurrent_batches"),
+    *("freshness", "static_analysis", "sql_header", "options", "clustered_by", "buckets"),
+)
+_NOT_BUILT_ON_ANY_TABLE = (
+    *("liquid_clustered_by", "cluster_by", "auto_liquid_cluster", "auto_optimize", "expectations"),
+    *("renamed_from", "row_filter", "column_mask"),
+)
+_NOT_BUILT = (
+    *_NOT_BUILT_ON_ANY_TABLE,
+    *("pattern", "files", "exclude_files", "validate_rows", "apply_as_truncates", "from_snapshot"),
+    *("history_retention", "ignore_null_updates", "ignore_null_updates_column_list"),
+    *("ignore_null_updates_except_column_list", "sql_header"),
+)
+
+
+@dataclass(frozen=True)
+class Docs:
+    """What `persist_docs` asks to store; None leaves the table's comment alone."""
+
+    table: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Layout:
+    partition_by: tuple[str, ...] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)
+    location: str | None = None
+
+
+@dataclass(frozen=True)
+class CopySpec:
+    format_options: Mapping[str, str]
+    merge_schema: bool
+    adopt_existing: bool
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    kind: str
+    table: TableName
+    sql: str
+    rules: tuple[Rule, ...] = ()
+    layout: Layout = field(default_factory=Layout)
+    docs: Docs = field(default_factory=Docs)
+    # Every column in schema.yml, with its `data_type` if it has one.
+    declared_types: Mapping[str, str | None] = field(default_factory=dict)
+    full_refresh: bool = False
+    allow_data_loss: bool = False
+    refresh_policy: str = "auto"
+    copy: CopySpec | None = None
+    changes: ChangesSpec | None = None
+
+    @property
+    def data_hash(self) -> str:
+        """Changes with whatever decides the rows, and with nothing else."""
+        return fingerprint(
+            essence(self.sql),
+            sorted((r.name, r.condition, r.action, r.where or "", r.fail_above or "") for r in self.rules),
+            {name: type_ for name, type_ in self.declared_types.items() if type_},
+            self.copy and self.copy.format_options,
+            self.changes and (self.changes.deletes, self.changes.stored.only, self.changes.stored.without),
+        )
+
+    @property
+    def fixed_settings(self) -> dict[str, str]:
+        """A hash for each config that only a rebuild can change."""
+        settings: dict[str, object] = {"partition_by": [name.lower() for name in self.layout.partition_by]}
+        if self.changes:
+            settings |= {
+                "keys": sorted(key.lower() for key in self.changes.keys),
+                "sequence_by": [essence(part) for part in self.changes.sequence_by],
+                "stored_as_scd_type": self.changes.scd_type,
+                "track_history lists": (self.changes.tracked.only, self.changes.tracked.without),
+            }
+        return {key: fingerprint(value) for key, value in settings.items()}
+
+
+def read_model_spec(
+    name: str,
+    table: TableName,
+    sql: str,
+    config: Config,
+    *,
+    rules: Sequence[Rule],
+    docs: Docs,
+    declared_types: Mapping[str, str | None],
+    full_refresh: bool,
+    allow_data_loss: bool,
+) -> ModelSpec:
+    values.refuse_near_misses(config, (*_KEYS, *_KEYS_OF_DBT, *_NOT_BUILT))
+    _refuse_not_built(config, _NOT_BUILT)
+    if (config.get("contract") or {}).get("enforced"):
+        raise NotBuilt(f"An enforced `contract` on a {config['materialized']}")
+    if values.choice(config, "on_configuration_change", ("apply", "continue", "fail"), "apply") != "apply":
+        raise NotBuilt("`on_configuration_change` other than apply")
+    values.choice(config, "file_format", ("delta",), "delta")
+    kind = config["materialized"]
+    return ModelSpec(
+        name=name,
+        kind=kind,
+        table=table,
+        sql=without_terminator(sql),
+        rules=tuple(rules),
+        layout=read_layout(config, table),
+        docs=docs,
+        declared_types=declared_types if kind in ("copy_into", "streaming_table") else {},
+        full_refresh=full_refresh,
+        allow_data_loss=allow_data_loss or values.flag(config, "allow_data_loss"),
+        refresh_policy=values.choice(config, "refresh_policy", REFRESH_POLICIES, "auto"),
+        copy=_copy_spec(config) if kind == "copy_into" else None,
+        changes=read_changes_spec(config) if kind == "apply_changes" else None,
+    )
+
+
+def read_layout(config: Config, table: TableName) -> Layout:
+    root = values.text(config, "location_root")
+    return Layout(
+        partition_by=values.column_names(config, "partition_by"),
+        properties=values.mapping(config, "tblproperties"),
+        location=f"{root.rstrip('/')}/{table.name}" if root else None,
+    )
+
+
+def check_ordinary_model(config: Config, sql: str, rules: Sequence[Rule]) -> None:
+    """Refuse what dbt's own materializations would silently ignore."""
+    _refuse_not_built(config, _NOT_BUILT_ON_ANY_TABLE)
+    for form in find_forms(sql):
+        if form.streamed:
+            raise ConfigError(
+                f"A {config['materialized']} keeps no progress, so it cannot read a stream.",
+                "Remove `stream`, or make the model a streaming_table.",
+            )
+        if config["materialized"] == "view":
+            raise NotBuilt("read_files() in a view", "Make the model a table, or ephemeral.")
+    for rule in rules:
+        if not rule.only_counts:
+            raise ConfigError(
+                f"Test {rule.name}: a rule on a {config['materialized']} can only warn.",
+                f"Rules are enforced while writing on: {', '.join(KINDS)}.",
+            )
+
+
+def _refuse_not_built(config: Config, keys: Sequence[str]) -> None:
+    for key in keys:
+        if config.get(key) not in (None, False):
+            raise NotBuilt(f"The config `{key}`")
+
+
+def _copy_spec(config: Config) -> CopySpec:
+    given = values.mapping(config, "copy_options")
+    options = {name.lower(): value for name, value in given.items()}
+    for name in given:
+        if name.lower() not in ("mergeschema", "force"):
+            raise ConfigError(f"`copy_options` has no `{name}`.", choose_from(name, ("mergeSchema", "force")))
+    if values.flag(options, "force"):
+        raise NotBuilt("The copy option `force`")
+    return CopySpec(
+        format_options=values.mapping(config, "format_options"),
+        merge_schema=values.flag(options, "mergeschema"),
+        adopt_existing=values.flag(config, "adopt_existing"),
+    )

@@ -1,0 +1,68 @@
+"""Read single values out of a config, with errors that name the key and the valid choices."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from dbt.adapters.lakeflow.errors import ConfigError, choose_from, nearest
+
+Config = Mapping[str, Any]
+
+
+def text(config: Config, key: str) -> str | None:
+    value = config.get(key)
+    if value is not None and not (isinstance(value, str) and value.strip()):
+        raise ConfigError(f"`{key}` must be text, not {value!r}.")
+    return value
+
+
+def flag(config: Config, key: str, default: bool = False) -> bool:
+    return choice(config, key, ("true", "false"), str(default).lower()) == "true"
+
+
+def choice(config: Config, key: str, choices: Sequence[str], default: str) -> str:
+    value = config.get(key)
+    if value is None:
+        return default
+    for option in choices:
+        if str(value).lower() == option.lower():
+            return option
+    raise ConfigError(f"`{key}` cannot be '{value}'.", choose_from(str(value), choices))
+
+
+def texts(config: Config, key: str) -> tuple[str, ...]:
+    value = config.get(key)
+    items = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(items, list) or not all(isinstance(item, str) and item.strip() for item in items):
+        raise ConfigError(f"`{key}` must be text or a list of texts, not {value!r}.")
+    return tuple(item.strip() for item in items)
+
+
+def column_names(config: Config, key: str) -> tuple[str, ...]:
+    """A list, or one string with commas."""
+    names = texts(config, key)
+    if isinstance(config.get(key), str):
+        names = tuple(name.strip() for name in names[0].split(","))
+    return tuple(unquoted(name) for name in names)
+
+
+def unquoted(name: str) -> str:
+    return name[1:-1].replace("``", "`") if len(name) > 1 and name[0] == name[-1] == "`" else name
+
+
+def mapping(config: Config, key: str) -> dict[str, str]:
+    value = config.get(key) or {}
+    if not isinstance(value, Mapping):
+        raise ConfigError(f"`{key}` must be a mapping from names to values, not {value!r}.")
+    return {str(name): setting(item) for name, item in value.items()}
+
+
+def setting(value: object) -> str:
+    """A YAML scalar as Spark spells it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def refuse_near_misses(config: Config, known: Collection[str]) -> None:
+    """dbt accepts any key, so a typo would be ignored. A key unlike ours may be a package's, and passes."""
+    for key in config:
+        if key not in known and (meant := nearest(key, known, cutoff=0.8)):
+            raise ConfigError(f"`{key}` is not a config.", f"Did you mean `{meant}`?")

@@ -1,0 +1,203 @@
+"""Find `stream`, `read_files` and `watermark` in SQL, and replace them with relations that Spark can read."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot.tokens import Token, TokenType
+
+from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.tokens import STRINGS, Edit, closing_bracket, splice, tokenize, word, word_at
+
+FILE_METADATA = "_metadata"
+_NOT_BUILT = ("read_kafka", "event_log")
+_HINT = re.compile("|".join(("stream", "read_files", *_NOT_BUILT)), re.IGNORECASE)
+_CLAUSE_AFTER_FROM = {
+    *("where", "group by", "having", "window", "qualify", "order by", "sort by", "cluster by"),
+    *("distribute by", "limit", "offset", "union", "intersect", "except", "minus", "lateral", "select"),
+}
+_NOT_AN_ALIAS = _CLAUSE_AFTER_FROM | {
+    *("join", "inner", "left", "right", "full", "cross", "semi", "anti", "natural", "on", "using"),
+    *("pivot", "unpivot", "tablesample", "version", "timestamp", "for", "with", "watermark", "as"),
+}
+
+
+@dataclass(frozen=True)
+class FileCall:
+    location: str
+    options: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Form:
+    """One `stream x`, `read_files(...)` or `stream read_files(...)`, and where it stands in the text."""
+
+    source: TableName | FileCall
+    streamed: bool
+    start: int
+    stop: int
+    alias: str | None
+    # Where each `*` that selects this form's columns ends.
+    stars: tuple[int, ...]
+
+
+@dataclass
+class _Level:
+    """What the scan knows about one depth of brackets."""
+
+    select: int | None = None
+    in_from: bool = False
+
+
+def find_forms(sql: str) -> list[Form]:
+    if not _HINT.search(sql):
+        return []
+    tokens = tokenize(sql)
+    forms: list[Form] = []
+    for index, select in _relation_starts(tokens):
+        if not forms or tokens[index].start >= forms[-1].stop:
+            forms += filter(None, [_form_at(tokens, index, select)])
+    return forms
+
+
+def uses_file_metadata(sql: str) -> bool:
+    return any(t.text.lower() == FILE_METADATA and t.token_type not in STRINGS for t in tokenize(sql))
+
+
+def replace_forms(sql: str, queries: Mapping[Form, str]) -> str:
+    """Put a query in the place of each form.
+
+    Where the SQL uses `_metadata`, a query for files must end with that column; `*` is made to skip it.
+    """
+    edits = set()
+    hide_metadata = uses_file_metadata(sql)
+    for form, query in queries.items():
+        text = subquery(query)
+        if isinstance(form.source, TableName) and form.alias is None:
+            text += f" AS {identifier(form.source.name)}"
+        edits.add(Edit(form.start, form.stop, text))
+        if isinstance(form.source, FileCall) and hide_metadata:
+            edits.update(_hide_metadata(sql, star) for star in form.stars)
+    return splice(sql, edits)
+
+
+def _hide_metadata(sql: str, star: int) -> Edit:
+    existing = re.match(r"\s*except\s*\(", sql[star:], re.IGNORECASE)
+    if existing:
+        return Edit(star + existing.end(), star + existing.end(), f"{FILE_METADATA}, ")
+    return Edit(star, star, f" EXCEPT ({FILE_METADATA})")
+
+
+def _relation_starts(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
+    """Each token that begins an item of a FROM clause, with the SELECT that it belongs to."""
+    levels = [_Level()]
+    expecting = False
+    for index, token in enumerate(tokens):
+        text, level = word(token), levels[-1]
+        if expecting and level.select is not None and text not in ("(", "select", "with"):
+            yield index, level.select
+        if word_at(tokens, index - 1) == ".":
+            expecting = False
+        elif text == "(":
+            levels.append(_Level(level.select, True) if expecting else _Level())
+        elif text == ")":
+            levels, expecting = levels[:-1] or [_Level()], False
+        elif text in ("select", "with") and not (text == "with" and level.in_from and not expecting):
+            level.select, level.in_from, expecting = index, False, False
+        elif text == "from":
+            expecting = level.select is not None and word_at(tokens, index - 1) != "distinct"
+            level.in_from = level.in_from or expecting
+        else:
+            level.in_from = level.in_from and text not in _CLAUSE_AFTER_FROM
+            expecting = level.in_from and text in ("join", ",")
+
+
+def _form_at(tokens: Sequence[Token], first: int, select: int) -> Form | None:
+    streamed = word(tokens[first]) == "stream" and (word_at(tokens, first + 1) == "(" or _is_name(tokens, first + 1))
+    bracketed = streamed and word_at(tokens, first + 1) == "("
+    index = first + streamed + bracketed
+    called = word_at(tokens, index) if word_at(tokens, index + 1) == "(" else ""
+    source: TableName | FileCall
+    if called in _NOT_BUILT:
+        raise NotBuilt(f"{called}()")
+    if called == "read_files":
+        source, index = _file_call(tokens, index + 1)
+    elif streamed:
+        source, index = _table_name(tokens, index)
+    else:
+        return None
+    if bracketed:
+        if word_at(tokens, index) != ")":
+            raise ConfigError("stream(...) takes one table or one read_files(...) call.")
+        index += 1
+    if word_at(tokens, index) == "with":
+        raise NotBuilt("`with (...)` options on a stream")
+    alias_at = index + (word_at(tokens, index) == "as")
+    alias = tokens[alias_at].text if alias_at < len(tokens) and _is_name(tokens, alias_at) else None
+    if "watermark" in (word_at(tokens, index), word_at(tokens, alias_at + 1) if alias else ""):
+        raise NotBuilt("`watermark`", "Aggregate the rows in a materialized_view instead.")
+    stars = tuple(_stars(tokens, select, first, alias))
+    return Form(source, streamed, tokens[first].start, tokens[index - 1].end + 1, alias, stars)
+
+
+def _is_name(tokens: Sequence[Token], index: int) -> bool:
+    if index >= len(tokens):
+        return False
+    text = word(tokens[index])
+    return tokens[index].token_type == TokenType.IDENTIFIER or (text.isidentifier() and text not in _NOT_AN_ALIAS)
+
+
+def _table_name(tokens: Sequence[Token], index: int) -> tuple[TableName, int]:
+    if word_at(tokens, index) in ("(", "select") or not _is_name(tokens, index):
+        raise NotBuilt("stream() over a subquery", "Stream a table, and filter its rows in the model.")
+    parts = [tokens[index].text]
+    while word_at(tokens, index + 1) == "." and index + 2 < len(tokens):
+        index += 2
+        parts.append(tokens[index].text)
+    return TableName.of(*parts), index + 1
+
+
+def _file_call(tokens: Sequence[Token], opening: int) -> tuple[FileCall, int]:
+    closing = closing_bracket(tokens, opening)
+    arguments: list[list[Token]] = [[]]
+    for token in tokens[opening + 1 : closing]:
+        if word(token) == ",":
+            arguments.append([])
+        else:
+            arguments[-1].append(token)
+    location, *options = arguments
+    if not (
+        closing
+        and location
+        and all(token.token_type in STRINGS for token in location)
+        and all(len(option) >= 3 and word(option[1]) == "=>" for option in options)
+        and all(len(option) == 3 or all(t.token_type in STRINGS for t in option[2:]) for option in options)
+    ):
+        raise ConfigError(
+            "read_files() takes a path in quotes, then options with constant values.",
+            "For example: read_files('landing/orders', format => 'csv', header => true).",
+        )
+    pairs = tuple((option[0].text, _constant(option[2:])) for option in options)
+    return FileCall(_constant(location), pairs), closing + 1
+
+
+def _constant(tokens: Sequence[Token]) -> str:
+    text = tokens[0].text
+    for before, token in itertools.pairwise(tokens):
+        # sqlglot splits 'it''s' in two, where Spark reads one doubled quote.
+        text += ("'" if before.end + 1 == token.start else "") + token.text
+    return text
+
+
+def _stars(tokens: Sequence[Token], select: int, relation: int, alias: str | None) -> Iterator[int]:
+    depth = 0
+    for index in range(select, relation):
+        text, before = word(tokens[index]), word_at(tokens, index - 1)
+        depth += {"(": 1, ")": -1}.get(text, 0)
+        bare = before in ("select", "distinct", "all", ",") or tokens[index - 1].token_type == TokenType.HINT
+        qualified = before == "." and tokens[index - 2].text.lower() == (alias or "").lower()
+        if text == "*" and depth == 0 and (bare or qualified):
+            yield tokens[index].end + 1

@@ -1,0 +1,63 @@
+"""What the adapter must know about Spark's functions."""
+
+from collections.abc import Collection
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.sql.parsing import function_name
+from dbt.adapters.lakeflow.sql.tokens import tokenize, word, word_at
+
+_AGGREGATES = frozenset(
+    """any any_value approx_count_distinct approx_percentile approx_top_k approx_top_k_accumulate
+    approx_top_k_combine avg bit_and bit_or bit_xor bool_and bool_or collect_list collect_set corr count
+    count_if count_min_sketch covar_pop covar_samp every first first_value histogram_numeric kurtosis last
+    last_value listagg max max_by mean measure median min min_by mode percentile percentile_approx
+    percentile_cont percentile_disc regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
+    regr_sxy regr_syy skewness some std stddev stddev_pop stddev_samp sum try_avg try_sum var_pop var_samp
+    variance vector_avg vector_sum""".split()  # noqa: SIM905
+)
+# These work without brackets too.
+_VOLATILE_WORDS = frozenset(
+    {"current_date", "current_time", "current_timestamp", "current_user", "localtimestamp", "session_user"}
+)
+_VOLATILE_CALLS = frozenset(
+    """aes_encrypt curdate current_catalog current_database current_path current_schema identifier
+    input_file_block_length input_file_block_start input_file_name java_method monotonically_increasing_id now
+    rand randn random randstr reflect shuffle spark_partition_id try_reflect uniform user uuid
+    version""".split()  # noqa: SIM905
+)
+
+
+def is_aggregate_name(name: str) -> bool:
+    return name in _AGGREGATES or name.endswith("_agg") or "_agg_" in name
+
+
+def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
+    """The aggregate calls that belong to this expression's own SELECT, each with its FILTER and the like."""
+    calls = []
+    for node in expression.walk(bfs=False, prune=lambda n: isinstance(n, exp.Query) and n is not expression):
+        if is_aggregate_name(function_name(node)):
+            while node.arg_key == "this" and isinstance(
+                node.parent, exp.Filter | exp.WithinGroup | exp.IgnoreNulls | exp.RespectNulls
+            ):
+                node = node.parent
+            if not (isinstance(node.parent, exp.Window) and node.arg_key == "this"):
+                calls.append(node)
+    return calls
+
+
+def volatile_part(sql: str, tree: exp.Expr, builtins: Collection[str]) -> str | None:
+    """Something that may give another result from the same tables. A user's function is assumed to."""
+    tokens = tokenize(sql)
+    for index, token in enumerate(tokens):
+        name, called = word(token), word_at(tokens, index + 1) == "("
+        if name in _VOLATILE_WORDS or (called and name in _VOLATILE_CALLS):
+            return f"{name}()"
+        if name == "unix_timestamp" and word_at(tokens, index + 2) == ")":
+            return "unix_timestamp()"
+        if name == "tablesample":
+            return "TABLESAMPLE"
+    for call in tree.find_all(exp.Anonymous):
+        if function_name(call) not in builtins or (isinstance(call.parent, exp.Dot) and call.arg_key != "this"):
+            return f"the function {function_name(call)}()"
+    return None

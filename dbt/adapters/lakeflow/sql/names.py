@@ -1,0 +1,67 @@
+"""Names of tables and columns."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+STATE_SCHEMA_SUFFIX = "__lakeflow"
+
+
+@dataclass(frozen=True)
+class TableName:
+    parts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, *parts: str) -> "TableName":
+        # The metastore folds case, and names are used as keys in progress records.
+        folded = tuple(part.lower() for part in parts)
+        return cls(folded[1:] if len(folded) == 3 and folded[0] == "spark_catalog" else folded)
+
+    @property
+    def name(self) -> str:
+        return self.parts[-1]
+
+    @property
+    def sql(self) -> str:
+        return ".".join(map(identifier, self.parts))
+
+    @property
+    def schema(self) -> "TableName":
+        return TableName(self.parts[:-1])
+
+    def suffixed(self, suffix: str) -> "TableName":
+        return TableName((*self.parts[:-1], self.name + suffix))
+
+    def child(self, name: str) -> "TableName":
+        return TableName((*self.parts, name))
+
+    @property
+    def state_schema(self) -> "TableName":
+        """The schema that holds this table's hidden tables."""
+        return self.schema.suffixed(STATE_SCHEMA_SUFFIX)
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    # Spark's display text. Nested field names in it are not quoted, so compare it, but make no DDL of it.
+    type: str
+
+    @property
+    def sql(self) -> str:
+        return identifier(self.name)
+
+    @property
+    def comparable(self) -> bool:
+        """Whether Spark can sort this type and test it for equality."""
+        return not re.search(r"(^|[<:,])(map<|variant\b(?!:))", self.type)
+
+
+def by_name(columns: Iterable[Column]) -> dict[str, Column]:
+    """Columns under their lower-case names, which is how Spark matches them."""
+    return {column.name.lower(): column for column in columns}

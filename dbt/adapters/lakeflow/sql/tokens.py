@@ -1,0 +1,77 @@
+"""Tokens with their positions, so that SQL can be edited without being understood or regenerated."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot.errors import TokenError
+from sqlglot.tokens import Token, TokenType
+
+DIALECT = "databricks"
+STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
+
+
+class Edit(NamedTuple):
+    start: int
+    stop: int
+    text: str
+
+
+def tokenize(sql: str) -> list[Token]:
+    """No tokens for text that is not SQL: Spark words that error better."""
+    try:
+        return sqlglot.tokenize(sql, DIALECT)
+    except TokenError:
+        return []
+
+
+def word(token: Token) -> str:
+    """A keyword, bare name or punctuation in lower case; empty for anything in quotes."""
+    return "" if token.token_type in (*STRINGS, TokenType.IDENTIFIER) else token.text.lower()
+
+
+def word_at(tokens: Sequence[Token], index: int) -> str:
+    return word(tokens[index]) if 0 <= index < len(tokens) else ""
+
+
+def closing_bracket(tokens: Sequence[Token], opening: int) -> int | None:
+    depth = 0
+    for index in range(opening, len(tokens)):
+        depth += {"(": 1, ")": -1}.get(word(tokens[index]), 0)
+        if depth == 0:
+            return index
+    return None
+
+
+def splice(sql: str, edits: Iterable[Edit]) -> str:
+    pieces, position = [], 0
+    for edit in sorted(edits):
+        pieces += [sql[position : edit.start], edit.text]
+        position = edit.stop
+    return "".join(pieces) + sql[position:]
+
+
+def without_terminator(sql: str) -> str:
+    tokens = tokenize(sql)
+    return sql[: tokens[-1].start] if word_at(tokens, len(tokens) - 1) == ";" else sql
+
+
+def names_in(sql: str) -> set[str]:
+    return {token.text.lower() for token in tokenize(sql) if token.token_type not in STRINGS}
+
+
+def essence(sql: str) -> list[str]:
+    """What is left of SQL without comments and layout."""
+    return [sql[token.start : token.end + 1] for token in tokenize(sql)] or [sql]
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def first_word(sql: str) -> str:
+    match = re.match(r"(?:\s|--[^\n]*\n|/\*.*?\*/)*(\w*)", sql, re.DOTALL)
+    return match[1].lower() if match else ""

@@ -1,0 +1,46 @@
+"""What every way of reaching Spark offers."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+# The adapter's correctness rests on these, so each connection gets them, whoever runs the server.
+SESSION_SETTINGS = {
+    # Or a source that was idle for a week strands its readers.
+    "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    # ${...} in a file or column name is text.
+    "spark.sql.variable.substitute": "false",
+    # Or the types of wide structs are cut short.
+    "spark.sql.debug.maxToStringFields": "1000000",
+    # Or a CSV row is judged malformed on the selected columns only.
+    "spark.sql.csv.parser.columnPruning.enabled": "false",
+    # Lets `encoding` name any Java charset, such as windows-1252.
+    "spark.sql.legacy.javaCharsets": "true",
+    # A glob of named files lists several times faster on the driver than as a job.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """Scalars arrive as Python values on every transport; arrays, maps and structs differ between them."""
+
+    columns: list[tuple[str, str]]
+    rows: list[tuple[Any, ...]]
+
+    def records(self) -> list[dict[str, Any]]:
+        names = [name for name, _ in self.columns]
+        return [dict(zip(names, row, strict=True)) for row in self.rows]
+
+
+class Transport(Protocol):
+    """One Spark session, whose settings and temporary views no other connection sees."""
+
+    def execute(self, sql: str) -> Result:
+        """Run a statement to its end, once. Raises SparkError, ConnectionLost or Cancelled."""
+
+    def cancel(self) -> None:
+        """Stop the running statement; called from another thread."""
+
+    def close(self) -> None: ...

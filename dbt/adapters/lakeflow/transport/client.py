@@ -1,0 +1,89 @@
+"""The connection that the rest of the adapter talks to."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.transport.base import Result, Transport
+
+
+class Spark:
+    """Sends each statement once. After a lost connection, the next statement opens a new one."""
+
+    def __init__(self, connect: Callable[[], Transport], log: Callable[[str], None]) -> None:
+        self.statements = 0
+        self.log = log
+        self._connect = connect
+        self._transport: Transport | None = connect()
+        self._session_setup: list[str] = []
+        self._cancelled = False
+
+    def execute(self, sql: str) -> Result:
+        self.log(sql)
+        return self.send(sql)
+
+    def send(self, sql: str) -> Result:
+        """Execute a statement that the caller has logged."""
+        if self._cancelled:
+            raise Cancelled
+        self.statements += 1
+        try:
+            if self._transport is None:
+                self._transport = self._connect()
+                for setup in self._session_setup:
+                    self._transport.execute(setup)
+            return self._transport.execute(sql)
+        except ConnectionLost:
+            self.close()
+            raise
+        except SparkError as error:
+            self.log(error.trace)
+            raise
+
+    def repeat_on_reconnect(self, sql: str) -> None:
+        """Keep a user's SET or USE in force for an update that goes on over a new connection."""
+        self._session_setup.append(sql)
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        return self.execute(sql).rows[0]
+
+    def count(self, query: str) -> int:
+        return int(self.row(f"SELECT count(*) FROM {subquery(query)}")[0])
+
+    def columns_of(self, query: str) -> list[Column]:
+        rows = self.execute(f"DESCRIBE QUERY SELECT * FROM {subquery(query)}").rows
+        return [Column(name, type_) for name, type_, _ in rows]
+
+    def setting(self, key: str) -> str:
+        return str(self.row(f"SET {identifier(key)}")[1])
+
+    @contextmanager
+    def settings(self, settings: Mapping[str, str]) -> Iterator[None]:
+        try:
+            for key, value in settings.items():
+                self.execute(f"SET {identifier(key)}={identifier(value)}")
+            yield
+        finally:
+            self._reset(settings)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if transport := self._transport:
+            transport.cancel()
+
+    def close(self) -> None:
+        transport, self._transport = self._transport, None
+        if transport is not None:
+            with suppress(LakeflowError):
+                transport.close()
+
+    def _reset(self, settings: Mapping[str, str]) -> None:
+        try:
+            for key in settings if self._transport else ():
+                self.execute(f"RESET {identifier(key)}")
+        except LakeflowError:
+            # A transaction version left behind would silently skip later writes.
+            self.close()

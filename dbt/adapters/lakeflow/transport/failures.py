@@ -1,0 +1,30 @@
+"""Turn the text of a Java exception into an error that a person can read."""
+
+import re
+
+from dbt.adapters.lakeflow.errors import SparkError
+
+_CONDITION = re.compile(r"\[([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)(?:\.[A-Z0-9_.]+)?\]")
+_NOISE = re.compile(
+    r"^(?:Error running query: |Job aborted due to stage failure: .*?executor [^)]*\): "
+    r"|\[[A-Z0-9_.]+\] (?=[a-z]+\.[\w.$]+: )|(?:[a-z]\w*\.)+[\w$]*(?:Exception|Error)\w*: )+"
+)
+# These only say that something beneath them failed.
+_WRAPPERS = ("[TASK_WRITE_FAILED]", "Job aborted", "Exception thrown in awaitResult", "Multiple failures")
+
+
+def spark_error(trace: str) -> SparkError:
+    messages = [_message(cause) for cause in re.split(r"^Caused by: ", trace, flags=re.MULTILINE)]
+    telling = [message for message in messages if message and not message.startswith(_WRAPPERS)]
+    cause = (telling or messages)[0]
+    if cause.startswith("[FAILED_READ_FILE") and telling[-1] != cause:
+        cause += f"\n{telling[-1]}"
+    return SparkError(cause, _CONDITION.findall(" ".join(m.split("\n")[0] for m in messages)), trace)
+
+
+def _message(cause: str) -> str:
+    text = _NOISE.sub("", re.split(r"\n\s+at |\n\nJVM stacktrace", cause)[0].strip())
+    # After the position Spark prints its plan, or the whole statement.
+    text = re.split(r";\n(?=['A-Z!])", text)[0]
+    text = re.sub(r"(\^\^\^\n).*", r"\1", text, flags=re.DOTALL)
+    return re.sub(r" ?SQLSTATE: \w{5}", "", text).strip()

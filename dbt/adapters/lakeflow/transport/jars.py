@@ -1,0 +1,60 @@
+"""Delta's jars, which its Python package does not hold."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+from pyspark.find_spark_home import _find_spark_home
+
+from dbt.adapters.lakeflow.errors import EngineError
+
+DELTA = "io.delta:delta-spark_4.2_2.13:4.4.1"
+# Delta's other dependencies are older copies of what Spark ships.
+_GROUPS = ("io.delta_", "io.unitycatalog_")
+
+
+def spark_submit() -> Path:
+    return Path(_find_spark_home(), "bin", "spark-submit")
+
+
+def delta_jars(folder: Path | None, repository: str | None, notify: Callable[[str], None]) -> Path:
+    """A folder that holds the jars: the one given, or a cache that is filled on first use."""
+    if folder is not None:
+        if not any(folder.glob("*delta-spark*.jar")):
+            raise EngineError(f"`jars_dir` ({folder}) has no delta-spark jar.", f"Put the jars of {DELTA} there.")
+        return folder
+    cache = user_cache_path("dbt-lakeflow") / "jars" / DELTA.replace(":", "_")
+    if not cache.exists():
+        notify("Fetching Delta Lake's jars. This happens once.")
+        _fetch(cache, repository)
+    return cache
+
+
+def _fetch(cache: Path, repository: str | None) -> None:
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    environment = {**os.environ, "SPARK_HOME": _find_spark_home()}
+    if repository:
+        # Replaces Maven Central in Spark's resolver; --repositories would only add to it.
+        environment["DEFAULT_ARTIFACT_REPOSITORY"] = repository.rstrip("/") + "/"
+    with tempfile.TemporaryDirectory(dir=cache.parent) as scratch:
+        # spark-submit resolves packages before it runs a class, and this class only prints its version.
+        command = [str(spark_submit()), "--conf", f"spark.jars.ivy={scratch}", "--packages", DELTA]
+        command += ["--class", "org.apache.spark.deploy.SparkSubmit", "spark-internal", "--version"]
+        if subprocess.run(command, capture_output=True, env=environment, cwd=scratch).returncode != 0:
+            raise EngineError(
+                f"Cannot fetch {DELTA} from {'`maven_repository`' if repository else 'Maven Central'}.",
+                "In the profile, set `maven_repository` to a mirror, or `jars_dir` to a folder with the jars.",
+            )
+        ready = Path(scratch, "ready")
+        ready.mkdir()
+        for jar in Path(scratch, "jars").iterdir():
+            if jar.name.startswith(_GROUPS):
+                shutil.move(jar, ready)
+        # Another process may have got there first.
+        with suppress(OSError):
+            ready.rename(cache)

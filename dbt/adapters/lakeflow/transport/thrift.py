@@ -1,0 +1,188 @@
+"""Spark's Thrift server."""
+
+import getpass
+import ssl
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from pyhive import hive
+from pyhive.exc import OperationalError
+from TCLIService.ttypes import TOperationState
+from thrift.Thrift import TException
+from thrift.transport.TSocket import TSocket
+from thrift.transport.TSSLSocket import TSSLSocket
+from thrift.transport.TTransport import TBufferedTransport
+from thrift_sasl import TSaslClientTransport
+
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError
+from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS, Result
+from dbt.adapters.lakeflow.transport.failures import spark_error
+
+_UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
+# The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.
+_LONG_POLL = {"hive.server2.long.polling.timeout": "250ms"}
+_NETWORK_ERRORS = (TException, OSError, EOFError)
+_TYPE_NAMES = {"null": "void", "user_defined": "string"}
+
+
+@dataclass(frozen=True)
+class ThriftServer:
+    host: str
+    port: int
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    auth: str = "NONE"
+    use_ssl: bool = False
+    kerberos_service_name: str | None = None
+    connect_timeout: int = 30
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class ThriftTransport:
+    _checked: set[ThriftServer] = set()  # noqa: RUF012
+
+    def __init__(self, server: ThriftServer, settings: Mapping[str, str]) -> None:
+        self._server = server
+        self._cancelled = threading.Event()
+        self._socket = _socket(server)
+        self._socket.setTimeout(server.connect_timeout * 1000)
+        merged = {**_LONG_POLL, **SESSION_SETTINGS, **settings}
+        try:
+            self._connection = hive.Connection(
+                thrift_transport=_authenticated(server, self._socket),
+                username=server.user,
+                configuration={f"set:hiveconf:{key}": value for key, value in merged.items()},
+            )
+        except _NETWORK_ERRORS as error:
+            raise EngineError(
+                f"Cannot reach a Spark Thrift server at {server} ({_reason(error)}).",
+                "Check that it is running, and the profile's host, port, auth and use_ssl.",
+            ) from None
+        except OperationalError as error:
+            raise EngineError(f"The Thrift server at {server} refused the session: {_reason(error)}") from None
+        self._socket.setTimeout(None)
+        if server not in self._checked:
+            self._check_server()
+
+    def execute(self, sql: str) -> Result:
+        with self._translated_errors():
+            cursor = self._connection.cursor(arraysize=10_000)
+            cursor.execute(sql, async_=True)
+            status = self._wait(cursor)
+            result = _fetch(cursor) if status.operationState == TOperationState.FINISHED_STATE else None
+            cursor.close()
+        if result is None:
+            raise spark_error(status.errorMessage) if status.errorMessage else Cancelled()
+        return result
+
+    def cancel(self) -> None:
+        # The socket belongs to the thread that polls.
+        self._cancelled.set()
+
+    def close(self) -> None:
+        try:
+            with self._translated_errors():
+                self._connection.close()
+        finally:
+            self._socket.close()
+
+    def _wait(self, cursor: Any) -> Any:
+        pause = 0.001
+        while (status := cursor.poll(get_progress_update=False)).operationState in _UNFINISHED:
+            # The pause grows for the sake of servers that answer a poll at once.
+            if self._cancelled.wait(pause):
+                cursor.cancel()
+                raise Cancelled
+            pause = min(pause * 1.3, 0.05)
+        return status
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _NETWORK_ERRORS as error:
+            raise self._lost(error) from None
+        except OperationalError as error:
+            if "Invalid SessionHandle" in _reason(error) or "Invalid OperationHandle" in _reason(error):
+                raise self._lost(error) from None
+            raise spark_error(_reason(error)) from None
+        except KeyboardInterrupt:
+            # A reply may be half read. The server cancels the statements of a client that hangs up.
+            self._socket.close()
+            raise
+
+    def _lost(self, error: Exception) -> ConnectionLost:
+        return ConnectionLost(
+            f"The connection to {self._server} was lost ({_reason(error)}).",
+            "The statement was not sent again, as it may have run.",
+        )
+
+    def _check_server(self) -> None:
+        extensions, catalog, shared = (
+            str(self.execute(f"SET {key}").rows[0][1])
+            for key in (
+                "spark.sql.extensions",
+                "spark.sql.catalog.spark_catalog",
+                "spark.sql.hive.thriftServer.singleSession",
+            )
+        )
+        if "DeltaSparkSessionExtension" not in extensions or catalog in ("builtin", "<undefined>"):
+            self.close()
+            raise EngineError(
+                f"The Thrift server at {self._server} has no Delta Lake.",
+                "Start it with Delta's jars on its class path, "
+                "spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension and "
+                "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog.",
+            )
+        if shared == "true":
+            self.close()
+            raise EngineError(
+                f"The Thrift server at {self._server} shares one session, which would mix up models' commits.",
+                "Start it without spark.sql.hive.thriftServer.singleSession.",
+            )
+        self._checked.add(self._server)
+
+
+def _socket(server: ThriftServer) -> Any:
+    if server.use_ssl:
+        # The context checks the certificate and the host name; Thrift's own second check is obsolete.
+        context = ssl.create_default_context()
+        return TSSLSocket(server.host, server.port, ssl_context=context, validate_callback=lambda *_: None)
+    return TSocket(server.host, server.port, socket_keepalive=True)
+
+
+def _authenticated(server: ThriftServer, socket: Any) -> Any:
+    if server.auth == "NOSASL":
+        return TBufferedTransport(socket)
+    mechanism = "GSSAPI" if server.auth == "KERBEROS" else "PLAIN"
+    # With auth NONE the server still wants some password.
+    login = (server.kerberos_service_name, server.user or getpass.getuser(), server.password or "x")
+    return TSaslClientTransport(lambda: hive.get_installed_sasl(server.host, mechanism, *login), mechanism, socket)
+
+
+def _fetch(cursor: Any) -> Result:
+    if not cursor.description:
+        return Result([], [])
+    columns = [(name, code.removesuffix("_TYPE").lower()) for name, code, *_ in cursor.description]
+    rows = [
+        tuple(
+            date.fromisoformat(value) if type_ == "date" and value else value
+            for value, (_, type_) in zip(row, columns, strict=True)
+        )
+        for row in cursor.fetchall()
+    ]
+    return Result([(name, _TYPE_NAMES.get(type_, type_)) for name, type_ in columns], rows)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OperationalError):
+        return str(error.args[0].status.errorMessage)
+    inner = getattr(error, "inner", None)
+    text = str(inner or error)
+    return "no answer on that port" if text.startswith("Could not connect") else text

@@ -1,0 +1,76 @@
+"""`apply_changes`: recompute the keys that new events touch from all their events, and merge."""
+
+from dataclasses import replace
+
+from dbt.adapters.lakeflow.cdc.events import (
+    IS_DELETE,
+    SEQUENCE,
+    EventShape,
+    all_events,
+    as_events,
+    check_columns,
+    delete_exemptions,
+)
+from dbt.adapters.lakeflow.cdc.scd import versions
+from dbt.adapters.lakeflow.delta.ddl import allow_column_names
+from dbt.adapters.lakeflow.delta.side_tables import JOURNAL
+from dbt.adapters.lakeflow.errors import ConfigError, DataError
+from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.updates import streamed
+from dbt.adapters.lakeflow.updates.attempt import Attempt
+from dbt.adapters.lakeflow.updates.batch import evaluate
+from dbt.adapters.lakeflow.updates.columns import added_columns, output_columns
+from dbt.adapters.lakeflow.updates.outcome import Outcome
+
+
+def update_by_applying_changes(attempt: Attempt) -> Outcome:
+    spark, model, spec = attempt.spark, attempt.model, attempt.model.changes
+    assert spec is not None
+    feed = streamed.inspect(attempt)
+    columns = output_columns(spark, feed.query)
+    check_columns(spec, columns)
+    events = as_events(feed.query, spec, columns)
+    sequence = by_name(spark.columns_of(events))[SEQUENCE]
+    if not sequence.comparable:
+        raise ConfigError(f"`sequence_by` gives {sequence.type}, which has no order.", "Use a number or a time.")
+
+    stored = [column for column in columns if spec.stored.takes(column.name)]
+    journal = None if attempt.rebuild else TableName(attempt.sides[JOURNAL].name)
+    journaled = spark.columns_of(f"SELECT * FROM {journal.sql}") if journal else []
+    added = [column for column in added_columns(journaled, [*stored, sequence]) if column != sequence]
+    if journal and not feed.has_input:
+        return streamed.idle(attempt, feed, feed.query)
+
+    exemptions = delete_exemptions(spec, model.rules, columns)
+    batch = evaluate(attempt, events, columns, own_columns=(SEQUENCE, IS_DELETE), exemptions=exemptions)
+    assert batch.outbox is not None
+    _refuse_null_sequences(attempt, batch.kept, columns)
+    left_out = tuple(column.name for column in columns if column not in stored)
+    attempt.owe(JOURNAL, replace(batch.outbox, omit=batch.outbox.omit + left_out))
+    progress = streamed.prepare_commit(attempt, feed, batch.counts)
+    technique = f"scd{spec.scd_type}"
+
+    if journal is None:
+        result = versions(EventShape(spec, stored), batch.kept, sequence.type)
+        rows = attempt.build(result.rows(), result.columns, **progress)
+        return Outcome("full", technique, attempt.rebuild or "", rows, progress["counts"])
+    for table in (model.table, journal):
+        allow_column_names(spark, table, added)
+    shape = EventShape(spec, [c for c in journaled if c.name not in (SEQUENCE, IS_DELETE)] + added)
+    result = versions(shape, all_events(shape, batch.kept, stored, journal.sql, journaled), sequence.type)
+    rows = attempt.write(result.merge_into(model.table.sql, attempt.stored_columns), **progress)
+    return Outcome("incremental", technique, "new events", rows, progress["counts"])
+
+
+def _refuse_null_sequences(attempt: Attempt, events: str, columns: list[Column]) -> None:
+    fields = identifiers(column.name for column in columns)
+    rows = attempt.spark.execute(
+        f"SELECT left(to_json(struct({fields})), 1000) FROM ({events}) WHERE {SEQUENCE} IS NULL LIMIT 1"
+    ).rows
+    if rows:
+        raise DataError(
+            f"An event has no `sequence_by` value, so it has no place in the order. Nothing was written.\n"
+            f"The event: {rows[0][0]}\n",
+            "Correct the input, or add a rule that drops or quarantines such events.",
+        )

@@ -1,0 +1,125 @@
+"""One try at updating one table, from the progress that it found to its commit."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from dbt.adapters.lakeflow.delta import outbox
+from dbt.adapters.lakeflow.delta.commit import commit
+from dbt.adapters.lakeflow.delta.creation import commit_build
+from dbt.adapters.lakeflow.delta.ddl import create_statement
+from dbt.adapters.lakeflow.delta.progress import Progress
+from dbt.adapters.lakeflow.delta.record import Outbox, Record, SideTable
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, KIND
+from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates.outcome import RowChanges
+
+
+@dataclass
+class Attempt:
+    spark: Spark
+    model: ModelSpec
+    places: Places
+    invocation: str
+    progress: Progress
+    # Why the table is built anew; None when it is updated.
+    rebuild: str | None
+    warnings: list[str] = field(default_factory=list)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    clock: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
+    sides: dict[str, SideTable] = field(default_factory=dict)
+    outboxes: list[TableName] = field(default_factory=list)
+    # From this point the outboxes must stay, as the commit may have landed whatever Spark answers.
+    commit_sent: bool = False
+    committed: Record | None = None
+    version: int = -1
+
+    def __post_init__(self) -> None:
+        self.version = self.progress.version
+        if self.last is not None:
+            self.sides = {role: replace(side, outbox=None, after=None) for role, side in self.last.sides.items()}
+
+    @property
+    def last(self) -> Record | None:
+        """The record that this update continues from."""
+        return None if self.rebuild else self.progress.record
+
+    @cached_property
+    def sequence(self) -> int:
+        if self.progress.sequence is not None:
+            return self.progress.sequence + 1
+        # Two first loads into an existing table must pick the same number, so that one of them loses.
+        return self.clock if self.rebuild else 1
+
+    @property
+    def stored_columns(self) -> list[Column]:
+        return self.progress.description.columns if self.progress.description and not self.rebuild else []
+
+    def hidden(self, role: str) -> TableName:
+        return outbox.hidden_name(self.model.table, role, self.sequence, self.id)
+
+    def new_outbox(self, role: str) -> TableName:
+        self.outboxes.append(self.hidden(role))
+        return self.outboxes[-1]
+
+    def owe(self, role: str, rows: Outbox, name: TableName | None = None) -> None:
+        """Promise rows to a side table. One that this update does not continue is made anew."""
+        side = None if self.rebuild else self.sides.get(role)
+        if side is None:
+            self.sides[role] = SideTable((name or self.hidden(role)).parts, self.id, self.sequence, rows)
+        elif rows.count:
+            self.sides[role] = SideTable(side.name, side.identity, self.sequence, rows, after=side.sequence)
+
+    def write(self, statement: str, **progress: Any) -> RowChanges:
+        record = self._record(progress)
+        landed = commit(self.spark, self.model.table, statement, record, self.progress.version)
+        self.committed, self.version = record, landed.version
+        return RowChanges.of(landed)
+
+    def build(self, query: str, columns: Sequence[Column], **progress: Any) -> RowChanges:
+        model, record = self.model, self._record(progress)
+        marks = {CHANGE_FEED: "true", **own_marks(record)}
+        landed = commit_build(
+            self.spark,
+            model.table,
+            lambda replacing: create_statement(
+                model.table, query, columns, model.layout, marks, replacing, model.docs.table
+            ),
+            record,
+            self.progress,
+        )
+        self.committed, self.version = record, landed.version
+        return RowChanges.of(landed)
+
+    def move_position(self, **progress: Any) -> None:
+        """Commit no rows, to get past source commits that had none."""
+        assert self.last is not None
+        table = self.model.table.sql
+        kept = {"definition": self.last.definition, "counts": self.last.counts, "stages": self.last.stages}
+        self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", **kept, **progress)
+
+    def _record(self, progress: dict[str, Any]) -> Record:
+        self.commit_sent = True
+        last = self.last
+        return Record(
+            kind=self.model.kind,
+            identity=last.identity if last else self.id,
+            sequence=self.sequence,
+            attempt=self.id,
+            invocation=self.invocation,
+            clock=self.clock,
+            fixed_settings=self.model.fixed_settings,
+            sides=dict(self.sides),
+            shared=not self.rebuild and (last is None or last.shared or self.progress.foreign_write is not None),
+            **progress,
+        )
+
+
+def own_marks(record: Record) -> dict[str, str]:
+    return {IDENTITY: record.identity, KIND: record.kind}

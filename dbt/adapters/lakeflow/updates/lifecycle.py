@@ -1,0 +1,161 @@
+"""The one path that every update takes: recover, update, follow, report."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+from dbt.adapters.lakeflow.delta import outbox, side_tables
+from dbt.adapters.lakeflow.delta.commit import is_conflict
+from dbt.adapters.lakeflow.delta.ddl import set_properties, store_docs
+from dbt.adapters.lakeflow.delta.progress import Progress, read_progress
+from dbt.adapters.lakeflow.delta.record import Record
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
+from dbt.adapters.lakeflow.events.log import EventLog
+from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates.appends import update_by_appending
+from dbt.adapters.lakeflow.updates.apply_changes import update_by_applying_changes
+from dbt.adapters.lakeflow.updates.attempt import Attempt, own_marks
+from dbt.adapters.lakeflow.updates.materialized_view import update_view
+from dbt.adapters.lakeflow.updates.outcome import Outcome
+from dbt.adapters.lakeflow.updates.recovery import reason_to_rebuild, recover_side_tables
+
+_RUNNERS: dict[str, Callable[[Attempt], Outcome]] = {
+    "copy_into": update_by_appending,
+    "streaming_table": update_by_appending,
+    "apply_changes": update_by_applying_changes,
+    "materialized_view": update_view,
+}
+_TRIES_AGAINST_OTHER_WRITERS = 6
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the models of one dbt command share."""
+
+    log: EventLog
+    places: Places
+    # How often an update may start again after a lost connection.
+    retries: int
+
+
+def update_model(spark: Spark, model: ModelSpec, run: Run) -> tuple[Outcome, list[str]]:
+    """The outcome, and warnings for the user."""
+    update = _Update(spark, model, run)
+    try:
+        outcome, attempt = update.until_done()
+    except LakeflowError as error:
+        run.log.flow_failed(model.table, error)
+        raise
+    record = attempt.committed or attempt.progress.record
+    run.log.flow_progress(model.table, record, str(outcome), _details(model, outcome))
+    if record is not None:
+        shared = record.shared or (not attempt.committed and attempt.progress.foreign_write is not None)
+        run.log.copy_record(model.table, replace(record, shared=shared), attempt.version)
+    return outcome, attempt.warnings
+
+
+@dataclass
+class _Update:
+    spark: Spark
+    model: ModelSpec
+    run: Run
+    # Kept across tries, so that a retry after the commit only finishes its side effects.
+    done: tuple[Outcome, Attempt] | None = None
+
+    def until_done(self) -> tuple[Outcome, Attempt]:
+        waits = _waits(self.run.retries)
+        for tries in count(1):
+            try:
+                self._try()
+                break
+            except ConnectionLost:
+                if (wait := next(waits, None)) is None:
+                    raise
+                time.sleep(wait)
+            except (Superseded, SparkError) as error:
+                if tries >= _TRIES_AGAINST_OTHER_WRITERS or (isinstance(error, SparkError) and not is_conflict(error)):
+                    raise
+        assert self.done is not None
+        return self.done
+
+    def _try(self) -> None:
+        progress = self._read_progress()
+        if self.done is not None:
+            recover_side_tables(self.spark, self.model, progress)
+            self._tidy(self.done[1], progress)
+            return
+        attempt = self._update(progress)
+        for role, side in attempt.committed.sides.items() if attempt.committed else ():
+            side_tables.follow(self.spark, role, side)
+        self._tidy(attempt, None if attempt.rebuild else progress)
+
+    def _update(self, progress: Progress) -> Attempt:
+        attempt = None
+        try:
+            recovered = recover_side_tables(self.spark, self.model, progress)
+            rebuild = reason_to_rebuild(self.spark, self.model, recovered)
+            attempt = Attempt(self.spark, self.model, self.run.places, self.run.log.invocation, recovered, rebuild)
+            self.done = _RUNNERS[self.model.kind](attempt), attempt
+        except (Cancelled, ConnectionLost, EngineError):
+            raise
+        except LakeflowError as error:
+            if attempt is not None and (not attempt.commit_sent or isinstance(error, Superseded)):
+                for table in attempt.outboxes:
+                    with suppress(SparkError):
+                        outbox.drop(self.spark, table)
+            # A run that got there first may have removed or replaced what this one was reading.
+            if not isinstance(error, Superseded) and self._read_progress().sequence != progress.sequence:
+                raise Superseded(f"Another run updated {self.model.table} first.", "Run the model again.") from error
+            raise
+        return attempt
+
+    def _tidy(self, attempt: Attempt, progress: Progress | None) -> None:
+        """Remove what is no longer needed, and bring comments and properties in line with the model."""
+        table, record = self.model.table, attempt.committed or attempt.progress.record
+        if record is None:
+            return
+        if attempt.committed or _has_outbox_table(record):
+            outbox.sweep(self.spark, table, record)
+        if progress is not None:
+            wanted = {**own_marks(record), **self.model.layout.properties}
+            set_properties(self.spark, table, {k: v for k, v in wanted.items() if progress.properties.get(k) != v})
+        store_docs(self.spark, table, self.model.docs, None if attempt.committed else attempt.progress.description)
+
+    def _read_progress(self) -> Progress:
+        return read_progress(
+            self.spark, self.model.table, lambda identity: self.run.log.find_copy(self.spark, identity)
+        )
+
+
+def _waits(retries: int) -> Iterator[float]:
+    return (0.5 * 2**retry for retry in range(retries))
+
+
+def _has_outbox_table(record: Record) -> bool:
+    return any(side.outbox and side.outbox.table for side in record.sides.values())
+
+
+def _details(model: ModelSpec, outcome: Outcome) -> dict[str, object]:
+    counts = outcome.counts
+    details: dict[str, object] = {
+        "status": "IDLE" if outcome.refresh == "no_op" else "COMPLETED",
+        "metrics": {"num_output_rows": outcome.rows.inserted + outcome.rows.updated},
+    }
+    if counts.evaluated is not None and counts.violations:
+        details["data_quality"] = {
+            "dropped_records": (counts.dropped or 0) + (counts.quarantined or 0),
+            "expectations": [
+                {
+                    "name": name,
+                    "dataset": model.table.name,
+                    "passed_records": counts.evaluated - failed,
+                    "failed_records": failed,
+                }
+                for name, failed in counts.violations.items()
+            ],
+        }
+    return details

@@ -1,0 +1,54 @@
+"""What an update did, and how dbt says so."""
+
+from dataclasses import dataclass, field
+
+from dbt.adapters.lakeflow.delta.history import Commit
+from dbt.adapters.lakeflow.delta.record import Counts
+
+
+@dataclass(frozen=True)
+class RowChanges:
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+
+    @classmethod
+    def of(cls, commit: Commit) -> "RowChanges":
+        if commit.operation != "MERGE":
+            return cls(commit.metric("numOutputRows"))
+        return cls(*(commit.metric(f"numTargetRows{verb}") for verb in ("Inserted", "Updated", "Deleted")))
+
+    @property
+    def total(self) -> int:
+        return self.inserted + self.updated + self.deleted
+
+    def __str__(self) -> str:
+        signed = [
+            f"{sign}{n:,}" for sign, n in zip("+~-", (self.inserted, self.updated, self.deleted), strict=True) if n
+        ]
+        return f"{' '.join(signed) or 0} {'row' if self.total == 1 else 'rows'}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # no_op, incremental or full.
+    refresh: str
+    technique: str
+    reason: str
+    rows: RowChanges = field(default_factory=RowChanges)
+    counts: Counts = field(default_factory=Counts)
+
+    @classmethod
+    def idle(cls, reason: str) -> "Outcome":
+        return cls("no_op", "no_op", reason)
+
+    def __str__(self) -> str:
+        if self.refresh == "no_op":
+            return f"no_op: {self.reason}"
+        counts = self.counts
+        details = [str(self.rows)]
+        if counts.files:
+            details[0] += f" from {counts.files:,} {'file' if counts.files == 1 else 'files'}"
+        tallies = {"dropped": counts.dropped, "quarantined": counts.quarantined, "rescued": counts.rescued}
+        details += [f"{count:,} {fate}" for fate, count in tallies.items() if count]
+        return f"{self.refresh}: {self.reason + ', ' if self.refresh == 'full' else ''}{', '.join(details)}"

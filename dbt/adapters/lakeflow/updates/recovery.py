@@ -1,0 +1,86 @@
+"""Recover: finish the last update's side effects, then decide whether to go on from it, rebuild, or stop."""
+
+from dataclasses import replace
+
+from dbt.adapters.lakeflow.delta import side_tables
+from dbt.adapters.lakeflow.delta.progress import Progress
+from dbt.adapters.lakeflow.delta.side_tables import QUARANTINE
+from dbt.adapters.lakeflow.delta.tables import KIND, properties
+from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
+from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.transport.client import Spark
+
+
+def recover_side_tables(spark: Spark, model: ModelSpec, progress: Progress) -> Progress:
+    record = progress.record
+    if record is None:
+        return progress
+    for role, side in record.sides.items():
+        doubt = side_tables.recover(spark, role, side)
+        if doubt and role == QUARANTINE and model.allow_data_loss:
+            record = replace(record, sides={r: s for r, s in record.sides.items() if r != QUARANTINE})
+        elif doubt:
+            way_on = f" (to go on without its rows, {allow_data_loss(model)})" if role == QUARANTINE else ""
+            return replace(progress, record=None, doubt=doubt + (way_on if model.kind in ACCUMULATING_KINDS else ""))
+    return replace(progress, record=record)
+
+
+def reason_to_rebuild(spark: Spark, model: ModelSpec, progress: Progress) -> str | None:
+    """None if the table can be updated. Raises if it can neither be updated nor be rebuilt unasked."""
+    if progress.description is None or progress.description.is_view:
+        return "first build"
+    if model.full_refresh:
+        return "full refresh"
+    record, was = progress.record, progress.kind
+    if was in ACCUMULATING_KINDS and was != model.kind:
+        raise _changed_kind(was, model.kind)
+    changed = [key for key, value in model.fixed_settings.items() if record and record.fixed_settings.get(key) != value]
+
+    if model.kind not in ACCUMULATING_KINDS:
+        if record is None:
+            return progress.doubt if was and progress.doubt else "first build"
+        if progress.foreign_write:
+            return f"something else wrote to it ({progress.foreign_write})"
+        return f"its {changed[0]} changed" if changed else None
+
+    if was not in (None, model.kind):
+        raise _changed_kind(was, model.kind)
+    if record is None and was is not None:
+        raise StateError(f"What it has loaded cannot be proved, because {progress.doubt}.", FULL_REFRESH)
+    if record is None:
+        _check_adoption(spark, model, progress)
+    if changed:
+        raise StateError(f"Its `{changed[0]}` changed, which cannot be applied to the stored rows.", FULL_REFRESH)
+    return None
+
+
+def protect_stored_rows(spark: Spark, table: TableName, kind: str) -> None:
+    """Stop one of dbt's own materializations from replacing rows that may exist nowhere else."""
+    if (was := properties(spark, table).get(KIND)) in ACCUMULATING_KINDS:
+        raise _changed_kind(was, kind)
+
+
+def _changed_kind(was: str | None, now: str) -> StateError:
+    return StateError(
+        f"The table was built as a {was} and may hold rows that exist nowhere else, but the model is now a {now}.",
+        "Change `materialized` back, or run it with --full-refresh to replace the table.",
+    )
+
+
+def allow_data_loss(model: ModelSpec) -> str:
+    return f"add --vars '{{lakeflow_allow_data_loss: [{model.name}]}}'"
+
+
+def _check_adoption(spark: Spark, model: ModelSpec, progress: Progress) -> None:
+    assert progress.description is not None
+    if model.copy is None or not progress.description.is_delta:
+        raise StateError(
+            f"{model.table} exists, and {progress.doubt or f'it was not built as a {model.kind}'}.",
+            "Run it with --full-refresh to replace the table.",
+        )
+    if not model.copy.adopt_existing and spark.count(f"SELECT 1 FROM {model.table.sql} LIMIT 1"):
+        raise StateError(
+            f"{model.table} already has rows, and there is no record of which files they came from.",
+            "Set `adopt_existing: true` to load every file beside them, or use --full-refresh to replace them.",
+        )

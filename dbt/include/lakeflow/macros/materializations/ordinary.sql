@@ -1,0 +1,35 @@
+{#- dbt's own materializations, checked first and with Delta as the default. -#}
+
+{% materialization table, adapter='lakeflow' %}
+  {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {{ return(materialization_table_spark()) }}
+{% endmaterialization %}
+
+{% materialization view, adapter='lakeflow' %}
+  {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {{ return(materialization_view_spark()) }}
+{% endmaterialization %}
+
+{% materialization incremental, adapter='lakeflow' %}
+  {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {{ return(materialization_incremental_spark()) }}
+{% endmaterialization %}
+
+{#- dbt-spark's version stores helper columns when unique_key is a list. -#}
+{% materialization snapshot, adapter='lakeflow' %}
+  {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {{ return(materialization_snapshot_default()) }}
+{% endmaterialization %}
+
+{% materialization seed, adapter='lakeflow' %}
+  {% set relation = this.incorporate(type='table') %}
+  {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {% set agate_table = load_agate_table() %}
+  {% do store_result('agate_table', response='OK', agate_table=agate_table) %}
+  {{ lakeflow_run_hooks(pre_hooks) }}
+  {% do store_result('main', response=adapter.lakeflow_load_seed(model, agate_table, should_full_refresh())) %}
+  {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
+  {% do persist_docs(relation, model) %}
+  {{ lakeflow_run_hooks(post_hooks) }}
+  {{ return({'relations': [relation]}) }}
+{% endmaterialization %}

@@ -1,0 +1,27 @@
+{#- The four materializations differ only in what the adapter does for them. -#}
+
+{% materialization streaming_table, adapter='lakeflow' %}
+  {{ return(lakeflow_materialize()) }}
+{% endmaterialization %}
+
+{% materialization copy_into, adapter='lakeflow' %}
+  {{ return(lakeflow_materialize()) }}
+{% endmaterialization %}
+
+{% materialization apply_changes, adapter='lakeflow' %}
+  {{ return(lakeflow_materialize()) }}
+{% endmaterialization %}
+
+{% materialization materialized_view, adapter='lakeflow' %}
+  {{ return(lakeflow_materialize()) }}
+{% endmaterialization %}
+
+{% macro lakeflow_materialize() %}
+  {% set relation = this.incorporate(type='table') %}
+  {% do adapter.lakeflow_check(model, context) %}
+  {{ lakeflow_run_hooks(pre_hooks) }}
+  {% do store_result('main', response=adapter.lakeflow_update(model, context)) %}
+  {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
+  {{ lakeflow_run_hooks(post_hooks) }}
+  {{ return({'relations': [relation]}) }}
+{% endmacro %}

@@ -1,0 +1,20 @@
+fixed:
+  type: lakeflow
+prompts:
+  _choose_method:
+    session (a local Spark, started for you):
+      _fixed_method: session
+    thrift (a Spark Thrift server):
+      _fixed_method: thrift
+      host:
+        hint: the server's host name
+      port:
+        default: 10000
+        type: int
+  schema:
+    hint: where dbt builds your models
+    default: analytics
+  threads:
+    hint: 1 or more
+    type: int
+    default: 4

@@ -1,0 +1,59 @@
+"""Spark's stock Thrift server on loopback, for the tests, the benchmarks and the sample project's prod target.
+
+python -m scripts.thrift_server FOLDER [PORT]
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS
+from dbt.adapters.lakeflow.transport.engine import EngineConfig, spark_settings
+from dbt.adapters.lakeflow.transport.jars import delta_jars, spark_submit
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def thrift_server(folder: Path, port: int, extra: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Tuned like the local engine, but without the settings that the adapter must bring to any server."""
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = spark_settings(EngineConfig(folder.resolve(), extra or {}), delta_jars(None, None, print))
+    command = [str(spark_submit()), "--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2"]
+    for key in settings.keys() - SESSION_SETTINGS.keys():
+        command += ["--conf", f"{key}={settings[key]}"]
+    command += ["spark-internal", "--hiveconf", "hive.server2.thrift.bind.host=127.0.0.1"]
+    command += ["--hiveconf", f"hive.server2.thrift.port={port}"]
+    environment = {**os.environ, "SPARK_HOME": str(spark_submit().parents[1]), "SPARK_LOCAL_IP": "127.0.0.1"}
+    with (folder / "server.log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    try:
+        wait_for_port(port, server)
+        yield
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def wait_for_port(port: int, server: subprocess.Popen[bytes] | None = None) -> None:
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline and (server is None or server.poll() is None):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.2)
+    raise RuntimeError("The Thrift server did not start; see its log.")
+
+
+if __name__ == "__main__":
+    listen_on = int(sys.argv[2]) if len(sys.argv) > 2 else 10000
+    with thrift_server(Path(sys.argv[1]), listen_on), suppress(KeyboardInterrupt):
+        print(f"Listening on 127.0.0.1:{listen_on}. Ctrl-C stops it.")
+        time.sleep(10**9)

@@ -1,0 +1,66 @@
+"""One local engine for the whole test run. It serves Thrift too, and each test has a schema of its own."""
+
+import itertools
+
+import pytest
+
+from dbt.adapters.lakeflow.transport.engine import EngineConfig, running_engine
+from scripts.thrift_server import free_port, wait_for_port
+from tests.support.project import Project
+
+# Tables of a few rows spend their time in compilers and schedulers.
+SMALL_DATA = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -Xms2g",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.cache.maxEntries": "5000",
+    "spark.sql.adaptive.enabled": "false",
+}
+_schemas = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def outputs(tmp_path_factory):
+    warehouse = tmp_path_factory.mktemp("engine") / "the warehouse"
+    port = free_port()
+    settings = {
+        **SMALL_DATA,
+        "spark.hadoop.hive.server2.thrift.bind.host": "127.0.0.1",
+        "spark.hadoop.hive.server2.thrift.port": str(port),
+    }
+    session = running_engine(EngineConfig(warehouse, settings), print).session
+    server = session._jvm.org.apache.spark.sql.hive.thriftserver.HiveThriftServer2
+    server.startWithContext(session._jsparkSession.sqlContext())
+    wait_for_port(port)
+    return {
+        "session": {"warehouse": str(warehouse), "server_side_parameters": settings},
+        "thrift": {"method": "thrift", "host": "127.0.0.1", "port": port},
+    }
+
+
+@pytest.fixture(scope="session")
+def new_project(outputs, tmp_path_factory):
+    projects = []
+
+    def create(method):
+        projects.append(Project(tmp_path_factory.mktemp("project"), f"test_{next(_schemas)}", outputs[method]))
+        return projects[-1]
+
+    yield create
+    for project in projects:
+        project.close()
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project("session")
+
+
+@pytest.fixture
+def thrift_project(new_project):
+    return new_project("thrift")
+
+
+@pytest.fixture(params=["session", "thrift"])
+def any_project(request, new_project):
+    return new_project(request.param)

@@ -1,0 +1,53 @@
+"""A transport that lets a test step in around each statement on its way to the real Spark."""
+
+import re
+
+from dbt_common.events.contextvars import get_node_info
+
+from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.errors import EngineError
+
+_WRITE = re.compile(r"(/\*.*?\*/|\s)*(CREATE(?! TEMPORARY| SCHEMA)|INSERT|MERGE|DROP|ALTER|COMMENT)\b", re.I | re.S)
+
+
+def is_write(sql):
+    return bool(_WRITE.match(sql))
+
+
+def intercept(monkeypatch, around):
+    """`around(node, sql, send)` stands in for each statement of a dbt command."""
+    connect = LakeflowCredentials.connect
+
+    class Intercepted:
+        def __init__(self, transport):
+            self._transport = transport
+            self.cancel, self.close = transport.cancel, transport.close
+
+        def execute(self, sql):
+            return around(get_node_info().get("node_name"), sql, lambda: self._transport.execute(sql))
+
+    monkeypatch.setattr(LakeflowCredentials, "connect", lambda *arguments: Intercepted(connect(*arguments)))
+
+
+class Crash:
+    """Stops each model at one of its writes. As after a kill, nothing that it sends later gets through."""
+
+    def __init__(self):
+        self.arm(None, None)
+
+    def arm(self, write, moment):
+        self.write, self.moment = write, moment
+        self.writes, self.crashed = {}, {}
+
+    def __call__(self, node, sql, send):
+        if node in self.crashed or (node is None and self.crashed):
+            raise EngineError("Crashed on purpose.")
+        if node is None or not is_write(sql):
+            return send()
+        self.writes[node] = self.writes.get(node, 0) + 1
+        if self.writes[node] != self.write:
+            return send()
+        if self.moment == "after":
+            send()
+        self.crashed[node] = sql
+        raise EngineError("Crashed on purpose.")

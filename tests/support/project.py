@@ -1,0 +1,140 @@
+"""A dbt project on disk, and the real dbt command to run it with."""
+
+import io
+import shutil
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import yaml
+from dbt.cli.main import dbtRunner
+
+from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+
+
+@dataclass
+class Outcome:
+    success: bool
+    results: dict
+    output: str
+
+    def __getitem__(self, name):
+        return self.results[name]
+
+    def response(self, name):
+        return self[name].adapter_response
+
+    def refresh(self, name):
+        return self.response(name)["refresh"]
+
+    def statuses(self):
+        return {name: str(result.status) for name, result in self.results.items()}
+
+    def error(self, name):
+        assert str(self[name].status) == "error", f"{name} did not fail: {self[name].message}"
+        assert "\tat " not in self[name].message
+        return self[name].message
+
+
+def model(materialized, sql, **config):
+    settings = "".join(f", {key}={value!r}" for key, value in config.items())
+    return f"{{{{ config(materialized={materialized!r}{settings}) }}}}\n{dedent(sql)}"
+
+
+def expect(name, condition, on_violation=None, **config):
+    if on_violation:
+        config["on_violation"] = on_violation
+    return {"expect": {"name": name, "arguments": {"condition": condition}, "config": config}}
+
+
+def in_order(rows):
+    return sorted(map(tuple, rows), key=lambda row: [(value is not None, value) for value in row])
+
+
+class Project:
+    def __init__(self, folder: Path, schema: str, output: dict):
+        self.folder, self.schema = folder, schema
+        self.output = {"type": "lakeflow", "schema": schema, "threads": 4, **output}
+        self.write("dbt_project.yml", yaml.safe_dump({"name": "shop", "profile": "shop"}))
+        self.use()
+        self._spark = None
+
+    def use(self, **changes):
+        profile = {"shop": {"target": "test", "outputs": {"test": {**self.output, **changes}}}}
+        self.write("profiles.yml", yaml.safe_dump(profile))
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def models(self, **models):
+        """`$s` stands for the test's schema."""
+        for name, sql in models.items():
+            self.write(f"models/{name}.sql", sql.replace("$s.", f"{self.schema}."))
+
+    def describe(self, **models):
+        entries = [{"name": name, **properties} for name, properties in models.items()]
+        self.write("models/schema.yml", yaml.safe_dump({"version": 2, "models": entries}))
+
+    def rules(self, **rules):
+        self.describe(**{name: {"data_tests": tests} for name, tests in rules.items()})
+
+    def remove(self, name):
+        path = self.folder / name
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def dbt(self, *arguments, ok=True):
+        folders = ["--project-dir", str(self.folder), "--profiles-dir", str(self.folder)]
+        with redirect_stdout(io.StringIO()) as printed:
+            outcome = dbtRunner().invoke([*arguments, *folders, "--no-use-colors"])
+        output = printed.getvalue()
+        assert ok is None or outcome.success == ok, f"{output}\n{outcome.exception}"
+        results = {result.node.name: result for result in getattr(outcome.result, "results", ())}
+        return Outcome(outcome.success, results, output)
+
+    def run(self, *arguments, ok=True):
+        return self.dbt("run", *arguments, ok=ok)
+
+    def sql(self, *statements):
+        """Runs on a connection of its own, and gives the last statement's rows."""
+        if self._spark is None:
+            self._spark = LakeflowCredentials.from_dict(self.output).connect(self.folder, print)
+            self._spark.execute(f"create schema if not exists {self.schema}")
+        for statement in statements:
+            rows = self._spark.execute(statement.replace("$s", self.schema)).rows
+        return rows
+
+    def source(self, name, columns, *rows, feed=True):
+        properties = f"tblproperties (delta.enableChangeDataFeed = {str(feed).lower()})"
+        self.sql(f"create table $s.{name} ({columns}) using delta {properties}")
+        if rows:
+            self.insert(name, *rows)
+
+    def insert(self, name, *rows):
+        self.sql(f"insert into $s.{name} values {', '.join(f'({row})' for row in rows)}")
+
+    def rows(self, table, columns="*"):
+        return in_order(self.sql(f"select {columns} from $s.{table}"))
+
+    def columns(self, table):
+        return [(name, type_) for name, type_, _ in self.sql(f"describe query select * from $s.{table}")]
+
+    def version(self, table):
+        return self.sql(f"describe history $s.{table} limit 1")[0][0]
+
+    def location(self, table):
+        return Path(self.sql(f"describe detail $s.{table}")[0][4].removeprefix("file:"))
+
+    def hidden_tables(self):
+        return sorted(row[1] for row in self.sql("show tables in $s__lakeflow") if row[1] != "event_log")
+
+    def hidden(self, prefix):
+        (name,) = [name for name in self.hidden_tables() if name.startswith(prefix)]
+        return f"{self.schema}__lakeflow.{name}"
+
+    def close(self):
+        if self._spark is not None:
+            self._spark.close()
