@@ -66,10 +66,8 @@ def test_dbts_own_materializations_and_commands(any_project):
     )
     project.describe(as_table={"columns": [{"name": "id", "data_tests": ["not_null", "unique"]}]})
 
-    built = project.dbt("build", "--exclude", "streamed", ok=False)
-    assert {name for name, status in built.statuses().items() if status not in ("success", "pass")} == {
-        "unique_as_table_id"
-    }
+    project.dbt("build", "--exclude", "streamed", "--exclude-resource-type", "test")
+    assert project.dbt("test", ok=False).statuses() == {"not_null_as_table_id": "pass", "unique_as_table_id": "fail"}
     project.sql("update $s.people set name = 'bea' where site = 2")
     project.dbt("build", "--exclude", "streamed", "--exclude-resource-type", "test")
     project.dbt("snapshot")

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ import yaml
 from dbt.cli.main import dbtRunner
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+
+DBT = str(Path(sys.executable).with_name("dbt"))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from dbt.adapters.lakeflow.delta.tables import Description, describe, properties
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, Description, describe, properties
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.spec.model import Docs, Layout
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
@@ -28,15 +28,19 @@ def create_statement(
         if name.lower() not in by_name(columns):
             names = [column.name for column in columns]
             raise ConfigError(f"`partition_by` names `{name}`, which is no column.", choose_from(name, names))
+    wanted = {**own_properties, **layout.properties}
     # Delta cannot take column mapping off a table by replacing it.
-    mapped = needs_mapping(columns) or (replacing or {}).get(_MAPPING, "none") != "none"
+    if needs_mapping(columns) or (replacing or {}).get(_MAPPING, "none") != "none":
+        wanted.setdefault(_MAPPING, "name")
+    # Nor will it write rows in the commit that maps the columns of a table with a change feed.
+    if wanted.get(_MAPPING, "none") != "none":
+        wanted.pop(CHANGE_FEED, None)
     clauses = [
         f"CREATE {'' if replacing is None else 'OR REPLACE '}TABLE {table.sql} USING delta",
         layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
         layout.location and f"LOCATION {literal(layout.location)}",
         comment and f"COMMENT {literal(comment)}",
-        "TBLPROPERTIES "
-        + assignments({**({_MAPPING: "name"} if mapped else {}), **own_properties, **layout.properties}),
+        wanted and f"TBLPROPERTIES {assignments(wanted)}",
         f"AS SELECT * FROM {subquery(query)}",
     ]
     return "\n".join(clause for clause in clauses if clause)
@@ -58,12 +62,12 @@ def needs_mapping(columns: Iterable[Column]) -> bool:
 def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]) -> None:
     """Get a table ready for new columns whose names hold spaces or punctuation."""
     if needs_mapping(columns) and properties(spark, table).get(_MAPPING, "none") == "none":
-        set_properties(spark, table, {_MAPPING: "name"})
+        set_properties(spark, table, {_MAPPING: "name"}, {})
 
 
-def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str]) -> None:
-    if wanted:
-        spark.execute(f"ALTER TABLE {table.sql} SET TBLPROPERTIES {assignments(wanted)}")
+def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str], current: Mapping[str, str]) -> None:
+    if differing := {key: value for key, value in wanted.items() if current.get(key) != value}:
+        spark.execute(f"ALTER TABLE {table.sql} SET TBLPROPERTIES {assignments(differing)}")
 
 
 def store_docs(spark: Spark, table: TableName, docs: Docs, known: Description | None = None) -> None:

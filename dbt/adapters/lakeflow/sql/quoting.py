@@ -48,7 +48,11 @@ def glob_literal(path: str) -> str:
 
 def glob_of(folder: str, names: Iterable[str]) -> str:
     """A Hadoop glob for exactly these files. Spark silently skips any that are missing."""
-    return f"{glob_literal(folder)}/{{{','.join(map(glob_literal, names))}}}"
+    members = [glob_literal(name) for name in names]
+    if any("/" in member for member in members):
+        # Hadoop expands such a list in a step of its own, which uses up one level of escapes.
+        members = [glob_literal(member) for member in members]
+    return f"{glob_literal(folder)}/{{{','.join(members)}}}"
 
 
 def subquery(sql: str) -> str:

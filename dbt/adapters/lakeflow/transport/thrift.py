@@ -1,6 +1,7 @@
 """Spark's Thrift server."""
 
 import getpass
+import logging
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,9 @@ from thrift_sasl import TSaslClientTransport
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError
 from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS, Result
 from dbt.adapters.lakeflow.transport.failures import spark_error
+
+# It would print a failed connection to the terminal, beside our own message.
+logging.getLogger("thrift.transport.TSocket").disabled = True
 
 _UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
 # The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.

@@ -19,8 +19,11 @@ _CASTABLE = ("tinyint", "smallint", "int", "bigint")
 
 
 def update_by_appending(attempt: Attempt) -> Outcome:
+    return streamed.update(attempt, _inspect(attempt), _append)
+
+
+def _append(attempt: Attempt, feed: Feed) -> Outcome:
     spark, model = attempt.spark, attempt.model
-    feed = _inspect(attempt)
     if not feed.query:
         return Outcome.idle("no files yet")
     query, columns = feed.query, output_columns(spark, feed.query)

@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.cdc.scd import versions
 from dbt.adapters.lakeflow.delta.ddl import allow_column_names
 from dbt.adapters.lakeflow.delta.side_tables import JOURNAL
 from dbt.adapters.lakeflow.errors import ConfigError, DataError
+from dbt.adapters.lakeflow.inputs.feed import Feed
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.updates import streamed
@@ -25,9 +26,12 @@ from dbt.adapters.lakeflow.updates.outcome import Outcome
 
 
 def update_by_applying_changes(attempt: Attempt) -> Outcome:
+    return streamed.update(attempt, streamed.inspect(attempt), _apply)
+
+
+def _apply(attempt: Attempt, feed: Feed) -> Outcome:
     spark, model, spec = attempt.spark, attempt.model, attempt.model.changes
     assert spec is not None
-    feed = streamed.inspect(attempt)
     columns = output_columns(spark, feed.query)
     check_columns(spec, columns)
     events = as_events(feed.query, spec, columns)

@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.delta.ddl import set_properties, store_docs
 from dbt.adapters.lakeflow.delta.progress import Progress, read_progress
 from dbt.adapters.lakeflow.delta.record import Record
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, properties
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
 from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.spec.files import Places
@@ -86,12 +87,12 @@ class _Update:
         progress = self._read_progress()
         if self.done is not None:
             recover_side_tables(self.spark, self.model, progress)
-            self._tidy(self.done[1], progress)
+            self._tidy(self.done[1])
             return
         attempt = self._update(progress)
         for role, side in attempt.committed.sides.items() if attempt.committed else ():
             side_tables.follow(self.spark, role, side)
-        self._tidy(attempt, None if attempt.rebuild else progress)
+        self._tidy(attempt)
 
     def _update(self, progress: Progress) -> Attempt:
         attempt = None
@@ -113,16 +114,18 @@ class _Update:
             raise
         return attempt
 
-    def _tidy(self, attempt: Attempt, progress: Progress | None) -> None:
+    def _tidy(self, attempt: Attempt) -> None:
         """Remove what is no longer needed, and bring comments and properties in line with the model."""
         table, record = self.model.table, attempt.committed or attempt.progress.record
         if record is None:
             return
         if attempt.committed or _has_outbox_table(record):
             outbox.sweep(self.spark, table, record)
-        if progress is not None:
-            wanted = {**own_marks(record), **self.model.layout.properties}
-            set_properties(self.spark, table, {k: v for k, v in wanted.items() if progress.properties.get(k) != v})
+        current = properties(self.spark, table) if attempt.rebuild else attempt.progress.properties
+        # A table that we adopted is not ours to give a change feed.
+        feed = {CHANGE_FEED: "true"} if not record.shared and CHANGE_FEED not in current else {}
+        marks = {} if IDENTITY in current else own_marks(record)
+        set_properties(self.spark, table, {**feed, **marks, **self.model.layout.properties}, current)
         store_docs(self.spark, table, self.model.docs, None if attempt.committed else attempt.progress.description)
 
     def _read_progress(self) -> Progress:

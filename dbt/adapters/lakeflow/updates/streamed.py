@@ -1,12 +1,14 @@
 """The steps that the three materializations which read streams have in common."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from dbt.adapters.lakeflow.delta.outbox import outbox_of_rows
 from dbt.adapters.lakeflow.delta.record import Counts
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
-from dbt.adapters.lakeflow.errors import StateError
+from dbt.adapters.lakeflow.errors import FULL_REFRESH, SparkError, StateError
 from dbt.adapters.lakeflow.inputs.feed import Feed, Streams, find_streams, read_feed
 from dbt.adapters.lakeflow.inputs.files.listing import LEDGER_FIELDS, loaded_files_now_gone
 from dbt.adapters.lakeflow.spec.files import FilesSpec
@@ -15,6 +17,21 @@ from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import ensure_quarantine
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import allow_data_loss
+
+
+def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcome]) -> Outcome:
+    """Run `write`, and say what it means when Spark misses a file of the feed."""
+    try:
+        return write(attempt, feed)
+    except SparkError as error:
+        if not error.is_any("FAILED_READ_FILE"):
+            raise
+        feed.confirm_files(attempt.spark)
+        for change in feed.changes:
+            if "FILE_NOT_EXIST" in error.cause and f"{urlsplit(change.pin.location).path}/" in unquote(error.cause):
+                cause = f"Files of {change.pin.name} were removed, most likely by VACUUM, before they were streamed."
+                raise StateError(cause, FULL_REFRESH) from None
+        raise
 
 
 def inspect(attempt: Attempt) -> Feed:

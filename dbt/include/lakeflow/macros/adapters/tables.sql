@@ -2,10 +2,13 @@
   using {{ config.get('file_format') or 'delta' }}
 {%- endmacro %}
 
-{#- The change data feed lets materialized views downstream refresh incrementally. -#}
+{#- The change data feed lets materialized views downstream refresh incrementally.
+    Delta refuses it in a CREATE TABLE AS that maps columns. -#}
 {% macro lakeflow__tblproperties_clause() -%}
-  {%- set properties = {'delta.enableChangeDataFeed': 'true'} if config.get('file_format') == 'delta' else {} -%}
-  {%- do properties.update(config.get('tblproperties') or {}) -%}
+  {%- set properties = dict(config.get('tblproperties') or {}) -%}
+  {%- if config.get('file_format') == 'delta' and 'delta.columnMapping.mode' not in properties -%}
+    {%- do properties.setdefault('delta.enableChangeDataFeed', 'true') -%}
+  {%- endif -%}
   {%- if properties -%}
     tblproperties (
       {%- for key, value in properties.items() -%}

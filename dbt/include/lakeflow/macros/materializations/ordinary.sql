@@ -18,6 +18,7 @@
 {#- dbt-spark's version stores helper columns when unique_key is a list. -#}
 {% materialization snapshot, adapter='lakeflow' %}
   {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {% do model.setdefault('database', none) %}
   {{ return(materialization_snapshot_default()) }}
 {% endmaterialization %}
 

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Expanded when a recipe runs, which is after `setup` may have installed a Java there.
+JAVA = $(shell test -x .java/lib/jvm/bin/java && echo 'JAVA_HOME="$(CURDIR)/.java/lib/jvm"')
+
+export DBT_SEND_ANONYMOUS_USAGE_STATS := false
+
+.PHONY: demo test test-long lint bench setup constraints
+
+demo: setup
+	@$(JAVA) $(BIN)/python -m scripts.demo
+
+test: lint
+	$(JAVA) $(BIN)/pytest
+
+test-long: setup
+	$(JAVA) $(BIN)/pytest -m long
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: setup
+	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild
+
+setup: .venv/installed
+	@$(JAVA) sh scripts/ensure_java.sh
+
+.venv/installed: pyproject.toml constraints.txt
+	@echo "Installing the Python packages into .venv. Spark is large, so this takes a few minutes."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Run it with the oldest supported Python, so that every pin installs on all of them.
+constraints:
+	rm -rf build/constraints && $(PYTHON) -m venv build/constraints
+	build/constraints/bin/pip install --quiet '.[dev]'
+	build/constraints/bin/pip freeze --exclude dbt-lakeflow > constraints.txt

@@ -1,0 +1,2 @@
+select *
+from stream read_files('landing/airport_changes', format => 'json')

@@ -1,0 +1,2 @@
+select iata, name, city, state
+from read_files('landing/airports', format => 'csv')

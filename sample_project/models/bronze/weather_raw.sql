@@ -1,0 +1,2 @@
+select *, _metadata.file_name as source_file
+from stream read_files('landing/weather', format => 'csv')

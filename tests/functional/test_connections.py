@@ -1,0 +1,187 @@
+"""Starting, reaching, losing and cancelling Spark. The tests that need an engine of their own run the dbt program."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+
+from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.errors import Cancelled
+from scripts.thrift_server import free_port, thrift_server
+from tests.support.project import DBT, Project, model
+
+SLOW_QUERY = "select max(sha2(cast(id as string), 256)) as slow from range(100000000000)"
+
+
+def start_dbt(folder, *arguments, **options):
+    command = [DBT, *arguments]
+    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def running_jobs():
+    from pyspark import SparkContext
+
+    return list(SparkContext._active_spark_context.statusTracker().getActiveJobsIds())
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+class Proxy:
+    """Passes bytes to the Thrift server, and hangs up on the client right after each marked statement."""
+
+    def __init__(self, port, marker, cuts):
+        self.target, self.marker, self.cuts, self.marked = port, marker, cuts, 0
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, server = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.target))
+                for ends in ((client, server), (server, client)):
+                    threading.Thread(target=self._pump, args=(*ends, ends[0] is client), daemon=True).start()
+
+    def _pump(self, source, sink, from_client):
+        with suppress(OSError):
+            while data := source.recv(1 << 20):
+                self.marked += from_client and self.marker in data
+                cut = from_client and self.marker in data and self.marked <= self.cuts
+                if cut:
+                    source.shutdown(socket.SHUT_RDWR)
+                sink.sendall(data)
+                if cut:
+                    # The server's end stays open, so the statement runs to its end.
+                    time.sleep(60)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+def test_scalars_and_errors_are_the_same_on_both_methods(any_project):
+    values = "9007199254740993, 1.10, 'é', date '2024-01-02', timestamp '2024-01-02 03:04:05.000006', true, null"
+    assert any_project.sql(f"select {values}") == [
+        (9007199254740993, Decimal("1.10"), "é", date(2024, 1, 2), datetime(2024, 1, 2, 3, 4, 5, 6), True, None)
+    ]
+    any_project.models(
+        at_run_time=model("table", "select 1 / (id - 5) as x from range(10)"),
+        unparsable=model("table", "select 1 from from"),
+        unresolved=model("table", "select nope from range(1)"),
+    )
+    failed = any_project.run(ok=False)
+    assert "[DIVIDE_BY_ZERO] Division by zero" in failed.error("at_run_time")
+    assert "[UNRESOLVED_COLUMN.WITH_SUGGESTION]" in failed.error("unresolved")
+    assert "org.apache" not in failed.output
+    assert "Project [" not in failed.output
+
+
+def test_a_write_is_not_sent_again_after_a_dropped_connection(thrift_project):
+    project = thrift_project
+    project.source("rows", "id int", "1")
+    project.models(
+        ordinary=model("incremental", "select * from $s.rows", incremental_strategy="append"),
+        streamed=model("streaming_table", "select * from stream($s.rows)"),
+    )
+    project.run()
+
+    proxy = Proxy(project.output["port"], b"insert into table", cuts=1)
+    project.use(port=proxy.port)
+    assert "was not sent again" in project.run("-s", "ordinary", ok=False).error("ordinary")
+    eventually(lambda: project.version("ordinary") == 1)
+    assert (proxy.marked, project.rows("ordinary")) == (1, [(1,), (1,)])
+
+    project.insert("rows", "2")
+    proxy.marker, proxy.marked = b"INSERT WITH SCHEMA EVOLUTION", 0
+    project.run("-s", "streamed")
+    eventually(lambda: not running_jobs())
+    assert proxy.marked >= 1
+    assert project.rows("streamed") == [(1,), (2,)]
+    proxy.listener.close()
+
+
+def test_cancelling_stops_the_job_on_a_local_session(project):
+    transport = LakeflowCredentials.from_dict(project.output).connect(project.folder, print)
+    threading.Thread(target=lambda: (eventually(running_jobs), transport.cancel())).start()
+    with pytest.raises(Cancelled):
+        transport.execute(SLOW_QUERY)
+    eventually(lambda: not running_jobs())
+
+
+def test_ctrl_c_cancels_a_thrift_statement(thrift_project):
+    thrift_project.models(slow=model("table", SLOW_QUERY))
+    dbt = start_dbt(thrift_project.folder, "run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    eventually(running_jobs)
+    dbt.send_signal(signal.SIGINT)
+    assert "CANCEL" in dbt.communicate(timeout=60)[0]
+    eventually(lambda: not running_jobs())
+
+
+def test_type_and_schema_alone_make_a_quiet_profile_that_works_from_any_folder(tmp_path):
+    project = Project(tmp_path / "project", "analytics", {})
+    project.write("landing/a.csv", "id\n1\n")
+    project.models(loaded=model("copy_into", "select * from read_files('landing')"))
+    elsewhere = tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    first = start_dbt(project.folder, "run")
+    eventually((project.folder / ".lakeflow/engine.log").exists, seconds=600)
+    folders = ("--project-dir", "../project", "--profiles-dir", "../project")
+    second = start_dbt(elsewhere, "run", *folders, "--target-path", "second")
+
+    outputs = [process.communicate()[0] for process in (first, second)]
+    assert "OK full: first build, +1 row from 1 file" in outputs[0]
+    assert outputs[1].count("Waiting for another process") == 1
+    assert "OK no_op" in outputs[1]
+    for line in "".join(outputs).splitlines():
+        assert line.removeprefix("\x1b[0m")[:2].isdigit(), f"not a line of dbt's: {line}"
+    assert list(elsewhere.iterdir()) == []
+    assert not {"derby.log", "metastore_db", "spark-warehouse"} & {path.name for path in project.folder.iterdir()}
+
+
+def test_missing_java_and_an_unreachable_host_each_give_one_line(tmp_path):
+    project = Project(tmp_path, "analytics", {})
+    project.models(one=model("table", "select 1 as id"))
+    output = start_dbt(tmp_path, "run", env={**os.environ, "JAVA_HOME": str(tmp_path)}).communicate()[0]
+    (line,) = [line for line in output.splitlines() if "Java" in line]
+    assert "needs Java 17 or newer" in line
+    assert "apt install" in line
+    assert "Traceback" not in output
+
+    port = free_port()
+    project.use(method="thrift", host="127.0.0.1", port=port, password="hunter2", auth="LDAP")
+    output = project.run(ok=False).output
+    (line,) = [line for line in output.splitlines() if str(port) in line]
+    assert "Cannot reach a Spark Thrift server" in line
+    assert "Check that it is running" in line
+    assert "hunter2" not in output + (tmp_path / "logs/dbt.log").read_text()
+
+
+def test_a_server_without_delta_gives_one_line(tmp_path):
+    port = free_port()
+    project = Project(tmp_path / "project", "analytics", {"method": "thrift", "host": "127.0.0.1", "port": port})
+    project.models(one=model("table", "select 1 as id"))
+    with thrift_server(tmp_path / "server", port, {"spark.sql.catalog.spark_catalog": "builtin"}):
+        (line,) = [line for line in project.run(ok=False).output.splitlines() if "Delta" in line]
+    assert "has no Delta Lake. Start it with" in line
+
+
+@pytest.mark.parametrize("method", ["thrift", pytest.param("session", marks=pytest.mark.long)])
+def test_dbt_init_writes_a_profile_that_runs_the_starter_project(outputs, tmp_path, method):
+    from dbt.version import _get_adapter_plugin_names
+
+    adapter = list(_get_adapter_plugin_names()).index("lakeflow") + 1
+    where = ["1"] if method == "session" else ["2", "127.0.0.1", outputs["thrift"]["port"]]
+    init = start_dbt(tmp_path, "init", "starter", "--profiles-dir", str(tmp_path), stdin=subprocess.PIPE)
+    output = init.communicate("".join(f"{answer}\n" for answer in (adapter, *where, "starter", "")))[0]
+    assert "All checks passed" in output
+    output = start_dbt(tmp_path / "starter", "run", "--profiles-dir", str(tmp_path)).communicate()[0]
+    assert "PASS=2" in output

@@ -1,0 +1,169 @@
+"""`materialized_view`, against its own query as Spark computes it."""
+
+from collections import Counter
+
+from tests.support.project import model
+
+SALES = "id int, region string, qty int, price decimal(12,2), fee decimal(6,2), weight double, note string"
+INCREMENTAL = {
+    "filtered": (
+        r"select id, qty * 2 as twice, twice + 1 as more, note rlike '\\d' as digit, 'it''s' as text "
+        "from $s.sales where qty > 1",
+        "row_based",
+    ),
+    "joined": (
+        "select s.* except (weight), r.name from $s.sales s join $s.regions r on s.region = r.region",
+        "row_based",
+    ),
+    "self_joined": (
+        "with s as (select region, qty from $s.sales) select * from s join s b(region, other) using (region)",
+        "row_based",
+    ),
+    "unioned": ("select price as x from $s.sales union all select length(name) from $s.regions", "row_based"),
+    "counted": (
+        "select count(*) as n, region, count(qty) m, sum(qty) t from $s.sales group by region",
+        "group_aggregate",
+    ),
+    "averaged": (
+        "select upper(name) as name, sum(price) as total, avg(price) as mean, avg(qty) as mean_qty, avg(fee) as fee, "
+        "sum(qty) filter (where price > 2) / count(*) as share "
+        "from $s.sales join $s.regions using (region) group by all having count(*) > 1",
+        "group_aggregate",
+    ),
+    "ungrouped": ("select count(*) as n, count(qty) as m, sum(qty) as total from $s.sales", "group_aggregate"),
+    "floats": (
+        "select region, sum(weight) as weight, max(qty) as most, count(distinct note) as notes "
+        "from $s.sales group by 1",
+        "generic_aggregate",
+    ),
+}
+CHANGES = [
+    [
+        "insert into $s.sales values (7, 'n', 2, 1.01, 0.01, 1, 'a'), (7, 'n', 2, 1.01, 0.01, 1, 'a'), "
+        "(8, 'w', null, null, null, null, null), (9, null, 4, -3.33, -0.07, 2, 'b')",
+        "insert into $s.regions values ('w', 'West'), ('s', 'South again')",
+    ],
+    [
+        "delete from $s.sales where id in (1, 4)",
+        "update $s.sales set region = 'w', qty = qty + 1 where id in (3, 9)",
+        "update $s.sales set qty = null, price = null where region = 's'",
+        "update $s.regions set name = 'Far north' where region = 'n'",
+    ],
+    ["delete from $s.sales"],
+]
+
+
+def view(sql, **config):
+    return model("materialized_view", sql, **config)
+
+
+def assert_equals_query(project, name, sql):
+    assert Counter(project.sql(f"select * from $s.{name}")) == Counter(project.sql(sql)), name
+
+
+def test_views_stay_equal_to_their_queries_incrementally(any_project):
+    project = any_project
+    project.source(
+        "sales",
+        SALES,
+        "1, 'n', 2, 1.01, 0.01, 1e16, 'a'",
+        "2, 'n', 2, 1.01, 0.02, 1, 'a1'",
+        "3, 'n', 3, 10.00, 0.02, null, null",
+        "4, 's', 5, 2.50, null, 0.5, 'b'",
+        "5, 's', null, 2.55, 1.00, 0.25, 'b'",
+        "6, null, 1, null, 1.00, 4, 'c'",
+    )
+    project.source("regions", "region string, name string", "'n', 'North'", "'s', 'South'", "null, 'Nowhere'")
+    project.models(**{name: view(sql) for name, (sql, _) in INCREMENTAL.items()})
+    project.run()
+    for name, (sql, _) in INCREMENTAL.items():
+        assert [t for _, t in project.columns(name)] == [row[1] for row in project.sql(f"describe query {sql}")]
+    assert len(project.hidden_tables()) == 1, "only `averaged` needs a stage"
+
+    for number, statements in enumerate(CHANGES):
+        project.sql(*statements)
+        outcome = project.run()
+        for name, (sql, technique) in INCREMENTAL.items():
+            assert outcome.refresh(name) == "incremental", outcome[name].message
+            appended = number == 0 and technique == "row_based"
+            assert outcome.response(name)["technique"] == ("append_only" if appended else technique)
+            assert_equals_query(project, name, sql)
+    assert project.rows("ungrouped") == [(0, 0, None)]
+    assert {result.message for result in project.run().results.values()} == {"OK no_op: its sources are unchanged"}
+
+
+def test_a_recompute_says_why(project):
+    project.source("rows", "id int, x int", "1, 1", "2, 1")
+    project.source("no_feed", "id int", "1", "2", feed=False)
+    project.sql("create table $s.not_delta using parquet as select 1 as id")
+    cases = {
+        "windowed": ("select id, rank() over (order by id) as r from $s.rows", "no incremental rule for a window"),
+        "outer": ("select * from $s.rows left join $s.rows b using (id, x)", "no incremental rule for LEFT JOIN"),
+        "piped": ("from $s.rows |> extend x + 1 as y |> drop x", "SQL parser does not know"),
+        "clocked": ("select id from $s.rows where current_date > date '2000-01-01'", "current_date()"),
+        "foreign": ("select * from $s.not_delta", "not_delta is not a Delta table"),
+        "unfed": ("select * from $s.no_feed", "SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
+        "tampered": ("select * from $s.rows", "something else wrote to it (DELETE at version 1)"),
+    }
+    project.models(**{name: view(sql) for name, (sql, _) in cases.items()})
+    project.models(strict=view(cases["windowed"][0], refresh_policy="incremental_strict"))
+    project.run()
+    project.insert("no_feed", "3")
+    quiet = project.run("--select", "windowed", "unfed")
+    assert (quiet.refresh("windowed"), quiet.refresh("unfed")) == ("no_op", "incremental")
+
+    project.insert("rows", "3, 2")
+    project.sql("delete from $s.no_feed where id = 1", "delete from $s.tampered where id = 1")
+    outcome = project.run(ok=False)
+    for name, (sql, reason) in cases.items():
+        assert outcome.refresh(name) == "full"
+        assert reason in outcome.response(name)["reason"]
+        assert_equals_query(project, name, sql)
+    assert "It would have to be recomputed, because no incremental rule for a window" in outcome.error("strict")
+
+
+def test_edits_to_the_view_and_to_what_lies_beneath(project):
+    project.source("rows", "id int", "1", "2")
+    project.source("growing", "id int", "1")
+    total = "select id % 2 as odd, sum({}) as total from $s.rows group by 1"
+    docs = {"persist_docs": {"relation": True}}
+    project.models(
+        beneath=model("view", "select id from $s.rows"),
+        through=view("select * from {{ ref('beneath') }}"),
+        everything=view("select * from $s.growing"),
+        broken=view(total.format("id")),
+        described=view("select id from $s.rows", **docs),
+    )
+    project.run()
+    project.insert("rows", "3")
+    project.describe(described={"description": "Now described."})
+    project.models(broken=view(total.format("id div (id - id)")))
+    second = project.run(ok=False)
+    assert "DIVIDE_BY_ZERO" in second.error("broken")
+    assert project.rows("broken") == [(0, 2), (1, 1)]
+    assert second.refresh("through") == second.refresh("described") == "incremental"
+    assert project.sql("describe detail $s.described")[0][3] == "Now described."
+
+    project.sql("alter table $s.growing add column extra int")
+    project.models(beneath=model("view", "select id * 10 as id from $s.rows"), broken=view(total.format("id")))
+    third = project.run()
+    assert third.response("through")["reason"] == "its definition, or that of a view beneath it, changed"
+    assert third.response("everything")["reason"] == f"the columns of {project.schema}.growing changed"
+    assert project.rows("through") == [(10,), (20,), (30,)]
+    assert project.rows("everything") == [(1, None)]
+    assert third.refresh("broken") == "incremental"
+    assert project.rows("broken") == [(0, 2), (1, 4)]
+    assert third.refresh("described") == "no_op"
+
+
+def test_decimal_averages_round_as_spark_rounds(project):
+    """Groups of 32 rows put the average exactly between two results, where ways of dividing differ."""
+    types = {"narrow": "decimal(9,2)", "middle": "decimal(15,2)", "wide": "decimal(22,4)", "long": "bigint"}
+    amounts = ", ".join(f"cast((hash(id) % 100000) / 100 as {type_}) as {name}" for name, type_ in types.items())
+    project.sql(f"create table $s.rows using delta as select id div 32 as k, {amounts} from range(0)")
+    sql = f"select k, {', '.join(f'avg({name}) as {name}' for name in types)} from $s.rows group by k"
+    project.models(means=view(sql))
+    project.run()
+    project.sql(f"insert into $s.rows select id div 32, {amounts} from range(64000)")
+    assert project.run().response("means")["technique"] == "group_aggregate"
+    assert_equals_query(project, "means", sql)

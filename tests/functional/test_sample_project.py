@@ -1,0 +1,110 @@
+"""The sample project, on a local session and on Spark's stock Thrift server, against its raw files."""
+
+import csv
+import json
+import shutil
+from collections import Counter, defaultdict
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
+from pathlib import Path
+
+import pytest
+import yaml
+
+from sample_project.land import land
+from scripts.thrift_server import free_port, thrift_server
+from tests.support.cdc_model import history_rows
+from tests.support.project import Project, in_order
+
+SAMPLE = Path(__file__).parents[2] / "sample_project"
+MODELS = (
+    *("weather_raw", "airports_raw", "airport_changes_raw", "weather", "airports"),
+    *("monthly_weather", "airports_by_state"),
+)
+
+
+@pytest.fixture(params=["session", "thrift"])
+def sample(request, outputs, tmp_path):
+    port = free_port()
+    output = outputs["session"] if request.param == "session" else {**outputs["thrift"], "port": port}
+    project = Project(tmp_path / "sample", "sample", output)
+    shutil.copytree(SAMPLE / "models", project.folder / "models")
+    settings = yaml.safe_load((SAMPLE / "dbt_project.yml").read_text())
+    project.write("dbt_project.yml", yaml.safe_dump({**settings, "profile": "shop"}))
+    if request.param == "session":
+        yield project
+        return
+    # Generated code stays on here, as it is for users.
+    with thrift_server(tmp_path / "server", port, {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}):
+        yield project
+        project.close()
+
+
+def read_csv(folder):
+    return [row for path in sorted(folder.iterdir()) for row in csv.DictReader(path.read_text().splitlines())]
+
+
+def expected_tables(landing):
+    days = []
+    for row in read_csv(landing / "weather"):
+        if row["date"][0].isdigit():
+            rain = None if row["precipitation"].isalpha() else Decimal(row["precipitation"])
+            day = datetime.strptime(row["date"], "%Y/%m/%d").date()
+            days.append((day, rain, Decimal(row["temp_max"]), Decimal(row["temp_min"]), row["weather"]))
+    good = [day for day in days if day[1] is not None and day[1] >= 0 and day[2] >= day[3]]
+    months = defaultdict(list)
+    for day in good:
+        months[day[0].replace(day=1)].append(day)
+
+    listed = [(row["iata"], row["name"], row["city"], row["state"]) for row in read_csv(landing / "airports")]
+    events = [(row[:1], 0, False, row[1:]) for row in listed]
+    for path in (landing / "airport_changes").iterdir():
+        for change in map(json.loads, path.read_text().splitlines()):
+            values = (change["name"], change["city"], change["state"])
+            events.append(((change["iata"],), change["change_number"], change["operation"] == "delete", values))
+    airports = history_rows(events)
+    return {
+        "weather": good,
+        "weather__quarantine": [day for day in days if day not in good],
+        "monthly_weather": [
+            (
+                month,
+                len(rows),
+                sum(row[1] for row in rows),
+                sum(row[1] >= 20 for row in rows),
+                (sum(row[2] for row in rows) / len(rows)).quantize(Decimal("0.1"), ROUND_HALF_UP),
+            )
+            for month, rows in months.items()
+        ],
+        "airports_raw": listed,
+        "airports": airports,
+        "airports_by_state": Counter(row[3] for row in airports if row[-1] is None).items(),
+    }
+
+
+def test_the_sample_project_equals_its_raw_files(sample):
+    land(1, sample.folder)
+    sample.run()
+    land(2, sample.folder)
+    second = sample.dbt("build")
+    assert {name: second.refresh(name) for name in MODELS} == {
+        **dict.fromkeys(MODELS, "incremental"),
+        "airports_raw": "no_op",
+    }
+    assert second["weather"].message == "OK incremental: +365 rows, 1 dropped, 3 quarantined"
+    assert (second["has_a_day"].failures, second["rain_is_measured"].failures) == (1, 2)
+
+    assert land(3, sample.folder) == ["weather/2015.csv"]
+    third = sample.run()
+    assert third["weather_raw"].message == "OK incremental: +365 rows from 1 file"
+    assert third["monthly_weather"].message == "OK incremental: +12 rows"
+
+    versions = [sample.version(name) for name in MODELS]
+    idle = sample.run()
+    assert {idle.refresh(name) for name in MODELS} == {"no_op"}
+    assert [sample.version(name) for name in MODELS] == versions
+
+    for name, rows in expected_tables(sample.folder / "landing").items():
+        columns = "day, rain_mm, high_c, low_c, sky" if name.startswith("weather") else "*"
+        assert sample.rows(name, columns) == in_order(rows), name
+    assert len(sample.rows("weather_raw")) == 1461 + 4

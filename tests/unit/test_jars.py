@@ -1,0 +1,29 @@
+"""Where Delta's jars come from."""
+
+import pytest
+
+from dbt.adapters.lakeflow.errors import EngineError
+from dbt.adapters.lakeflow.transport.jars import delta_jars
+
+
+def test_a_ready_folder_is_used_as_it_is(tmp_path):
+    with pytest.raises(EngineError, match="has no delta-spark jar"):
+        delta_jars(tmp_path, None, print)
+    (tmp_path / "delta-spark_4.2_2.13-4.4.1.jar").touch()
+    assert delta_jars(tmp_path, None, print) == tmp_path
+
+
+def test_jars_are_fetched_once_from_the_given_repository(tmp_path, monkeypatch):
+    monkeypatch.setattr("dbt.adapters.lakeflow.transport.jars.user_cache_path", lambda name: tmp_path / "cache")
+    folder = tmp_path / "mirror/io/delta/delta-spark_4.2_2.13/4.4.1"
+    folder.mkdir(parents=True)
+    (folder / "delta-spark_4.2_2.13-4.4.1.jar").write_text("from the mirror")
+    (folder / "delta-spark_4.2_2.13-4.4.1.pom").write_text(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>io.delta</groupId>"
+        "<artifactId>delta-spark_4.2_2.13</artifactId><version>4.4.1</version></project>"
+    )
+    notices = []
+    for _ in range(2):
+        jars = delta_jars(None, (tmp_path / "mirror").as_uri(), notices.append)
+    assert [jar.read_text() for jar in jars.iterdir()] == ["from the mirror"]
+    assert len(notices) == 1

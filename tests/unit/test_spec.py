@@ -1,0 +1,67 @@
+"""Configs and profiles."""
+
+import pytest
+from dbt_common.exceptions import DbtConfigError
+
+from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.spec.changes import read_changes_spec
+from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
+from dbt.adapters.lakeflow.spec.rules import read_rule
+from dbt.adapters.lakeflow.sql.forms import FileCall
+
+
+@pytest.mark.parametrize(
+    ("location", "declared", "folder", "glob"),
+    [
+        ("./landing/orders/", "landing/orders", "/project/landing/orders", ""),
+        ("../landing/2024-*/*.csv", "../landing", "/landing", "2024-*/*.csv"),
+        ("s3a://bucket/a//b/{x,y}", "s3a://bucket/a//b", "s3a://bucket/a/b", "{x,y}"),
+        ("/Volumes/raw/orders", "/Volumes/raw/orders", "/project/mapped/orders", ""),
+        ("/Volumes/rawer", "/Volumes/rawer", "/Volumes/rawer", ""),
+    ],
+)
+def test_locations(location, declared, folder, glob):
+    spec = read_files_spec(FileCall(location, ()), Places("/project", {"/Volumes/raw": "mapped"}))
+    assert (spec.declared, spec.folder, spec.glob) == (declared, folder, glob)
+
+
+@pytest.mark.parametrize(
+    ("limit", "violations", "fails"), [(2, 2, False), (2, 3, True), ("5%", 5, False), ("4.9 %", 5, True), (0, 1, True)]
+)
+def test_fail_above(limit, violations, fails):
+    assert read_rule("r", "expect", "a", {"fail_above": limit}).fails_update(violations, 100) is fails
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"keys": None}, "needs `keys`"),
+        ({"keys": [1]}, "must be text or a list"),
+        ({"sequence_by": None}, "needs `sequence_by`"),
+        ({"stored_as_scd_type": 3}, "Valid choices: 1, 2"),
+        ({"column_list": "a", "except_column_list": "b"}, "both set"),
+        ({"except_column_list": "ID"}, "must be stored"),
+        ({"track_history_column_list": "a"}, "stored_as_scd_type: 2"),
+    ],
+)
+def test_wrong_apply_changes_configs(config, message):
+    with pytest.raises(ConfigError, match=message):
+        read_changes_spec({"keys": "id", "sequence_by": "lsn", **config})
+
+
+@pytest.mark.parametrize(
+    ("profile", "message"),
+    [
+        ({"method": "thrit"}, "Did you mean 'thrift'"),
+        ({"method": "thrift"}, "`host` go together"),
+        ({"host": "somewhere"}, "`host` go together"),
+        ({"warehose": "x"}, "Did you mean `warehouse`"),
+        ({"method": "connect"}, "not supported"),
+        ({"catalog": "other"}, "not supported"),
+        ({"schema": None}, "`schema` is missing"),
+    ],
+)
+def test_wrong_profiles(profile, message):
+    with pytest.raises(DbtConfigError, match=message):
+        LakeflowCredentials.from_dict({"schema": "analytics", **profile})
