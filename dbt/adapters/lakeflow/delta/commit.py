@@ -31,18 +31,20 @@ def note_setting(key: str, note: object) -> Mapping[str, str]:
     return {_DELTA + "commitInfo.userMetadata": json.dumps({key: note}, separators=(",", ":"))}
 
 
-def guarded_write(spark: Spark, statement: str, sequence: int, key: str, note: object) -> None:
+def guarded_write(spark: Spark, statement: str, sequence: int, key: str, note: object, light: bool = False) -> None:
     """Delta silently skips the write if the table has seen this sequence number, or a higher one."""
     guard = {_DELTA + "write.txnAppId": APPLICATION_ID, _DELTA + "write.txnVersion": str(sequence)}
     with spark.settings({**guard, **note_setting(key, note)}):
-        spark.execute(statement)
+        spark.execute(statement, light)
 
 
-def commit(spark: Spark, table: TableName, statement: str, record: Record, seen_version: int) -> Commit:
+def commit(
+    spark: Spark, table: TableName, statement: str, record: Record, seen_version: int, light: bool = False
+) -> Commit:
     """Write rows and record in one commit. Only the history can tell whether that happened."""
     failure: SparkError | ConnectionLost | None = None
     try:
-        guarded_write(spark, statement, record.sequence, RECORD_KEY, record.to_dict())
+        guarded_write(spark, statement, record.sequence, RECORD_KEY, record.to_dict(), light)
     except (SparkError, ConnectionLost) as error:
         failure = error
     if landed := _find_attempt(spark, table, record.attempt, seen_version):

@@ -18,6 +18,8 @@ _STARTS_OVER = ("RESTORE", "CLONE", "CREATE", "REPLACE TABLE", "CONVERT")
 @dataclass(frozen=True)
 class Commit:
     version: int
+    # Only ever compared with another reading of the same commit.
+    time: str
     operation: str
     metadata: str | None
     metrics: Mapping[str, str]
@@ -47,13 +49,15 @@ def history(spark: Spark, table: str) -> Iterator[Commit]:
     """Spark reads a file for each commit, so more are fetched only while the caller asks for more."""
     limit, below = 2, None
     while True:
-        rows = spark.execute(f"DESCRIBE HISTORY {table} LIMIT {limit}").records()
+        rows = spark.execute(f"DESCRIBE HISTORY {table} LIMIT {limit}", light=True).records()
         for row in rows:
             if below is None or row["version"] < below:
                 below = row["version"]
                 metrics = row["operationMetrics"] or {}
                 metrics = json.loads(metrics) if isinstance(metrics, str) else metrics
-                yield Commit(row["version"], row["operation"] or "", row["userMetadata"], metrics)
+                yield Commit(
+                    row["version"], str(row["timestamp"]), row["operation"] or "", row["userMetadata"], metrics
+                )
         if len(rows) < limit or below == 0:
             return
         limit *= 8

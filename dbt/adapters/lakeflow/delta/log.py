@@ -8,7 +8,7 @@ from dbt.adapters.lakeflow.sql.quoting import glob_of, identifier
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _ACTION = (
-    "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<dataChange: boolean>, "
+    "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<size: bigint, dataChange: boolean>, "
     "metaData struct<configuration: map<string, string>>, commitInfo struct<timestamp: bigint, operation: string>"
 )
 
@@ -19,7 +19,7 @@ class LogEntry:
     timestamp: int
     operation: str
     new_files: list[str]
-    new_bytes: int
+    bytes_touched: int
     removes_rows: bool
     removes_files: bool
     # None when the commit leaves the setting as it was.
@@ -37,12 +37,13 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
     """None if any of these commits is no longer in the log."""
     files = glob_of(f"{location}/_delta_log", (f"{version:020}.json" for version in range(first, last + 1)))
     try:
-        rows = spark.execute(f"""
+        rows = spark.execute(
+            f"""
             SELECT CAST(left(file, 20) AS bigint) AS version,
                    max(a.commitInfo.timestamp),
                    max(a.commitInfo.operation),
                    to_json(collect_list(substring_index(a.add.path, '/', -1)) FILTER (WHERE a.add.dataChange)),
-                   sum(a.add.size) FILTER (WHERE a.add.dataChange),
+                   sum(coalesce(a.add.size, a.remove.size)) FILTER (WHERE a.add.dataChange OR a.remove.dataChange),
                    bool_or(a.remove.dataChange),
                    bool_or(a.remove IS NOT NULL),
                    bool_or(lower(try_element_at(a.metaData.configuration, 'delta.enableChangeDataFeed')) <=> 'true')
@@ -51,7 +52,9 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
                 SELECT /*+ COALESCE(1) */ _metadata.file_name AS file, from_json(value, '{_ACTION}') AS a
                 FROM text.{identifier(files)}
             )
-            GROUP BY 1""").rows
+            GROUP BY 1""",
+            light=True,
+        ).rows
     except SparkError as error:
         if error.is_any("PATH_NOT_FOUND"):
             return None

@@ -19,7 +19,8 @@ class Progress:
     properties: Mapping[str, str] = field(default_factory=dict)
     version: int = -1
     record: Record | None = None
-    record_version: int = -1
+    # None when only the event log's copy of the record is left.
+    record_commit: Commit | None = None
     # The last sequence number in the history, trusted or not. Delta remembers it through any REPLACE.
     sequence: int | None = None
     # Why the progress of a table of ours cannot be proved.
@@ -38,28 +39,27 @@ def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = N
     if description is None or not description.is_delta:
         return Progress(description)
     later: list[Commit] = []
-    found: tuple[Record, int] | None = None
+    record, record_commit = None, None
     for commit in history(spark, table.sql):
         if stored := commit.note(RECORD_KEY):
-            found = read_record(stored), commit.version
+            record, record_commit = read_record(stored), commit
             break
         later.append(commit)
-    version = later[0].version if later else found[1] if found else -1
+    version = later[0].version if later else record_commit.version if record_commit else -1
     progress = Progress(description, properties(spark, table), version)
     identity = progress.properties.get(IDENTITY)
 
     # Log clean-up may have taken the record. Its copy serves if no commit since is missing.
-    if found is None and identity and find_copy and later and later[-1].version > 0:
+    if record is None and identity and find_copy and later and later[-1].version > 0:
         copy = find_copy(identity)
         if copy and later[-1].version <= copy[1] + 1:
-            found = copy
+            record = copy[0]
             later = [commit for commit in later if commit.version > copy[1]]
-    if found is None:
+    if record is None:
         return replace(progress, doubt="its history holds no progress record" if identity else None)
 
-    record, record_version = found
     progress = replace(progress, sequence=record.sequence)
     if restart := next((commit for commit in later if commit.starts_over), None):
         return replace(progress, doubt=f"its history shows {restart}, after its last update")
     foreign = next((commit for commit in later if commit.may_change_rows), None)
-    return replace(progress, record=record, record_version=record_version, foreign_write=foreign)
+    return replace(progress, record=record, record_commit=record_commit, foreign_write=foreign)

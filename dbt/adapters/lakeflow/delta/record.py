@@ -23,6 +23,7 @@ class TablePosition(_Stored):
 
     table_id: str
     version: int
+    commit_time: str
     change_feed: bool
     columns_hash: str
 
@@ -84,6 +85,8 @@ class Record(_Stored):
     counts: Counts = field(default_factory=Counts)
     sides: dict[str, SideTable] = field(default_factory=dict)
     stages: tuple[str, ...] = ()
+    # How many rows the commit started from, if known. With the commit's metrics, that gives the table's size.
+    rows_before: int | None = None
     # Whether others have written to the table too.
     shared: bool = False
     format: int = FORMAT

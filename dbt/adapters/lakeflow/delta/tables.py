@@ -30,6 +30,10 @@ class Description:
         return self.details.get("Provider", "").lower()
 
     @property
+    def location(self) -> str:
+        return self.details["Location"]
+
+    @property
     def is_delta(self) -> bool:
         return self.provider == "delta"
 

@@ -75,14 +75,14 @@ class EventLog:
         if describe(spark, self.table) is None:
             create_schema(spark, self.table.schema)
             try:
-                spark.execute(f"CREATE TABLE {self.table.sql} USING delta AS {query}")
+                spark.execute(f"CREATE TABLE {self.table.sql} USING delta AS {query}", light=True)
                 return
             except SparkError as error:
                 if error.is_any("DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"):
                     self._register_folder(spark)
                 elif not is_conflict(error):
                     raise
-        spark.execute(f"INSERT INTO {self.table.sql} BY NAME {query}")
+        spark.execute(f"INSERT INTO {self.table.sql} BY NAME {query}", light=True)
 
     def _register_folder(self, spark: Spark) -> None:
         """Take over the log of a run that was killed between Delta's commit and the catalog's."""

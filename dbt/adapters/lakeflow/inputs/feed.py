@@ -105,7 +105,8 @@ def _new_rows(spark: Spark, name: TableName, feed: Feed) -> str:
         raise NotBuilt(f"stream() over the view {name}", "Stream the table beneath it.")
     if not description.is_delta:
         raise ConfigError(f"{name} is not a Delta table, so it cannot be streamed.", "Stream its files instead.")
-    pin, since = pin_table(spark, name), feed.tables.get(str(name))
+    since = feed.tables.get(str(name))
+    pin = pin_table(spark, name, description.location, since)
     feed.tables[str(name)] = pin.position
     if since is None:
         feed.has_input = True

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from dbt.adapters.lakeflow.delta.record import TablePosition
 from dbt.adapters.lakeflow.delta.tables import Description, describe
 from dbt.adapters.lakeflow.inputs.tables import Pin, pin_table
 from dbt.adapters.lakeflow.sql.functions import volatile_part
@@ -34,7 +35,7 @@ class PinnedQuery:
     unpinned: str | None
 
 
-def pin_query(spark: Spark, sql: str) -> PinnedQuery:
+def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> PinnedQuery:
     settings = {key: spark.setting(key) for key in RESULT_SETTINGS}
     catalog = _Catalog(spark, settings)
     try:
@@ -51,7 +52,7 @@ def pin_query(spark: Spark, sql: str) -> PinnedQuery:
             obstacles.append(obstacle)
             return None
         if name not in pins:
-            pins[name] = pin_table(spark, name)
+            pins[name] = pin_table(spark, name, catalog.location(name), positions.get(str(name)))
         return pins[name].at()
 
     pinned_sql = query.rewrite_tables(pinned)
@@ -95,6 +96,11 @@ class _Catalog:
         if description is None or not description.is_delta:
             return f"{name} is not a Delta table"
         return None
+
+    def location(self, name: TableName) -> str:
+        description = self._describe(name)
+        assert description is not None
+        return description.location
 
     def _fetch(self, name: TableName) -> Description | None:
         # A name such as parquet.`/some/path` is a path, which the catalog cannot describe.

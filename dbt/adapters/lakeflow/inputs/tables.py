@@ -1,9 +1,10 @@
 """What is new in a Delta table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from dbt.adapters.lakeflow.delta.history import latest_version
+from dbt.adapters.lakeflow.delta.history import Commit, history, latest_version
 from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
 from dbt.adapters.lakeflow.delta.record import TablePosition
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, properties
@@ -14,6 +15,7 @@ from dbt.adapters.lakeflow.sql.tokens import fingerprint
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _DAY_MILLISECONDS = 24 * 60 * 60 * 1000
+_COMMITS_WORTH_READING = 16
 # These change what rows mean without touching a data file, or put back rows that were read before.
 _REINTERPRETS = ("DROP COLUMNS", "RENAME COLUMN", "REPLACE COLUMNS", "RESTORE", "CLONE")
 
@@ -56,8 +58,8 @@ class Change:
         return next((entry for entry in self.entries if entry.removes_rows), None)
 
     @property
-    def new_bytes(self) -> int:
-        return sum(entry.new_bytes for entry in self.entries)
+    def bytes_touched(self) -> int:
+        return sum(entry.bytes_touched for entry in self.entries)
 
     def overdue(self, clock: int) -> bool:
         """Whether the position should move past commits with no rows, before log clean-up takes them."""
@@ -75,15 +77,31 @@ class Change:
         return f"table_changes_by_path({literal(self.pin.location)}, {first}, {self.pin.position.version})"
 
 
-def pin_table(spark: Spark, name: TableName, version: int | None = None) -> Pin:
-    # The version is read before the id, so that a replacement in between is noticed as one.
+def pin_table(
+    spark: Spark, name: TableName, location: str, since: TablePosition | None, known: Sequence[Commit] = ()
+) -> Pin:
+    """Pins the latest version, or else the first of `known`, which is the history from some commit backwards."""
     change_feed = properties(spark, name).get(CHANGE_FEED, "").lower() == "true"
-    version = latest_version(spark, name.sql) if version is None else version
-    detail = spark.execute(f"DESCRIBE DETAIL {name.sql}").records()[0]
-    columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {version}")
-    return Pin(
-        name, detail["location"], columns, TablePosition(detail["id"], version, change_feed, fingerprint(columns))
-    )
+    commits = iter(known) if known else history(spark, name.sql)
+    pinned = next(commits)
+    # The id is read after the version, so that a replacement in between is noticed as one.
+    if since is not None and _continues(chain([pinned], commits), since, pinned.version):
+        table_id = since.table_id
+    else:
+        table_id = spark.execute(f"DESCRIBE DETAIL {name.sql}", light=True).records()[0]["id"]
+    columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
+    position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
+    return Pin(name, location, columns, position)
+
+
+def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:
+    """Whether the history shows the same table as before. Asking for its id makes Delta rebuild its state."""
+    for commit in commits if 0 <= latest - since.version < _COMMITS_WORTH_READING else ():
+        if commit.version <= since.version:
+            return (commit.version, commit.time) == (since.version, since.commit_time)
+        if commit.starts_over:
+            break
+    return False
 
 
 def read_change(spark: Spark, pin: Pin, since: TablePosition) -> Change:

@@ -7,7 +7,12 @@ from typing import Any
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.tokens import first_word
 from dbt.adapters.lakeflow.transport.base import Result, Transport
+
+# Over a few rows, Spark spends about half of a Delta statement's time on generating code.
+_CODEGEN = "spark.sql.codegen.factoryMode"
+_RUNS_NO_JOB = ("set", "reset", "describe", "show")
 
 
 class Spark:
@@ -20,21 +25,27 @@ class Spark:
         self._transport: Transport | None = connect()
         self._session_setup: list[str] = []
         self._cancelled = False
+        self._light = False
 
-    def execute(self, sql: str) -> Result:
+    def execute(self, sql: str, light: bool = False) -> Result:
+        """`light` is for a statement that touches few rows, such as those that read Delta's log."""
         self.log(sql)
-        return self.send(sql)
+        return self.send(sql, light)
 
-    def send(self, sql: str) -> Result:
+    def send(self, sql: str, light: bool = False) -> Result:
         """Execute a statement that the caller has logged."""
         if self._cancelled:
             raise Cancelled
-        self.statements += 1
         try:
             if self._transport is None:
-                self._transport = self._connect()
+                self._transport, self._light = self._connect(), False
                 for setup in self._session_setup:
                     self._transport.execute(setup)
+            if light != self._light and (light or first_word(sql) not in _RUNS_NO_JOB):
+                self.statements += 1
+                self._transport.execute(f"SET {_CODEGEN}=NO_CODEGEN" if light else f"RESET {_CODEGEN}")
+                self._light = light
+            self.statements += 1
             return self._transport.execute(sql)
         except ConnectionLost:
             self.close()

@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.delta import outbox
 from dbt.adapters.lakeflow.delta.commit import commit
 from dbt.adapters.lakeflow.delta.creation import commit_build
 from dbt.adapters.lakeflow.delta.ddl import create_statement
+from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.progress import Progress
 from dbt.adapters.lakeflow.delta.record import Outbox, Record, SideTable
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, KIND
@@ -38,10 +39,9 @@ class Attempt:
     # From this point the outboxes must stay, as the commit may have landed whatever Spark answers.
     commit_sent: bool = False
     committed: Record | None = None
-    version: int = -1
+    landed: Commit | None = None
 
     def __post_init__(self) -> None:
-        self.version = self.progress.version
         if self.last is not None:
             self.sides = {role: replace(side, outbox=None, after=None) for role, side in self.last.sides.items()}
 
@@ -61,6 +61,18 @@ class Attempt:
     def stored_columns(self) -> list[Column]:
         return self.progress.description.columns if self.progress.description and not self.rebuild else []
 
+    @property
+    def stored_rows(self) -> int | None:
+        """The size of a table that only we write to, as the update found it."""
+        last, commit = self.last, self.progress.record_commit
+        if last is None or last.rows_before is None or commit is None or self.progress.foreign_write:
+            return None
+        return last.rows_before + RowChanges.of(commit).inserted - RowChanges.of(commit).deleted
+
+    @property
+    def version(self) -> int:
+        return self.landed.version if self.landed else self.progress.version
+
     def hidden(self, role: str) -> TableName:
         return outbox.hidden_name(self.model.table, role, self.sequence, self.id)
 
@@ -76,14 +88,14 @@ class Attempt:
         elif rows.count:
             self.sides[role] = SideTable(side.name, side.identity, self.sequence, rows, after=side.sequence)
 
-    def write(self, statement: str, **progress: Any) -> RowChanges:
-        record = self._record(progress)
-        landed = commit(self.spark, self.model.table, statement, record, self.progress.version)
-        self.committed, self.version = record, landed.version
+    def write(self, statement: str, light: bool = False, **progress: Any) -> RowChanges:
+        record = self._record({"rows_before": self.stored_rows, **progress})
+        landed = commit(self.spark, self.model.table, statement, record, self.progress.version, light)
+        self.committed, self.landed = record, landed
         return RowChanges.of(landed)
 
     def build(self, query: str, columns: Sequence[Column], **progress: Any) -> RowChanges:
-        model, record = self.model, self._record(progress)
+        model, record = self.model, self._record({"rows_before": 0, **progress})
         marks = {CHANGE_FEED: "true", **own_marks(record)}
         landed = commit_build(
             self.spark,
@@ -94,15 +106,18 @@ class Attempt:
             record,
             self.progress,
         )
-        self.committed, self.version = record, landed.version
+        self.committed, self.landed = record, landed
         return RowChanges.of(landed)
 
     def move_position(self, **progress: Any) -> None:
         """Commit no rows, to get past source commits that had none."""
         assert self.last is not None
-        table = self.model.table.sql
         kept = {"definition": self.last.definition, "counts": self.last.counts, "stages": self.last.stages}
-        self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", **kept, **progress)
+        self.write_no_rows(**kept, **progress)
+
+    def write_no_rows(self, **progress: Any) -> RowChanges:
+        table = self.model.table.sql
+        return self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", light=True, **progress)
 
     def _record(self, progress: dict[str, Any]) -> Record:
         self.commit_sent = True

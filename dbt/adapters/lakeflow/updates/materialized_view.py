@@ -67,7 +67,7 @@ def _pin(attempt: Attempt) -> PinnedQuery:
     sql = batch_sql(attempt.spark, attempt.model.sql, attempt.places, attempt.warnings)
     if forms:
         return PinnedQuery(attempt.model.sql, sql, {}, {}, None, "the query reads files")
-    return pin_query(attempt.spark, sql)
+    return pin_query(attempt.spark, sql, attempt.last.tables if attempt.last else {})
 
 
 def _changed_definition(attempt: Attempt, pinned: PinnedQuery, columns: list[Column], definition: str) -> str | None:

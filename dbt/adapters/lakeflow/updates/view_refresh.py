@@ -1,7 +1,7 @@
 """Carry out a view's plan: refresh its stages in order, then its own table."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,8 @@ from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.delta.outbox import stage_name
 from dbt.adapters.lakeflow.delta.progress import read_progress
 from dbt.adapters.lakeflow.delta.record import TablePosition
-from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, create_schema
-from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, create_schema, describe
+from dbt.adapters.lakeflow.errors import SparkError, Superseded
 from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery
 from dbt.adapters.lakeflow.inputs.tables import Change, Pin, Unreadable, appended_rows, pin_table, read_change
 from dbt.adapters.lakeflow.spec.model import ModelSpec
@@ -18,13 +18,16 @@ from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.updates.attempt import Attempt
-from dbt.adapters.lakeflow.updates.outcome import Outcome
+from dbt.adapters.lakeflow.updates.outcome import Outcome, RowChanges
 from dbt.adapters.lakeflow.views.compiler import ViewPlan, compile_view
 from dbt.adapters.lakeflow.views.groups import Groups
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Read, Write
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Read
 from dbt.adapters.lakeflow.views.rows import write_rows
 
 _BROADCAST_BYTES = 32 * 1024 * 1024
+# Below these, Spark is faster without generating code.
+_LIGHT_BYTES = 1024 * 1024
+_LIGHT_ROWS = 10_000
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Refresh:
     columns: list[Column]
     definition: str
     _stage_pins: dict[TableName, Pin] = field(default_factory=dict)
+    # Small stages in which most rows changed. What is computed from them alone is cheaper to overwrite than to merge.
+    _mostly_rewritten: set[TableName] = field(default_factory=set)
     _changes: dict[tuple[TableName, TablePosition], Change] = field(default_factory=dict)
 
     def nothing_changed(self) -> bool:
@@ -48,16 +53,20 @@ class Refresh:
         return True
 
     def incrementally(self) -> Outcome:
-        plan, last = self._plan, self.attempt.last
-        assert last is not None
+        plan, attempt = self._plan, self.attempt
+        assert attempt.last is not None
         techniques = [self._refresh_stage(name, groups) for name, groups in plan.stages.items()]
-        write = self._write(self.attempt, plan.root)
-        changed = [str(name) for name in self.pinned.pins if self._change(name, last.tables).has_rows]
-        table = self.attempt.model.table.sql
-        rows = self.attempt.write(
-            write.statement if write else f"INSERT INTO {table} SELECT * FROM {table} WHERE false", **self._progress()
-        )
-        technique = next(filter(None, (*techniques, write.technique if write else None)), "row_based")
+        if plan.root.tables <= self._mostly_rewritten and not isinstance(plan.root, Groups) and not plan.root.joins:
+            statement = f"INSERT OVERWRITE {attempt.model.table.sql} {plan.root.rows(self._current())}"
+            written = attempt.write(statement, light=True, rows_before=0, **self._progress())
+            rows = replace(written, deleted=attempt.stored_rows or 0)
+        else:
+            technique, rows = self._apply_changes(attempt, plan.root, self._progress())
+            techniques.append(technique)
+            if technique is None:
+                attempt.write_no_rows(**self._progress())
+        changed = [str(name) for name in self.pinned.pins if self._change(name, attempt.last.tables).has_rows]
+        technique = next(filter(None, techniques), "row_based")
         return Outcome("incremental", technique, f"changes in {', '.join(changed)}", rows)
 
     def from_scratch(self, with_stages: bool) -> tuple[str, dict[str, Any]]:
@@ -130,18 +139,23 @@ class Refresh:
                 + ("" if pin.position.change_feed else f"; to refresh incrementally, run {remedy}")
             )
         old = f"SELECT * FROM {pin.at(change.since.version)}"
-        return Read(new, old, rows, change.first_removal is None, change.new_bytes < _BROADCAST_BYTES)
+        return Read(new, old, rows, change.first_removal is None, change.bytes_touched < _BROADCAST_BYTES)
 
-    def _write(self, attempt: Attempt, node: Node | Groups) -> Write | None:
-        """None when none of the node's tables changed."""
+    def _apply_changes(
+        self, attempt: Attempt, node: Node | Groups, progress: dict[str, Any]
+    ) -> tuple[str | None, RowChanges]:
+        """Gives the technique, or None if none of the node's tables changed and so nothing was written."""
         assert attempt.last is not None
-        reads = {name: self._read(self._change(name, attempt.last.tables)) for name in node.tables}
-        if not any(read.changes for read in reads.values()):
-            return None
-        table = attempt.model.table.sql
+        changes = [self._change(name, attempt.last.tables) for name in node.tables]
+        if not any(change.has_rows for change in changes):
+            return None, RowChanges()
+        reads, table = {change.pin.name: self._read(change) for change in changes}, attempt.model.table.sql
         if isinstance(node, Groups):
-            return node.write(reads, table, attempt.stored_columns)
-        return write_rows(node, reads, table, attempt.progress.version, attempt.stored_columns)
+            write = node.write(reads, table, attempt.stored_columns)
+        else:
+            write = write_rows(node, reads, table, attempt.progress.version, attempt.stored_columns)
+        few_rows = all(change.bytes_touched < _LIGHT_BYTES for change in changes) and _is_small(attempt)
+        return write.technique, attempt.write(write.statement, few_rows and not write.reads_whole_sources, **progress)
 
     def _stage_attempt(self, name: TableName, rebuild: str | None) -> Attempt:
         own = self.attempt
@@ -151,21 +165,35 @@ class Refresh:
     def _refresh_stage(self, name: TableName, groups: Groups) -> str | None:
         """Returns the technique, if there was anything to do."""
         stage = self._stage_attempt(name, None)
-        if stage.last is None or stage.progress.foreign_write or stage.last.definition != self.definition:
+        progress = stage.progress
+        same_definition = stage.last is not None and stage.last.definition == self.definition
+        if not (same_definition and progress.record_commit and progress.description) or progress.foreign_write:
             raise Unreadable(f"its stage {name} is missing or was changed")
-        write = self._write(stage, groups)
-        if write is not None:
-            stage.write(write.statement, definition=self.definition, tables=self._positions(groups.tables))
-        # A later version may already hold another run's work on later pins.
-        version = stage.version if write else stage.progress.record_version
-        self._stage_pins[name] = pin_table(stage.spark, name, version)
-        return write.technique if write else None
+        technique, rows = self._apply_changes(stage, groups, self._stage_progress(groups))
+        if _is_small(stage) and (stage.stored_rows or 0) < 2 * rows.total < 2 * _LIGHT_ROWS:
+            self._mostly_rewritten.add(name)
+
+        assert self.attempt.last is not None
+        since = self.attempt.last.tables.get(str(name))
+        # The record's own version: a later one may already hold another run's work on later pins.
+        commits = list(filter(None, (stage.landed, progress.record_commit)))
+        self._stage_pins[name] = pin_table(stage.spark, name, progress.description.location, since, commits)
+        return technique
 
     def _build_stage(self, name: TableName, groups: Groups) -> None:
-        create_schema(self.attempt.spark, name.schema)
+        spark = self.attempt.spark
+        create_schema(spark, name.schema)
         stage = self._stage_attempt(name, self.attempt.rebuild)
         query = groups.rows(self._current())
-        stage.build(
-            query, stage.spark.columns_of(query), definition=self.definition, tables=self._positions(groups.tables)
-        )
-        self._stage_pins[name] = pin_table(stage.spark, name, stage.version)
+        stage.build(query, spark.columns_of(query), **self._stage_progress(groups))
+        built = describe(spark, name)
+        if built is None or stage.landed is None:
+            raise Superseded(f"Another run removed {name}.")
+        self._stage_pins[name] = pin_table(spark, name, built.location, None, [stage.landed])
+
+    def _stage_progress(self, groups: Groups) -> dict[str, Any]:
+        return {"definition": self.definition, "tables": self._positions(groups.tables)}
+
+
+def _is_small(attempt: Attempt) -> bool:
+    return attempt.stored_rows is not None and attempt.stored_rows < _LIGHT_ROWS

@@ -71,8 +71,8 @@ class Groups:
 
     def write(self, reads: Reads, table: str, columns: Sequence[Column]) -> Write:
         if self.additive:
-            return Write("group_aggregate", self._add_to_totals(reads, table, columns))
-        return Write("generic_aggregate", self._recompute_changed_groups(reads, table, columns))
+            return Write("group_aggregate", self._add_to_totals(reads, table, columns), self.source.joins)
+        return Write("generic_aggregate", self._recompute_changed_groups(reads, table, columns), True)
 
     @property
     def _keys(self) -> list[int]:

@@ -29,6 +29,10 @@ class Node(Protocol):
     @property
     def tables(self) -> frozenset[TableName]: ...
 
+    @property
+    def joins(self) -> bool:
+        """Whether its change is computed from whole tables, and not from their changes alone."""
+
     def rows(self, reads: Reads, old: bool = False) -> str: ...
 
     def changes(self, reads: Reads) -> str | None:
@@ -39,6 +43,7 @@ class Node(Protocol):
 class Write:
     technique: str
     statement: str
+    reads_whole_sources: bool
 
 
 def union_all(queries: list[str]) -> str:

@@ -16,7 +16,7 @@ def write_rows(node: Node, reads: Reads, table: str, version: int, columns: Sequ
     listed = identifiers(names)
     changes = f"({node.changes(reads)}) AS changed({listed}, {WEIGHT})"
     if all(reads[source].only_inserts for source in node.tables):
-        return Write("append_only", f"INSERT INTO {table}\nSELECT {listed} FROM {changes}")
+        return Write("append_only", f"INSERT INTO {table}\nSELECT {listed} FROM {changes}", node.joins)
     for column in columns:
         if not column.comparable or " collate " in column.type:
             raise NotUnderstood(f"the column `{column.name}`, whose type cannot be matched exactly to delete rows")
@@ -44,7 +44,7 @@ USING (
 ON source.{_COPY} = 0 AND {same_values(names, "target", "source")}
 WHEN MATCHED THEN DELETE
 WHEN NOT MATCHED AND source.{_COPY} > 0 THEN INSERT ({listed}) VALUES ({identifiers(names, "source")})"""
-    return Write("row_based", statement)
+    return Write("row_based", statement, node.joins)
 
 
 def _ordinals(count: int) -> str:

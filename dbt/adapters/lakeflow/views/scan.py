@@ -14,6 +14,10 @@ class Scan:
     def tables(self) -> frozenset[TableName]:
         return frozenset([self.table])
 
+    @property
+    def joins(self) -> bool:
+        return False
+
     def rows(self, reads: Reads, old: bool = False) -> str:
         return reads[self.table].old if old else reads[self.table].new
 

@@ -56,6 +56,10 @@ class Select:
     def tables(self) -> frozenset[TableName]:
         return frozenset().union(*(each.node.tables for each in self.inputs))
 
+    @property
+    def joins(self) -> bool:
+        return len(self.inputs) > 1 or any(each.node.joins for each in self.inputs)
+
     def rows(self, reads: Reads, old: bool = False) -> str:
         return self._sql([each.sql(each.node.rows(reads, old)) for each in self.inputs], self.hints, None)
 

@@ -14,6 +14,10 @@ class UnionAll:
     def tables(self) -> frozenset[TableName]:
         return frozenset().union(*(branch.tables for branch in self.branches))
 
+    @property
+    def joins(self) -> bool:
+        return any(branch.joins for branch in self.branches)
+
     def rows(self, reads: Reads, old: bool = False) -> str:
         return union_all([branch.rows(reads, old) for branch in self.branches])
 
