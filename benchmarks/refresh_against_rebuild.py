@@ -20,7 +20,8 @@ from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
 from scripts.thrift_server import free_port, thrift_server
 
 WORK = Path(".bench").resolve()
-WARM_UP_ROUNDS = 2
+# A new JVM takes this long to compile the code that plans Delta's statements.
+WARM_UP_ROUNDS = 5
 SHARE_APPENDED = 0.001
 VIEWS = {
     # TPC-H's first query.

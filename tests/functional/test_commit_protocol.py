@@ -88,9 +88,10 @@ def test_an_update_survives_a_crash_before_and_after_each_write(project, monkeyp
     project.run()
     crashes = crash_at_every_write(pipeline, monkeypatch, pipeline.grow)
 
-    # The outbox, the commit, each side table, and the outbox's removal; or a stage and the commit.
+    # The outbox, the commit, each side table, and the outbox's removal.
+    # For `staged`: the new stage, the commit, and the old stage's removal.
     writes = {name: len(statements) // 2 for name, statements in crashes.items()}
-    assert writes == {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 2}
+    assert writes == {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 3}
     pipeline.grow()
     assert project.run().refresh("staged") == "incremental"
     pipeline.check()

@@ -6,6 +6,7 @@ from typing import Any
 
 from dbt.adapters.lakeflow.delta.record import Outbox, Record
 from dbt.adapters.lakeflow.delta.tables import create_schema, table_names
+from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.expectations.evaluation import KEPT, ROUTE
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, rows_from_json, subquery
@@ -18,14 +19,16 @@ def hidden_name(model: TableName, role: str, sequence: int, attempt: str) -> Tab
     return model.state_schema.child(f"{model.name}__{role}_{sequence}_{attempt[:8]}")
 
 
-def stage_name(model: TableName, definition: str) -> TableName:
-    return model.state_schema.child(f"{model.name}__stage_{definition}")
-
-
-def store(spark: Spark, table: TableName, query: str) -> None:
-    """Plain Parquet costs a fraction of Delta, and nothing refers to an outbox until it is whole."""
-    create_schema(spark, table.schema)
-    spark.execute(f"CREATE TABLE {table.sql} USING parquet AS SELECT * FROM {subquery(query)}")
+def store(spark: Spark, table: TableName, query: str, light: bool = False) -> None:
+    """Plain Parquet costs a fraction of Delta, and nothing refers to such a table until it is whole."""
+    statement = f"CREATE TABLE {table.sql} USING parquet AS SELECT * FROM {subquery(query)}"
+    try:
+        spark.execute(statement, light)
+    except SparkError as error:
+        if not error.is_any("SCHEMA_NOT_FOUND"):
+            raise
+        create_schema(spark, table.schema)
+        spark.execute(statement, light)
 
 
 def outbox_of_rows(spark: Spark, table: TableName, rows: Sequence[Mapping[str, Any]], fields: str) -> Outbox:
@@ -54,9 +57,9 @@ def sweep(spark: Spark, model: TableName, record: Record) -> None:
 
     Those with a higher sequence number may belong to a run that is still at work.
     """
-    live = {side.name[-1] for side in record.sides.values()} | set(record.stages)
-    ours = re.compile(re.escape(model.name) + r"__(?:stage_[0-9a-f]{16}|[a-z]+_(\d+)_[0-9a-f]{8})")
+    live = {side.name[-1] for side in record.sides.values()} | {stage.name[-1] for stage in record.stages.values()}
+    ours = re.compile(re.escape(model.name) + r"__[a-z]+\d*_(\d+)_[0-9a-f]{8}")
     for name in table_names(spark, model.state_schema):
         match = ours.fullmatch(name)
-        if match and name not in live and int(match[1] or 0) <= record.sequence:
+        if match and name not in live and int(match[1]) <= record.sequence:
             drop(spark, model.state_schema.child(name))

@@ -60,6 +60,12 @@ class SideTable(_Stored):
 
 
 @dataclass(frozen=True)
+class StageTable(_Stored):
+    name: tuple[str, ...]
+    rows: int
+
+
+@dataclass(frozen=True)
 class Counts(_Stored):
     evaluated: int | None = None
     dropped: int | None = None
@@ -84,7 +90,7 @@ class Record(_Stored):
     # Of the last update that had input.
     counts: Counts = field(default_factory=Counts)
     sides: dict[str, SideTable] = field(default_factory=dict)
-    stages: tuple[str, ...] = ()
+    stages: dict[str, StageTable] = field(default_factory=dict)
     # How many rows the commit started from, if known. With the commit's metrics, that gives the table's size.
     rows_before: int | None = None
     # Whether others have written to the table too.

@@ -77,12 +77,9 @@ class Change:
         return f"table_changes_by_path({literal(self.pin.location)}, {first}, {self.pin.position.version})"
 
 
-def pin_table(
-    spark: Spark, name: TableName, location: str, since: TablePosition | None, known: Sequence[Commit] = ()
-) -> Pin:
-    """Pins the latest version, or else the first of `known`, which is the history from some commit backwards."""
+def pin_table(spark: Spark, name: TableName, location: str, since: TablePosition | None) -> Pin:
     change_feed = properties(spark, name).get(CHANGE_FEED, "").lower() == "true"
-    commits = iter(known) if known else history(spark, name.sql)
+    commits = history(spark, name.sql)
     pinned = next(commits)
     # The id is read after the version, so that a replacement in between is noticed as one.
     if since is not None and _continues(chain([pinned], commits), since, pinned.version):

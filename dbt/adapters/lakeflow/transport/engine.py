@@ -25,6 +25,8 @@ from dbt.adapters.lakeflow.transport.jars import delta_jars
 from dbt.adapters.lakeflow.transport.java import require_java
 
 _DELTA = "spark.databricks.delta."
+# Spark fills the default code cache within minutes, and then spends a core on compiling the same code again.
+_JVM_OPTIONS = "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=768m"
 # The user's value is added to ours for these, as the engine cannot work without ours.
 _JOINED = {"spark.driver.extraClassPath": os.pathsep, "spark.driver.extraJavaOptions": " ", "spark.sql.extensions": ","}
 # These must be known when the JVM starts. The rest may hold secrets, so they stay off its command line.
@@ -51,7 +53,7 @@ def spark_settings(config: EngineConfig, jars: Path) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": str(jars / "*"),
-        "spark.driver.extraJavaOptions": f"-Duser.timezone=UTC -XX:+UseParallelGC {derby_log}",
+        "spark.driver.extraJavaOptions": f"-Duser.timezone=UTC {_JVM_OPTIONS} {derby_log}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.catalogImplementation": "hive",

@@ -1,33 +1,23 @@
-"""Carry out a view's plan: refresh its stages in order, then its own table."""
+"""Carry out a view's plan: its stages in order, then its own table."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from dbt.adapters.lakeflow.delta.commit import is_conflict
-from dbt.adapters.lakeflow.delta.outbox import stage_name
-from dbt.adapters.lakeflow.delta.progress import read_progress
-from dbt.adapters.lakeflow.delta.record import TablePosition
-from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, create_schema, describe
-from dbt.adapters.lakeflow.errors import SparkError, Superseded
+from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery
-from dbt.adapters.lakeflow.inputs.tables import Change, Pin, Unreadable, appended_rows, pin_table, read_change
-from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.inputs.signed_changes import read_signed
+from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, read_change
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.outcome import Outcome, RowChanges
+from dbt.adapters.lakeflow.updates.stages import Stage, build_stage, refresh_stage
 from dbt.adapters.lakeflow.views.compiler import ViewPlan, compile_view
 from dbt.adapters.lakeflow.views.groups import Groups
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Read
+from dbt.adapters.lakeflow.views.plan import FEW_ROWS, Node, Read, Reads, reads_little
 from dbt.adapters.lakeflow.views.rows import write_rows
-
-_BROADCAST_BYTES = 32 * 1024 * 1024
-# Below these, Spark is faster without generating code.
-_LIGHT_BYTES = 1024 * 1024
-_LIGHT_ROWS = 10_000
 
 
 @dataclass
@@ -36,63 +26,82 @@ class Refresh:
     pinned: PinnedQuery
     columns: list[Column]
     definition: str
-    _stage_pins: dict[TableName, Pin] = field(default_factory=dict)
-    # Small stages in which most rows changed. What is computed from them alone is cheaper to overwrite than to merge.
-    _mostly_rewritten: set[TableName] = field(default_factory=set)
-    _changes: dict[tuple[TableName, TablePosition], Change] = field(default_factory=dict)
+    _stages: dict[TableName, Stage] = field(default_factory=dict)
 
     def nothing_changed(self) -> bool:
         """Also moves the position past old commits that changed no rows."""
-        last = self.attempt.last
-        assert last is not None
-        changes = [self._change(name, last.tables) for name in self.pinned.pins]
-        if any(change.has_rows for change in changes):
+        if any(change.has_rows for change in self._changes):
             return False
-        if any(change.overdue(self.attempt.clock) for change in changes):
-            self.attempt.move_position(tables={**last.tables, **self._positions(self.pinned.pins)})
+        if any(change.overdue(self.attempt.clock) for change in self._changes):
+            self.attempt.move_position(tables=self._progress()["tables"])
         return True
 
     def incrementally(self) -> Outcome:
         plan, attempt = self._plan, self.attempt
         assert attempt.last is not None
-        techniques = [self._refresh_stage(name, groups) for name, groups in plan.stages.items()]
-        if plan.root.tables <= self._mostly_rewritten and not isinstance(plan.root, Groups) and not plan.root.joins:
-            statement = f"INSERT OVERWRITE {attempt.model.table.sql} {plan.root.rows(self._current())}"
-            written = attempt.write(statement, light=True, rows_before=0, **self._progress())
-            rows = replace(written, deleted=attempt.stored_rows or 0)
+        reads = {change.pin.name: read_signed(attempt.spark, change) for change in self._changes}
+        for name, groups in plan.stages.items():
+            self._stages[name] = refresh_stage(attempt, groups, reads, attempt.last.stages.get(name.name))
+            reads[name] = self._stages[name].read
+        aggregates = [plan.root] if isinstance(plan.root, Groups) else list(plan.stages.values())
+        if aggregates:
+            technique = "group_aggregate" if all(groups.additive for groups in aggregates) else "generic_aggregate"
         else:
-            technique, rows = self._apply_changes(attempt, plan.root, self._progress())
-            techniques.append(technique)
-            if technique is None:
-                attempt.write_no_rows(**self._progress())
-        changed = [str(name) for name in self.pinned.pins if self._change(name, attempt.last.tables).has_rows]
-        technique = next(filter(None, techniques), "row_based")
-        return Outcome("incremental", technique, f"changes in {', '.join(changed)}", rows)
+            technique = "append_only" if all(read.only_inserts for read in reads.values()) else "row_based"
+        changed = ", ".join(str(change.pin.name) for change in self._changes if change.has_rows)
+        return Outcome("incremental", technique, f"changes in {changed}", self._write(plan.root, reads))
 
     def from_scratch(self, with_stages: bool) -> tuple[str, dict[str, Any]]:
         """A query for all the view's rows, and the fields of its record. Builds any stages on the way."""
-        query = self.pinned.pinned_sql
+        self._stages.clear()
         try:
             if with_stages and self._plan.stages:
+                reads = self._current()
                 for name, groups in self._plan.stages.items():
-                    self._build_stage(name, groups)
+                    self._stages[name] = build_stage(self.attempt, groups, reads)
+                    reads[name] = self._stages[name].read
                 names = identifiers(column.name for column in self.columns)
-                query = f"SELECT * FROM ({self._plan.root.rows(self._current())}) AS result({names})"
-        except (NotUnderstood, SparkError) as error:
-            if isinstance(error, SparkError) and is_conflict(error):
-                raise
+                return f"SELECT * FROM ({self._plan.root.rows(reads)}) AS result({names})", self._progress()
+        except (NotUnderstood, SparkError):
             # If the fault lies in the query itself, that fails too, and in the user's own words.
-            self._stage_pins.clear()
-        return query, self._progress()
+            self._stages.clear()
+        return self.pinned.pinned_sql, self._progress()
+
+    def _write(self, root: Node | Groups, reads: Reads) -> RowChanges:
+        attempt, table, progress = self.attempt, self.attempt.model.table.sql, self._progress()
+        if not any(reads[name].changes for name in root.tables):
+            return attempt.write_no_rows(**progress)
+        small = attempt.stored_rows is not None and attempt.stored_rows < FEW_ROWS
+        if isinstance(root, Groups):
+            statement = root.upsert(reads, [column.name for column in self.columns]).merge_into(table)
+            return attempt.write(statement, small and root.reads_little(reads), **progress)
+        light = small and reads_little(root, reads)
+        if light and all(name in self._stages and self._stages[name].mostly_changed for name in root.tables):
+            # Cheaper than a merge, and hardly more of a change for the views downstream.
+            written = attempt.write(f"INSERT OVERWRITE {table} {root.rows(reads)}", light, rows_before=0, **progress)
+            return replace(written, deleted=attempt.stored_rows or 0)
+        return attempt.write(write_rows(root, reads, table, attempt.progress.version, self.columns), light, **progress)
+
+    @cached_property
+    def _changes(self) -> list[Change]:
+        assert self.attempt.last is not None
+        changes = []
+        for name, pin in self.pinned.pins.items():
+            since = self.attempt.last.tables.get(str(name))
+            if since is None:
+                raise Unreadable(f"it has not read {name} before")
+            changes.append(read_change(self.attempt.spark, pin, since))
+        return changes
 
     @cached_property
     def _plan(self) -> ViewPlan:
-        spark, table = self.attempt.spark, self.attempt.model.table
+        spark, attempt = self.attempt.spark, self.attempt
         assert self.pinned.query is not None
         try:
-            plan = compile_view(
-                self.pinned.query.tree, self._current(), spark.columns_of, lambda h: stage_name(table, h)
-            )
+            plan = compile_view(self.pinned.query.tree, self._current(), spark.columns_of)
+            # Stages that are stored have passed this check.
+            if plan.stages and not attempt.rebuild and attempt.last and attempt.last.stages:
+                return plan
             planned = spark.columns_of(plan.root.rows(plan.unstaged_reads(self._current())))
         except SparkError as error:
             raise NotUnderstood(f"a query that Spark rejects once rewritten ({error.cause[:120]})") from None
@@ -100,100 +109,12 @@ class Refresh:
             raise NotUnderstood("a query whose types change once it is rewritten")
         return plan
 
-    @property
-    def _pins(self) -> dict[TableName, Pin]:
-        return {**self.pinned.pins, **self._stage_pins}
-
     def _current(self) -> dict[TableName, Read]:
-        return {name: Read(f"SELECT * FROM {pin.at()}") for name, pin in self._pins.items()}
-
-    def _positions(self, names: Iterable[TableName]) -> dict[str, TablePosition]:
-        return {str(name): self._pins[name].position for name in sorted(names, key=str)}
+        return {name: Read(f"SELECT * FROM {pin.at()}") for name, pin in self.pinned.pins.items()}
 
     def _progress(self) -> dict[str, Any]:
-        stages = tuple(name.name for name in self._stage_pins)
-        return {"definition": self.definition, "tables": self._positions(self._pins), "stages": stages}
-
-    def _change(self, name: TableName, positions: Mapping[str, TablePosition]) -> Change:
-        since = positions.get(str(name))
-        if since is None:
-            raise Unreadable(f"it has not read {name} before")
-        if (name, since) not in self._changes:
-            self._changes[name, since] = read_change(self.attempt.spark, self._pins[name], since)
-        return self._changes[name, since]
-
-    def _read(self, change: Change) -> Read:
-        pin = change.pin
-        new = f"SELECT * FROM {pin.at()}"
-        if not change.has_rows:
-            return Read(new, new)
-        if change.first_removal is None:
-            rows = f"SELECT *, 1 AS {WEIGHT} FROM ({appended_rows(self.attempt.spark, change)})"
-        elif feed := change.feed():
-            weight = "if(_change_type IN ('insert', 'update_postimage'), 1, -1)"
-            rows = f"SELECT {pin.column_list}, {weight} AS {WEIGHT} FROM {feed}"
-        else:
-            remedy = f"ALTER TABLE {pin.name} SET TBLPROPERTIES ({CHANGE_FEED} = true)"
-            raise Unreadable(
-                f"{pin.name} had rows changed ({change.first_removal}) with its change data feed off"
-                + ("" if pin.position.change_feed else f"; to refresh incrementally, run {remedy}")
-            )
-        old = f"SELECT * FROM {pin.at(change.since.version)}"
-        return Read(new, old, rows, change.first_removal is None, change.bytes_touched < _BROADCAST_BYTES)
-
-    def _apply_changes(
-        self, attempt: Attempt, node: Node | Groups, progress: dict[str, Any]
-    ) -> tuple[str | None, RowChanges]:
-        """Gives the technique, or None if none of the node's tables changed and so nothing was written."""
-        assert attempt.last is not None
-        changes = [self._change(name, attempt.last.tables) for name in node.tables]
-        if not any(change.has_rows for change in changes):
-            return None, RowChanges()
-        reads, table = {change.pin.name: self._read(change) for change in changes}, attempt.model.table.sql
-        if isinstance(node, Groups):
-            write = node.write(reads, table, attempt.stored_columns)
-        else:
-            write = write_rows(node, reads, table, attempt.progress.version, attempt.stored_columns)
-        few_rows = all(change.bytes_touched < _LIGHT_BYTES for change in changes) and _is_small(attempt)
-        return write.technique, attempt.write(write.statement, few_rows and not write.reads_whole_sources, **progress)
-
-    def _stage_attempt(self, name: TableName, rebuild: str | None) -> Attempt:
-        own = self.attempt
-        model = ModelSpec(name.name, own.model.kind, name, sql="")
-        return Attempt(own.spark, model, own.places, own.invocation, read_progress(own.spark, name), rebuild)
-
-    def _refresh_stage(self, name: TableName, groups: Groups) -> str | None:
-        """Returns the technique, if there was anything to do."""
-        stage = self._stage_attempt(name, None)
-        progress = stage.progress
-        same_definition = stage.last is not None and stage.last.definition == self.definition
-        if not (same_definition and progress.record_commit and progress.description) or progress.foreign_write:
-            raise Unreadable(f"its stage {name} is missing or was changed")
-        technique, rows = self._apply_changes(stage, groups, self._stage_progress(groups))
-        if _is_small(stage) and (stage.stored_rows or 0) < 2 * rows.total < 2 * _LIGHT_ROWS:
-            self._mostly_rewritten.add(name)
-
-        assert self.attempt.last is not None
-        since = self.attempt.last.tables.get(str(name))
-        # The record's own version: a later one may already hold another run's work on later pins.
-        commits = list(filter(None, (stage.landed, progress.record_commit)))
-        self._stage_pins[name] = pin_table(stage.spark, name, progress.description.location, since, commits)
-        return technique
-
-    def _build_stage(self, name: TableName, groups: Groups) -> None:
-        spark = self.attempt.spark
-        create_schema(spark, name.schema)
-        stage = self._stage_attempt(name, self.attempt.rebuild)
-        query = groups.rows(self._current())
-        stage.build(query, spark.columns_of(query), **self._stage_progress(groups))
-        built = describe(spark, name)
-        if built is None or stage.landed is None:
-            raise Superseded(f"Another run removed {name}.")
-        self._stage_pins[name] = pin_table(spark, name, built.location, None, [stage.landed])
-
-    def _stage_progress(self, groups: Groups) -> dict[str, Any]:
-        return {"definition": self.definition, "tables": self._positions(groups.tables)}
-
-
-def _is_small(attempt: Attempt) -> bool:
-    return attempt.stored_rows is not None and attempt.stored_rows < _LIGHT_ROWS
+        return {
+            "definition": self.definition,
+            "tables": {str(name): pin.position for name, pin in self.pinned.pins.items()},
+            "stages": {name.name: stage.table for name, stage in self._stages.items()},
+        }

@@ -17,6 +17,7 @@ from dbt.adapters.lakeflow.views.scan import Scan
 from dbt.adapters.lakeflow.views.select import Input, Select, Star
 from dbt.adapters.lakeflow.views.union import UnionAll
 
+_STAGE = "__lakeflow_stage"
 _HAVING = "__lakeflow_having"
 _CLAUSE_NAMES = {
     "distinct": "DISTINCT",
@@ -35,7 +36,8 @@ _ORDERING = {"order", "sort", "cluster", "distribute"}
 @dataclass(frozen=True)
 class ViewPlan:
     root: Node | Groups
-    # Hidden tables that the root scans, each after those that it scans itself.
+    # Inner aggregates, named after a hash of their query, which the root scans like tables.
+    # Each comes after those that it scans itself.
     stages: dict[TableName, Groups]
 
     def unstaged_reads(self, reads: dict[TableName, Read]) -> dict[TableName, Read]:
@@ -47,13 +49,10 @@ class ViewPlan:
 
 
 def compile_view(
-    tree: exp.Query,
-    reads: dict[TableName, Read],
-    describe: Callable[[str], Sequence[Column]],
-    name_stage: Callable[[str], TableName],
+    tree: exp.Query, reads: dict[TableName, Read], describe: Callable[[str], Sequence[Column]]
 ) -> ViewPlan:
-    """`describe` asks Spark for a query's columns. `name_stage` names a stage after a hash of its query."""
-    compiler = _Compiler(dict(reads), describe, name_stage)
+    """`describe` asks Spark for a query's columns."""
+    compiler = _Compiler(dict(reads), describe)
     return ViewPlan(compiler.root(tree), compiler.stages)
 
 
@@ -61,7 +60,6 @@ def compile_view(
 class _Compiler:
     reads: dict[TableName, Read]
     describe: Callable[[str], Sequence[Column]]
-    name_stage: Callable[[str], TableName]
     stages: dict[TableName, Groups] = field(default_factory=dict)
 
     def root(self, tree: exp.Query) -> Node | Groups:
@@ -143,7 +141,7 @@ class _Compiler:
 
     def _over_stage(self, select: exp.Select, grouping: Grouping) -> Select:
         by_name = {table: Read(table.sql) for table in grouping.groups.tables}
-        stage = self.name_stage(fingerprint(grouping.groups.rows(by_name)))
+        stage = TableName((_STAGE, fingerprint(grouping.groups.rows(by_name))))
         self.stages[stage] = grouping.groups
         self.reads[stage] = Read(grouping.groups.rows(self.reads))
         items = tuple(

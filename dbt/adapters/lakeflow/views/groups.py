@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.sql.names import Column, TableName
-from dbt.adapters.lakeflow.sql.quoting import identifiers
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Reads, Write
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Reads, reads_little
 from dbt.adapters.lakeflow.views.select import Select
+from dbt.adapters.lakeflow.views.upsert import Upsert
 
 _GONE = "__lakeflow_gone"
 
@@ -69,16 +70,26 @@ class Groups:
         ordinals = ", ".join(str(index + 1) for index in self._keys)
         return replace(self.source, items=items).rows(reads) + (f"\nGROUP BY {ordinals}" if ordinals else "")
 
-    def write(self, reads: Reads, table: str, columns: Sequence[Column]) -> Write:
-        if self.additive:
-            return Write("group_aggregate", self._add_to_totals(reads, table, columns), self.source.joins)
-        return Write("generic_aggregate", self._recompute_changed_groups(reads, table, columns), True)
+    def reads_little(self, reads: Reads) -> bool:
+        return self.additive and reads_little(self.source, reads)
+
+    def upsert(self, reads: Reads, columns: Sequence[str]) -> Upsert:
+        """`columns` are the stored table's names for the parts."""
+        return self._add_to_totals(reads, columns) if self.additive else self._recompute_changed_groups(reads, columns)
 
     @property
     def _keys(self) -> list[int]:
         return [index for index, part in enumerate(self.parts) if isinstance(part, Key)]
 
-    def _add_to_totals(self, reads: Reads, table: str, columns: Sequence[Column]) -> str:
+    @property
+    def _aggregates(self) -> list[int]:
+        return [index for index, part in enumerate(self.parts) if not isinstance(part, Key)]
+
+    def _same_key(self, columns: Sequence[str]) -> str:
+        return " AND ".join(f"{_stored(columns, index)} <=> {_changed(index)}" for index in self._keys) or "true"
+
+    def _differences(self, reads: Reads) -> str:
+        """What each touched group's totals gain or lose."""
         values, differences = [], []
         for index, part in enumerate(self.parts):
             name = part_name(index)
@@ -93,67 +104,53 @@ class Groups:
                 values.append(f"{part.sql} AS {name}")
                 differences.append(name)
         changes = replace(self.source, items=tuple(values)).changes(reads)
-        keys = ", ".join(map(part_name, self._keys))
-        source = f"SELECT {', '.join(differences)} FROM ({changes}) AS changed" + (f" GROUP BY {keys}" if keys else "")
+        grouping = f" GROUP BY {', '.join(map(part_name, self._keys))}" if self._keys else ""
+        return f"SELECT {', '.join(differences)} FROM ({changes}) AS changed{grouping}"
 
-        def merged(index: int) -> str:
-            part, stored, added = (self.parts[index], f"target.{columns[index].sql}", f"source.{part_name(index)}")
+    def _add_to_totals(self, reads: Reads, columns: Sequence[str]) -> Upsert:
+        def total(index: int, is_stored: bool) -> str:
+            part, stored, added = self.parts[index], _stored(columns, index), _changed(index)
             if not isinstance(part, Sum):
-                return f"{stored} + {added}"
-            total = f"CAST(coalesce({stored} + {added}, {stored}, {added}) AS {part.type})"
-            return f"if({merged(self.parts.index(Count(part.argument)))} = 0, NULL, {total})"
+                return f"{stored} + {added}" if is_stored else added
+            value = f"coalesce({stored} + {added}, {stored}, {added})" if is_stored else added
+            values_left = total(self.parts.index(Count(part.argument)), is_stored)
+            return f"if({values_left} = 0, NULL, CAST({value} AS {part.type}))"
 
-        def inserted(index: int) -> str:
-            part, added = self.parts[index], f"source.{part_name(index)}"
-            if not isinstance(part, Sum):
-                return added
-            return f"if({inserted(self.parts.index(Count(part.argument)))} = 0, NULL, {added})"
-
-        totals = [index for index in range(len(self.parts)) if index not in self._keys]
         rows = self.parts.index(Count())
-        differs = " OR ".join(f"source.{part_name(index)} <> 0" for index in totals)
-        return _merge(
-            table,
-            columns,
-            source,
-            self._keys,
+        return Upsert(
+            source=self._differences(reads),
+            same_key=self._same_key(columns),
             # An aggregate with no keys has its one row even when no input is left.
-            gone=f"{merged(rows)} = 0" if self._keys else "false",
-            differs=differs,
-            updates={index: merged(index) for index in totals},
-            arrives=f"{inserted(rows)} > 0",
-            inserts=[inserted(index) for index in range(len(self.parts))],
+            gone=f"{total(rows, True)} = 0" if self._keys else "false",
+            differs=" OR ".join(f"{_changed(index)} <> 0" for index in self._aggregates),
+            updates={columns[index]: total(index, True) for index in self._aggregates},
+            arrives=f"{total(rows, False)} > 0",
+            inserts={name: total(index, False) for index, name in enumerate(columns)},
         )
 
-    def _recompute_changed_groups(self, reads: Reads, table: str, columns: Sequence[Column]) -> str:
-        keys = {f"__lakeflow_key_{index}": index for index in self._keys}
-        changes = replace(self.source, items=tuple(f"{self.parts[i].sql} AS {k}" for k, i in keys.items())).changes(
-            reads
-        )
-        touched = f"(SELECT DISTINCT {', '.join(keys)} FROM ({changes}) AS changed) AS __lakeflow_touched"
-        in_touched = " AND ".join(f"{key} <=> ({self.parts[index].sql})" for key, index in keys.items())
+    def _recompute_changed_groups(self, reads: Reads, columns: Sequence[str]) -> Upsert:
+        keys = {index: f"__lakeflow_key_{index}" for index in self._keys}
+        selected = tuple(f"{self.parts[index].sql} AS {key}" for index, key in keys.items())
+        changes = replace(self.source, items=selected).changes(reads)
+        touched = f"(SELECT DISTINCT {', '.join(keys.values())} FROM ({changes}) AS changed) AS __lakeflow_touched"
+        in_touched = " AND ".join(f"{key} <=> ({self.parts[index].sql})" for index, key in keys.items())
         filters = (*self.source.filters, f"EXISTS (SELECT 1 FROM {touched} WHERE {in_touched})")
         fresh = replace(self, source=replace(self.source, filters=filters)).rows(reads)
 
-        names = [part_name(index) for index in range(len(self.parts))]
-        key_of = {index: key for key, index in keys.items()}
-        items = ", ".join(f"{key_of.get(index, name)} AS {name}" for index, name in enumerate(names))
-        source = f"""SELECT {items}, fresh.present IS NULL AS {_GONE}
+        items = [f"{keys.get(index, part_name(index))} AS {part_name(index)}" for index in range(len(self.parts))]
+        source = f"""SELECT {", ".join(items)}, fresh.present IS NULL AS {_GONE}
 FROM {touched}
 LEFT JOIN (SELECT *, true AS present FROM ({fresh}) AS recomputed) AS fresh
-ON {" AND ".join(f"{key} <=> {part_name(index)}" for key, index in keys.items())}"""
-        values = [index for index in range(len(self.parts)) if index not in self._keys]
-        same = [f"target.{columns[i].sql} <=> source.{names[i]}" if columns[i].comparable else "false" for i in values]
-        return _merge(
-            table,
-            columns,
-            source,
-            self._keys,
+ON {" AND ".join(f"{key} <=> {part_name(index)}" for index, key in keys.items())}"""
+        same = " AND ".join(f"{_stored(columns, index)} <=> {_changed(index)}" for index in self._aggregates)
+        return Upsert(
+            source=source,
+            same_key=self._same_key(columns),
             gone=f"source.{_GONE}",
-            differs=f"NOT ({' AND '.join(same)})",
-            updates={index: f"source.{names[index]}" for index in values},
+            differs=f"NOT ({same})",
+            updates={columns[index]: _changed(index) for index in self._aggregates},
             arrives=f"NOT source.{_GONE}",
-            inserts=[f"source.{name}" for name in names],
+            inserts={name: _changed(index) for index, name in enumerate(columns)},
         )
 
 
@@ -161,23 +158,9 @@ def part_name(index: int) -> str:
     return f"__lakeflow_part_{index}"
 
 
-def _merge(
-    table: str,
-    columns: Sequence[Column],
-    source: str,
-    keys: Sequence[int],
-    *,
-    gone: str,
-    differs: str,
-    updates: dict[int, str],
-    arrives: str,
-    inserts: Sequence[str],
-) -> str:
-    same_group = " AND ".join(f"target.{columns[index].sql} <=> source.{part_name(index)}" for index in keys)
-    assignments = ", ".join(f"{columns[index].sql} = {value}" for index, value in updates.items())
-    return f"""MERGE INTO {table} AS target
-USING ({source}) AS source
-ON {same_group or "true"}
-WHEN MATCHED AND {gone} THEN DELETE
-WHEN MATCHED AND ({differs}) THEN UPDATE SET {assignments}
-WHEN NOT MATCHED AND {arrives} THEN INSERT ({identifiers(c.name for c in columns)}) VALUES ({", ".join(inserts)})"""
+def _stored(columns: Sequence[str], index: int) -> str:
+    return f"target.{identifier(columns[index])}"
+
+
+def _changed(index: int) -> str:
+    return f"source.{part_name(index)}"

@@ -8,6 +8,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 # The last column of a change: 1 for a row that came, -1 for a row that went.
 WEIGHT = "__lakeflow_weight"
+FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Read:
     only_inserts: bool = True
     # Whether the change is small enough to broadcast. Spark has no size estimate for a change feed.
     small: bool = False
+    # Whether reading it touches so few rows that generating code costs more than it saves.
+    tiny: bool = False
 
 
 Reads = Mapping[TableName, Read]
@@ -39,11 +42,14 @@ class Node(Protocol):
         """The node's columns and WEIGHT; None when nothing beneath it changed."""
 
 
-@dataclass(frozen=True)
-class Write:
-    technique: str
-    statement: str
-    reads_whole_sources: bool
+def reads_little(node: Node, reads: Reads) -> bool:
+    """Whether computing the node's change touches only a few rows."""
+    return not node.joins and all(reads[table].tiny or not reads[table].changes for table in node.tables)
+
+
+def in_one_task(query: str) -> str:
+    """For a few rows. Grouping and joining them then needs no shuffle, each of which is a job of its own."""
+    return f"SELECT /*+ COALESCE(1) */ * FROM ({query}) AS few"
 
 
 def union_all(queries: list[str]) -> str:

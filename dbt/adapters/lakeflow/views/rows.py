@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers, same_values
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Reads, Write
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Reads
 
 _COPY = "__lakeflow_copy"
 _STORED = "__lakeflow_stored"
 
 
-def write_rows(node: Node, reads: Reads, table: str, version: int, columns: Sequence[Column]) -> Write:
+def write_rows(node: Node, reads: Reads, table: str, version: int, columns: Sequence[Column]) -> str:
     names = [column.name for column in columns]
     listed = identifiers(names)
     changes = f"({node.changes(reads)}) AS changed({listed}, {WEIGHT})"
     if all(reads[source].only_inserts for source in node.tables):
-        return Write("append_only", f"INSERT INTO {table}\nSELECT {listed} FROM {changes}", node.joins)
+        return f"INSERT INTO {table}\nSELECT {listed} FROM {changes}"
     for column in columns:
         if not column.comparable or " collate " in column.type:
             raise NotUnderstood(f"the column `{column.name}`, whose type cannot be matched exactly to delete rows")
@@ -27,7 +27,7 @@ def write_rows(node: Node, reads: Reads, table: str, version: int, columns: Sequ
       WHEN {WEIGHT} > 0 THEN sequence(1, {WEIGHT})
       WHEN {_STORED} + {WEIGHT} >= 0 THEN sequence(0, {_STORED} + {WEIGHT})
       ELSE raise_error('the table lacks a row that its sources have removed') END"""
-    statement = f"""MERGE INTO {table} AS target
+    return f"""MERGE INTO {table} AS target
 USING (
   SELECT {listed}, explode({copies}) AS {_COPY}
   FROM (
@@ -44,7 +44,6 @@ USING (
 ON source.{_COPY} = 0 AND {same_values(names, "target", "source")}
 WHEN MATCHED THEN DELETE
 WHEN NOT MATCHED AND source.{_COPY} > 0 THEN INSERT ({listed}) VALUES ({identifiers(names, "source")})"""
-    return Write("row_based", statement, node.joins)
 
 
 def _ordinals(count: int) -> str:

@@ -1,0 +1,37 @@
+"""A table's change as rows that came and went, which is what a materialized view reads."""
+
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED
+from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, appended_rows
+from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Read, in_one_task
+
+_BROADCAST_BYTES = 32 * 1024 * 1024
+_TINY_BYTES = 1024 * 1024
+
+
+def read_signed(spark: Spark, change: Change) -> Read:
+    pin = change.pin
+    new = f"SELECT * FROM {pin.at()}"
+    if not change.has_rows:
+        return Read(new, new)
+    if change.first_removal is None:
+        rows = f"SELECT *, 1 AS {WEIGHT} FROM ({appended_rows(spark, change)})"
+    elif feed := change.feed():
+        weight = "if(_change_type IN ('insert', 'update_postimage'), 1, -1)"
+        rows = f"SELECT {pin.column_list}, {weight} AS {WEIGHT} FROM {feed}"
+    else:
+        remedy = f"ALTER TABLE {pin.name} SET TBLPROPERTIES ({CHANGE_FEED} = true)"
+        raise Unreadable(
+            f"{pin.name} had rows changed ({change.first_removal}) with its change data feed off"
+            + ("" if pin.position.change_feed else f"; to refresh incrementally, run {remedy}")
+        )
+    # Without a feed, the new rows are picked out of a scan of the table.
+    tiny = change.bytes_touched < _TINY_BYTES and change.feed() is not None
+    return Read(
+        new,
+        old=f"SELECT * FROM {pin.at(change.since.version)}",
+        changes=in_one_task(rows) if tiny else rows,
+        only_inserts=change.first_removal is None,
+        small=change.bytes_touched < _BROADCAST_BYTES,
+        tiny=tiny,
+    )
