@@ -60,6 +60,12 @@ def thrift_project(new_project):
     return new_project("thrift")
 
 
+@pytest.fixture(params=["thrift", pytest.param("session", marks=pytest.mark.long)])
+def slow_project(request, new_project):
+    """For slow tests, which take their second method in the long run."""
+    return new_project(request.param)
+
+
 @pytest.fixture(params=["session", "thrift"])
 def any_project(request, new_project):
     return new_project(request.param)

@@ -31,8 +31,8 @@ def delete(key, sequence):
     return key, sequence, True, (None, None)
 
 
-def test_the_table_depends_only_on_the_set_of_events(any_project):
-    project = any_project
+def test_the_table_depends_only_on_the_set_of_events(slow_project):
+    project = slow_project
     at_once, later, revived, split, null_key, gap = [(-n, 0) for n in range(1, 5)] + [(1, None), (-6, 0)]
     runs = [
         [

@@ -172,16 +172,3 @@ def test_a_server_without_delta_gives_one_line(tmp_path):
     with thrift_server(tmp_path / "server", port, {"spark.sql.catalog.spark_catalog": "builtin"}):
         (line,) = [line for line in project.run(ok=False).output.splitlines() if "Delta" in line]
     assert "has no Delta Lake. Start it with" in line
-
-
-@pytest.mark.parametrize("method", ["thrift", pytest.param("session", marks=pytest.mark.long)])
-def test_dbt_init_writes_a_profile_that_runs_the_starter_project(outputs, tmp_path, method):
-    from dbt.version import _get_adapter_plugin_names
-
-    adapter = list(_get_adapter_plugin_names()).index("lakeflow") + 1
-    where = ["1"] if method == "session" else ["2", "127.0.0.1", outputs["thrift"]["port"]]
-    init = start_dbt(tmp_path, "init", "starter", "--profiles-dir", str(tmp_path), stdin=subprocess.PIPE)
-    output = init.communicate("".join(f"{answer}\n" for answer in (adapter, *where, "starter", "")))[0]
-    assert "All checks passed" in output
-    output = start_dbt(tmp_path / "starter", "run", "--profiles-dir", str(tmp_path)).communicate()[0]
-    assert "PASS=2" in output

@@ -7,8 +7,8 @@ from tests.support.project import expect, model
 STREAM = "select * from stream($s.rows)"
 
 
-def test_each_row_has_one_fate_and_dbt_test_reports_it(any_project):
-    project = any_project
+def test_each_row_has_one_fate_and_dbt_test_reports_it(slow_project):
+    project = slow_project
     project.source(
         "rows", "id int, amount int, code string", "1, 5, 'a'", "2, null, 'a'", "3, -1, null", "4, 500, null"
     )

@@ -33,8 +33,8 @@ def write_parquet(project, name, query):
     duckdb.sql(f"copy ({query}) to '{project.write(name, '')}' (format parquet)")
 
 
-def test_each_file_is_loaded_once(any_project, monkeypatch):
-    project = any_project
+def test_each_file_is_loaded_once(slow_project, monkeypatch):
+    project = slow_project
     project.write("landing/csv/a.csv", "id,day\n1,2024-01-01\n")
     project.write("landing/csv/_SUCCESS", "")
     project.write("landing/json/a.json", '{"id": 1}\n')

@@ -61,8 +61,8 @@ def assert_equals_query(project, name, sql):
     assert Counter(project.sql(f"select * from $s.{name}")) == Counter(project.sql(sql)), name
 
 
-def test_views_stay_equal_to_their_queries_incrementally(any_project):
-    project = any_project
+def test_views_stay_equal_to_their_queries_incrementally(slow_project):
+    project = slow_project
     project.source(
         "sales",
         SALES,

@@ -10,8 +10,8 @@ def streaming(sql, **config):
     return model("streaming_table", sql, **config)
 
 
-def test_only_new_rows_are_appended(any_project):
-    project = any_project
+def test_only_new_rows_are_appended(slow_project):
+    project = slow_project
     project.source("orders", "id int, region string, day int")
     project.source("plain", "id int, stream string", "1, 'a'", feed=False)
     project.source("regions", "region string, name string", "'n', 'North'")

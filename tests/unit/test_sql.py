@@ -125,7 +125,7 @@ def test_only_stored_tables_are_rewritten():
 )
 def test_volatile_parts_are_found(expression, found):
     sql = f"select {expression} from t"
-    assert volatile_part(sql, parse(sql).tree, {"upper", "unix_timestamp"}) == found
+    assert volatile_part(sql, parse(sql).tree, lambda: {"upper", "unix_timestamp"}) == found
 
 
 def test_comments_layout_and_a_final_semicolon_do_not_count():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.delta.history import Commit, history
 from dbt.adapters.lakeflow.delta.record import RECORD_KEY, Record, read_record
-from dbt.adapters.lakeflow.delta.tables import IDENTITY, KIND, Description, describe, properties
+from dbt.adapters.lakeflow.delta.tables import IDENTITY, KIND, Description, describe
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 
@@ -46,7 +46,7 @@ def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = N
             break
         later.append(commit)
     version = later[0].version if later else record_commit.version if record_commit else -1
-    progress = Progress(description, properties(spark, table), version)
+    progress = Progress(description, description.plain_properties, version)
     identity = progress.properties.get(IDENTITY)
 
     # Log clean-up may have taken the record. Its copy serves if no commit since is missing.

@@ -1,5 +1,6 @@
 """What the catalog says about one table or view."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
@@ -32,6 +33,11 @@ class Description:
     @property
     def location(self) -> str:
         return self.details["Location"]
+
+    @property
+    def plain_properties(self) -> dict[str, str]:
+        """Saves a statement, but cuts a value short at a comma or a bracket. Ours and Delta's switches have none."""
+        return dict(re.findall(r"[\[,]([\w.]+)=([^,\]]*)", self.details.get("Table Properties", "")))
 
     @property
     def is_delta(self) -> bool:

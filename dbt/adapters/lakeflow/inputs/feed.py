@@ -106,7 +106,7 @@ def _new_rows(spark: Spark, name: TableName, feed: Feed) -> str:
     if not description.is_delta:
         raise ConfigError(f"{name} is not a Delta table, so it cannot be streamed.", "Stream its files instead.")
     since = feed.tables.get(str(name))
-    pin = pin_table(spark, name, description.location, since)
+    pin = pin_table(spark, name, description, since)
     feed.tables[str(name)] = pin.position
     if since is None:
         feed.has_input = True

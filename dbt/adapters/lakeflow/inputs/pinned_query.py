@@ -52,11 +52,11 @@ def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) ->
             obstacles.append(obstacle)
             return None
         if name not in pins:
-            pins[name] = pin_table(spark, name, catalog.location(name), positions.get(str(name)))
+            pins[name] = pin_table(spark, name, catalog.description(name), positions.get(str(name)))
         return pins[name].at()
 
     pinned_sql = query.rewrite_tables(pinned)
-    builtins = {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows}
+    builtins = cache(lambda: {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows})
     if volatile := volatile_part(expanded, query.tree, builtins):
         obstacles.append(f"{volatile} may give another result each time")
     return PinnedQuery(expanded, pinned_sql, pins, settings, query, next(filter(None, obstacles), None))
@@ -97,10 +97,10 @@ class _Catalog:
             return f"{name} is not a Delta table"
         return None
 
-    def location(self, name: TableName) -> str:
+    def description(self, name: TableName) -> Description:
         description = self._describe(name)
         assert description is not None
-        return description.location
+        return description
 
     def _fetch(self, name: TableName) -> Description | None:
         # A name such as parquet.`/some/path` is a path, which the catalog cannot describe.

@@ -7,7 +7,7 @@ from itertools import chain
 from dbt.adapters.lakeflow.delta.history import Commit, history, latest_version
 from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
 from dbt.adapters.lakeflow.delta.record import TablePosition
-from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, properties
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, Description
 from dbt.adapters.lakeflow.errors import Superseded
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, literals
@@ -77,8 +77,8 @@ class Change:
         return f"table_changes_by_path({literal(self.pin.location)}, {first}, {self.pin.position.version})"
 
 
-def pin_table(spark: Spark, name: TableName, location: str, since: TablePosition | None) -> Pin:
-    change_feed = properties(spark, name).get(CHANGE_FEED, "").lower() == "true"
+def pin_table(spark: Spark, name: TableName, description: Description, since: TablePosition | None) -> Pin:
+    change_feed = description.plain_properties.get(CHANGE_FEED, "").lower() == "true"
     commits = history(spark, name.sql)
     pinned = next(commits)
     # The id is read after the version, so that a replacement in between is noticed as one.
@@ -88,7 +88,7 @@ def pin_table(spark: Spark, name: TableName, location: str, since: TablePosition
         table_id = spark.execute(f"DESCRIBE DETAIL {name.sql}", light=True).records()[0]["id"]
     columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
     position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
-    return Pin(name, location, columns, position)
+    return Pin(name, description.location, columns, position)
 
 
 def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:

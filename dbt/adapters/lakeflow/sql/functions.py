@@ -1,6 +1,6 @@
 """What the adapter must know about Spark's functions."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from sqlglot import exp
 
@@ -46,7 +46,7 @@ def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
     return calls
 
 
-def volatile_part(sql: str, tree: exp.Expr, builtins: Collection[str]) -> str | None:
+def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[str]]) -> str | None:
     """Something that may give another result from the same tables. A user's function is assumed to."""
     tokens = tokenize(sql)
     for index, token in enumerate(tokens):
@@ -58,6 +58,7 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Collection[str]) -> str | 
         if name == "tablesample":
             return "TABLESAMPLE"
     for call in tree.find_all(exp.Anonymous):
-        if function_name(call) not in builtins or (isinstance(call.parent, exp.Dot) and call.arg_key != "this"):
-            return f"the function {function_name(call)}()"
+        name, qualified = function_name(call), isinstance(call.parent, exp.Dot) and call.arg_key != "this"
+        if qualified or not (name in _AGGREGATES or name in builtins()):
+            return f"the function {name}()"
     return None

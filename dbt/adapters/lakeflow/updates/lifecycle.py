@@ -121,7 +121,8 @@ class _Update:
             return
         if attempt.committed or _has_outbox_table(record):
             outbox.sweep(self.spark, table, record)
-        current = properties(self.spark, table) if attempt.rebuild else attempt.progress.properties
+        exact = attempt.rebuild or self.model.layout.properties
+        current = properties(self.spark, table) if exact else attempt.progress.properties
         # A table that we adopted is not ours to give a change feed.
         feed = {CHANGE_FEED: "true"} if not record.shared and CHANGE_FEED not in current else {}
         marks = {} if IDENTITY in current else own_marks(record)

@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.views.groups import Count, Groups, Key, Opaque, Part, part_name
 from dbt.adapters.lakeflow.views.select import Select
-from dbt.adapters.lakeflow.views.totals import Totals, simple_call, totals_of
+from dbt.adapters.lakeflow.views.totals import SimpleCall, Totals, simple_call, totals_of
 
 # Gives the names and types of a SELECT's columns, as Spark resolves them.
 Describe = Callable[[Select], Sequence[tuple[str, str]]]
@@ -37,15 +37,20 @@ def split_grouping(select: exp.Select, source: Select, describe: Describe) -> Gr
         raise NotUnderstood("`*` beside GROUP BY")
     items = [item.unalias() for item in select.expressions]
     having = select.args["having"].this if select.args.get("having") else None
-    inputs = [name.lower() for name, _ in describe(source)]
+    found = [call for item in filter(None, (*items, having)) for call in aggregate_calls(item)]
+    simple = list(dict.fromkeys(filter(None, map(simple_call, found))))
+    arguments = (f"{call.argument or 1} AS {part_name(n)}" for n, call in enumerate(simple))
+    described = describe(replace(source, items=(*arguments, *source.items)))
+    kept = {call: totals_of(call, type_) for call, (_, type_) in zip(simple, described, strict=False)}
+    inputs = [name.lower() for name, _ in described[len(simple) :]]
     aliases = {each.alias.lower() for each in source.inputs}
 
     def spelling(expression: exp.Expr) -> str:
         return _spelling(expression, inputs, aliases)
 
     keys = {spelling(key): Key(render(key)) for key in _keys(select, inputs)}
-    calls = {spelling(c): c for item in filter(None, (*items, having)) for c in aggregate_calls(item)}
-    totals = _totals(calls, source, describe)
+    calls = {spelling(call): call for call in found}
+    totals = _totals(calls, kept)
     if totals is None and not keys:
         raise NotUnderstood("an aggregate over the whole input other than an exact count, sum or avg")
 
@@ -92,18 +97,9 @@ def _keys(select: exp.Select, inputs: Collection[str]) -> list[exp.Expr]:
     return keys
 
 
-def _totals(calls: dict[str, exp.Expr], source: Select, describe: Describe) -> dict[str, Totals] | None:
+def _totals(calls: dict[str, exp.Expr], kept: dict[SimpleCall, Totals | None]) -> dict[str, Totals] | None:
     """None unless every aggregate can be kept as totals."""
-    simple = {text: call for text, node in calls.items() if (call := simple_call(node))}
-    if len(simple) < len(calls):
-        return None
-    arguments = tuple(f"{call.argument or 1} AS {part_name(n)}" for n, call in enumerate(simple.values()))
-    types = [type_ for _, type_ in describe(replace(source, items=arguments))] if arguments else []
-    totals = {
-        text: kept
-        for (text, call), type_ in zip(simple.items(), types, strict=True)
-        if (kept := totals_of(call, type_))
-    }
+    totals = {text: found for text, node in calls.items() if (call := simple_call(node)) and (found := kept[call])}
     return totals if len(totals) == len(calls) else None
 
 

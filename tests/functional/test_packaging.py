@@ -1,0 +1,66 @@
+"""The package as users install it, run from a folder outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dbt.adapters
+from sample_project.land import land
+from tests.support.project import DBT
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd, answers=(), **environment):
+    finished = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        input="".join(f"{answer}\n" for answer in answers),
+        env={**os.environ, "PYTHONPATH": "", **environment},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("method", ["thrift", pytest.param("session", marks=pytest.mark.long)])
+def test_dbt_init_writes_a_profile_that_runs_the_starter_project(wheel, outputs, tmp_path, method):
+    # dbt init looks for adapters only beside the first dbt/adapters/__init__.py, so it cannot see an editable one.
+    site = tmp_path / "site"
+    shutil.unpack_archive(wheel, site, "zip")
+    for package in (dbt, dbt.adapters):
+        own_file = site.joinpath(*package.__name__.split("."), "__init__.py")
+        assert not own_file.exists(), "dbt's own wheels own this file"
+        shutil.copy(package.__file__, own_file)
+
+    where = [1] if method == "session" else [2, "127.0.0.1", outputs["thrift"]["port"]]
+    profiles = ("--profiles-dir", tmp_path)
+    answers = (1, *where, "starter", "")
+    output = run(DBT, "init", "starter", *profiles, cwd=tmp_path, answers=answers, PYTHONPATH=str(site))
+    assert "[1] lakeflow" in output
+    assert "All checks passed" in output
+    assert "PASS=2" in run(DBT, "run", *profiles, cwd=tmp_path / "starter", PYTHONPATH=str(site))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_fresh_install_runs_the_sample_project(wheel, tmp_path, source):
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    run("venv/bin/pip", "install", wheel if source == "wheel" else f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    project = tmp_path / "project"
+    made_by_runs = shutil.ignore_patterns(".lakeflow", "landing", "target", "logs")
+    shutil.copytree(ROOT / "sample_project", project, ignore=made_by_runs)
+    land(1, project)
+    assert "ERROR=0" in run(tmp_path / "venv/bin/dbt", "build", cwd=project)
