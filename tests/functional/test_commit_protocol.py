@@ -89,9 +89,9 @@ def test_an_update_survives_a_crash_before_and_after_each_write(project, monkeyp
     crashes = crash_at_every_write(pipeline, monkeypatch, pipeline.grow)
 
     # The outbox, the commit, each side table, and the outbox's removal.
-    # For `staged`: the new stage, the commit, and the old stage's removal.
+    # For `staged`: the new stage, the commit, and the removal of the old stage and of one that a crash left.
     writes = {name: len(statements) // 2 for name, statements in crashes.items()}
-    assert writes == {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 3}
+    assert writes == {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 4}
     pipeline.grow()
     assert project.run().refresh("staged") == "incremental"
     pipeline.check()
@@ -189,7 +189,6 @@ def test_progress_that_cannot_be_proved_stops_the_model(project):
         f"restore table {project.hidden('behind__ledger')} to version as of 0",
         "drop table $s.no_quarantine__quarantine",
     )
-    project.write("landing/3.csv", "id,amount\n3,1\n")
     stopped = project.run(ok=False)
     causes = ("RESTORE at version 2", "is missing", "shows DELETE", "shows RESTORE", "is missing", "no progress record")
     for name, cause in zip(names, causes, strict=True):
@@ -197,7 +196,12 @@ def test_progress_that_cannot_be_proved_stops_the_model(project):
         assert "--full-refresh" in stopped.error(name)
 
     project.run("--select", "no_quarantine", "--vars", "{lakeflow_allow_data_loss: no_quarantine}")
-    project.run("--full-refresh", "--exclude", "no_quarantine")
+    project.write("landing/3.csv", "id,amount\n3,1\n")
+    assert project.run("--select", "no_quarantine").refresh("no_quarantine") == "incremental"
+    unchecked = project.run("--full-refresh", "--exclude", "no_quarantine", ok=False)
+    for name in names[1:4]:
+        assert "may lose the rows of files that are gone" in unchecked.error(name)
+    project.run("--full-refresh", "--select", *names[1:4], "--vars", json.dumps({"lakeflow_allow_data_loss": names}))
     for name in names:
         assert project.rows(name, "id") == [(1,), (2,), (3,)]
 

@@ -147,8 +147,12 @@ def test_a_rule_can_be_added_later_and_a_wrong_one_is_refused(project):
     project.source("rows", "id int", "-1")
     project.models(**dict.fromkeys(("later", "typo", "value", "column", "generic"), model("streaming_table", STREAM)))
     project.models(plain=model("table", "select * from $s.rows"))
+    project.models(
+        inlined=model("ephemeral", STREAM), beyond=model("streaming_table", "select * from {{ ref('inlined') }}")
+    )
     project.run("--select", "later")
     project.describe(
+        inlined={"data_tests": [expect("e", "id > 0", "drop")]},
         later={"data_tests": [expect("positive", "id > 0", "quarantine")]},
         typo={"data_tests": [expect("a", "id > 0", on_violaton="drop")]},
         value={"data_tests": [expect("b", "id > 0", "quarantined")]},
@@ -162,6 +166,7 @@ def test_a_rule_can_be_added_later_and_a_wrong_one_is_refused(project):
     assert "The rule c (nope > 0) is not valid" in outcome.error("column")
     assert "Enforcing a `unique` test" in outcome.error("generic")
     assert "a rule on a table can only warn" in outcome.error("plain")
+    assert "a rule on an ephemeral model can only warn" in outcome.error("beyond")
     assert outcome.refresh("later") == "no_op"
     assert project.rows("later__quarantine") == []
 
@@ -171,3 +176,5 @@ def test_a_rule_can_be_added_later_and_a_wrong_one_is_refused(project):
     assert project.rows("later__quarantine", "id") == [(-2,)]
     project.run("--select", "later", "--full-refresh")
     assert project.rows("later__quarantine", "id") == [(-2,), (-1,)]
+    project.sql("update $s.later__quarantine set id = -id")
+    assert "would lose the repairs" in project.run("--select", "later", "--full-refresh", ok=False).error("later")

@@ -38,11 +38,11 @@ def test_each_file_is_loaded_once(slow_project, monkeypatch):
     project.write("landing/csv/a.csv", "id,day\n1,2024-01-01\n")
     project.write("landing/csv/_SUCCESS", "")
     project.write("landing/json/a.json", '{"id": 1}\n')
-    write_parquet(project, "landing/parquet/a.parquet", "select 1 as id")
+    write_parquet(project, "landing/parquet/at=a%3Ab+c/a.parquet", "select 1 as id, {'content-type': 'x'} as nested")
     project.models(
         copied=from_files("'landing/csv', format => 'csv', header => true", "copy_into"),
         from_json=from_files("'landing/json/*.json'", columns="*, _metadata.file_name"),
-        from_parquet=from_files(f"'{project.folder}/landing/parquet', format => 'parquet'", columns="id"),
+        from_parquet=from_files(f"'{project.folder}/landing/parquet', format => 'parquet'", columns="id, at, nested.*"),
     )
     first = project.run()
     assert first["copied"].message == "OK full: first build, +1 row from 1 file"
@@ -70,7 +70,7 @@ def test_each_file_is_loaded_once(slow_project, monkeypatch):
     }
     assert "not loaded again (1), such as landing/csv/a.csv" in second.output
     assert project.rows("copied") == [(1, date(2024, 1, 1)), (2, date(2024, 1, 2))]
-    assert project.rows("from_parquet") == [(1,), (2,)]
+    assert project.rows("from_parquet") == [(1, "a:b+c", "x"), (2, None, None)]
     assert project.rows("from_json") == [(1, None, "a.json", None)] + [
         (number, None, f"{number}.json", "x") for number in range(2, 27)
     ]
@@ -203,10 +203,15 @@ def test_a_table_can_exist_before_any_file_arrives(project):
     assert project.rows("with_schema") == []
     assert project.rows("downstream") == [(0,)]
 
-    project.write("later/a.csv", "id,day\n100,2024-01-01\n")
+    project.write("later/a.csv", "id,day\n0100,2024-01-01\n")
     project.run()
     assert project.rows("with_schema") == project.rows("declared") == [(100, date(2024, 1, 1))]
     assert project.columns("declared") == [("id", "int"), ("day", "date")]
+
+    project.write("later/b.csv", "id,day\n1.5,2024-01-01\n")
+    refused = project.run(ok=False)
+    for name in ("with_schema", "declared"):
+        assert "later/b.csv, '1.5' in column `id` is no int" in refused.error(name)
 
 
 def test_a_file_that_vanishes_after_listing_is_not_recorded(project, monkeypatch):
@@ -238,11 +243,26 @@ def test_rows_that_cannot_be_rebuilt_are_protected(project):
     assert project.rows("existing") == [(1,), (2,), (7,)]
     assert json.loads(project.sql("describe history $s.existing")[1][13])["lakeflow_record"]["sequence"] == 1
 
+    assert "what others have written" in project.run("--full-refresh", "-s", "existing", ok=False).error("existing")
+    assert "lakeflow_validate" in project.run("-s", "existing", "--vars", "{lakeflow_validate: all}", ok=False).output
     project.remove("landing/a.csv")
     refused = project.run("--full-refresh", ok=False)
     assert "such as landing/a.csv" in refused.error("archived")
-    assert "what others have written" in refused.error("existing")
     assert project.rows("archived") == [(1,), (2,)]
+
+    project.sql(
+        "restore table $s.archived to version as of 0",
+        "create or replace table $s.existing using delta as select 1 as id",
+    )
+    assert "cannot be proved" in project.run("-s", "existing", ok=False).error("existing")
+    for sql in (
+        from_files("'elsewhere'"),
+        model("table", "select 1 as id"),
+        model("materialized_view", "select 1 as id"),
+    ):
+        project.models(archived=sql)
+        assert "such as landing/a.csv" in project.run("--full-refresh", "-s", "archived", ok=False).error("archived")
+    project.models(archived=from_files("'landing'", columns="id"))
     project.run("--full-refresh", "--vars", "{lakeflow_allow_data_loss: [archived, existing]}")
     assert project.rows("archived") == project.rows("existing") == [(2,)]
     assert len(project.hidden_tables()) == 2, "the ledgers from before the full refresh are gone"

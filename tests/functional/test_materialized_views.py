@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.support.project import model
+from tests.support.project import expect, model
 
 SALES = "id int, region string, qty int, price decimal(12,2), fee decimal(6,2), weight double, note string"
 INCREMENTAL = {
@@ -101,15 +101,23 @@ def test_a_recompute_says_why(project):
         "outer": ("select * from $s.rows left join $s.rows b using (id, x)", "no incremental rule for LEFT JOIN"),
         "piped": ("from $s.rows |> extend x + 1 as y |> drop x", "SQL parser does not know"),
         "clocked": ("select id from $s.rows where current_date > date '2000-01-01'", "current_date()"),
+        "sessions": (
+            "select x, count(*) as n from (select x, timestamp_seconds(id) as at from $s.rows) "
+            "group by x, session_window(at, '5 minutes')",
+            "no incremental rule for session_window()",
+        ),
         "foreign": ("select * from $s.not_delta", "not_delta is not a Delta table"),
         "unfed": ("select * from $s.no_feed", "SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
         "tampered": ("select * from $s.rows", "something else wrote to it (DELETE at version 1)"),
     }
     project.models(**{name: view(sql) for name, (sql, _) in cases.items()})
     project.models(strict=view(cases["windowed"][0], refresh_policy="incremental_strict"))
+    project.models(ruled=view("select * from $s.rows"))
+    project.rules(ruled=[expect("listed", "id + 1 in (select id from " + project.schema + ".no_feed)", "drop")])
     project.run()
     project.insert("no_feed", "3")
-    quiet = project.run("--select", "windowed", "unfed")
+    quiet = project.run("--select", "windowed", "unfed", "ruled")
+    assert project.rows("ruled", "id") == [(1,), (2,)]
     assert (quiet.refresh("windowed"), quiet.refresh("unfed")) == ("no_op", "incremental")
 
     project.insert("rows", "3, 2")
@@ -159,11 +167,28 @@ def test_edits_to_the_view_and_to_what_lies_beneath(project):
 def test_decimal_averages_round_as_spark_rounds(project):
     """Groups of 32 rows put the average exactly between two results, where ways of dividing differ."""
     types = {"narrow": "decimal(9,2)", "middle": "decimal(15,2)", "wide": "decimal(22,4)", "long": "bigint"}
-    amounts = ", ".join(f"cast((hash(id) % 100000) / 100 as {type_}) as {name}" for name, type_ in types.items())
+    types["fine"] = "decimal(18,8)"
+    amounts = ", ".join(f"cast((hash(id) % 100000) / 99 as {type_}) as {name}" for name, type_ in types.items())
     project.sql(f"create table $s.rows using delta as select id div 32 as k, {amounts} from range(0)")
     sql = f"select k, {', '.join(f'avg({name}) as {name}' for name in types)} from $s.rows group by k"
     project.models(means=view(sql))
     project.run()
-    project.sql(f"insert into $s.rows select id div 32, {amounts} from range(64000)")
-    assert project.run().response("means")["technique"] == "group_aggregate"
+    for start in (0, 1):
+        project.sql(f"insert into $s.rows select id div 32, {amounts} from range({start}, 64000, 2)")
+        assert project.run().response("means")["technique"] == "group_aggregate"
     assert_equals_query(project, "means", sql)
+
+
+def test_a_damaged_stage_is_rebuilt(project):
+    project.source("rows", "id int", "1", "2", "3")
+    sql = "select id % 2 as odd, sum(id) as total from $s.rows group by 1"
+    project.models(dropped=view(sql), emptied=view(sql))
+    project.run()
+    stage = project.hidden("emptied__stage")
+    project.sql(f"drop table {project.hidden('dropped__stage')}", f"truncate table {stage}")
+    project.insert("rows", "4")
+    outcome = project.run()
+    for name in ("dropped", "emptied"):
+        assert "is missing or was changed" in outcome.response(name)["reason"]
+        assert project.rows(name) == [(0, 6), (1, 4)]
+    assert len(project.hidden_tables()) == 2

@@ -50,8 +50,8 @@ def test_dbt_init_writes_a_profile_that_runs_the_starter_project(wheel, outputs,
     answers = (1, *where, "starter", "")
     output = run(DBT, "init", "starter", *profiles, cwd=tmp_path, answers=answers, PYTHONPATH=str(site))
     assert "[1] lakeflow" in output
-    assert "All checks passed" in output
-    assert "PASS=2" in run(DBT, "run", *profiles, cwd=tmp_path / "starter", PYTHONPATH=str(site))
+    for command, expected in (("debug", "All checks passed"), ("run", "PASS=2")):
+        assert expected in run(DBT, command, *profiles, cwd=tmp_path / "starter", PYTHONPATH=str(site))
 
 
 @pytest.mark.long

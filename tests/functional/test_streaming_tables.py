@@ -108,7 +108,7 @@ def test_a_changed_source_stops_a_stream_and_recomputes_a_view(project):
 def test_edits_apply_to_new_input_or_stop(project):
     project.source("rows", "id int, a string, b string", "1, 'a', 'b'")
     original = "select id, a from stream($s.rows)"
-    names = ("reshaped", "retyped", "repartitioned", "to_table", "to_view", "commented", "protected")
+    names = ("reshaped", "retyped", "repartitioned", "to_table", "to_view", "commented", "protected", "locked")
     project.models(**dict.fromkeys(names, streaming(original)))
     project.run()
 
@@ -116,6 +116,7 @@ def test_edits_apply_to_new_input_or_stop(project):
     project.models(
         reshaped=streaming("select id, b as `the b` from stream($s.rows)"),
         retyped=streaming("select cast(id as string) as id, a from stream($s.rows)"),
+        locked=streaming("select a as id from stream($s.rows)", full_refresh=False),
         repartitioned=streaming(original, partition_by="a"),
         to_table=model("table", "select 0 as id"),
         to_view=model("materialized_view", "select 0 as id"),
@@ -128,6 +129,7 @@ def test_edits_apply_to_new_input_or_stop(project):
     assert "reshaped: Its SQL or rules were edited" in edited.output
     assert "`id` is stored as int, and the query now gives string" in edited.error("retyped")
     assert "`partition_by` changed" in edited.error("repartitioned")
+    assert "until you remove `full_refresh: false`" in edited.error("locked")
     stopped = ("retyped", "repartitioned", "to_table", "to_view")
     for name in stopped:
         assert "--full-refresh" in edited.error(name)
@@ -176,6 +178,7 @@ def test_wrong_configs_and_queries_are_refused_before_anything_is_written(projec
         "no_column": (streaming(stream, partition_by="idd"), "Did you mean 'id'?"),
         "no_key": (model("apply_changes", stream, keys="idd", sequence_by="id"), "`keys` names `idd`"),
         "stream_in_table": (model("table", stream), "cannot read a stream"),
+        "wrong_kind": (streaming(stream, keys="id"), "`keys` has no meaning for a streaming_table"),
         "bad_sql": (streaming("select nope from stream($s.rows)"), "`nope` cannot be resolved"),
     }
     project.models(**{name: sql for name, (sql, _) in cases.items()})

@@ -95,6 +95,9 @@ def test_wrong_or_unbuilt_forms_are_named(sql, message):
         "transform(a, x -> x + 1)",
         "timestampdiff(DAY, a, b)",
         "CAST(a AS DECIMAL(10, 2))",
+        "a - interval 5 hours -30 minutes + 2",
+        "a - interval '1 2' day to hour",
+        "any(a)",
     ],
 )
 def test_expressions_come_back_as_written(expression):
@@ -151,6 +154,7 @@ def test_queries_that_can_run_batch_by_batch(sql):
     ("sql", "construct"),
     [
         ("select distinct a from stream(s)", "DISTINCT"),
+        ("select any(a) from stream(s)", "aggregate any"),
         ("select max(a) from stream(s)", "aggregate max"),
         ("with c as (select * from stream(s)) select a from c group by a", "GROUP BY"),
         ("select row_number() over (order by a) from (select * from stream(s))", "window function"),

@@ -1,7 +1,8 @@
 """The adapter: what dbt and the macros call."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -19,12 +20,12 @@ from dbt.adapters.lakeflow.catalog import CATALOG_COLUMNS, catalog_rows
 from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, LakeflowResponse, dbt_errors, warn
 from dbt.adapters.lakeflow.delta.ddl import store_docs
 from dbt.adapters.lakeflow.delta.tables import describe, table_names
-from dbt.adapters.lakeflow.errors import NotBuilt
+from dbt.adapters.lakeflow.errors import NotBuilt, StateError
 from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.nodes import Node, Render
 from dbt.adapters.lakeflow.relation import LakeflowRelation
 from dbt.adapters.lakeflow.seeds import load_seed
-from dbt.adapters.lakeflow.spec.model import KINDS, ModelSpec, check_ordinary_model, read_layout
+from dbt.adapters.lakeflow.spec.model import KINDS, ModelSpec, check_ordinary_model, read_layout, refuse_enforcing
 from dbt.adapters.lakeflow.spec.rules import Rule
 from dbt.adapters.lakeflow.sql import quoting
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -125,13 +126,15 @@ class LakeflowAdapter(SparkAdapter):
         with dbt_errors():
             if context["flags"].EMPTY or getattr(self.config.args, "sample", None):
                 raise NotBuilt(f"Running a {model['config']['materialized']} with --empty or --sample")
+            if context["var"]("lakeflow_validate", False) and model["config"]["materialized"] == "copy_into":
+                raise NotBuilt("The var `lakeflow_validate`")
             self._spec(model, context)
 
     @available
     def lakeflow_update(self, model: Node, context: Mapping[str, Any]) -> AdapterResponse:
         spark = self.connections.spark
         before = spark.statements
-        with dbt_errors():
+        with dbt_errors(), _workable_advice(model):
             outcome, warnings = update_model(spark, self._spec(model, context), self._current_run())
         for warning in warnings:
             warn(warning)
@@ -152,10 +155,13 @@ class LakeflowAdapter(SparkAdapter):
     def lakeflow_prepare_ordinary(self, model: Node, context: Mapping[str, Any]) -> None:
         """Check a model of one of dbt's own materializations, and give it our defaults."""
         config = model["config"]
-        with dbt_errors():
+        with dbt_errors(), _workable_advice(model):
             check_ordinary_model(config, model.get("compiled_code") or "", self._rules(model, context))
-            if not context["should_full_refresh"]() and self.get_relation("", model["schema"], model["alias"]):
-                protect_stored_rows(self.connections.spark, nodes.table_of(model), config["materialized"])
+            if super().get_relation("", model["schema"], model["alias"]):
+                full_refresh, may_lose_data = _rebuild_permissions(model, context)
+                spark, places = self.connections.spark, self.connections.places
+                table, kind = nodes.table_of(model), config["materialized"]
+                protect_stored_rows(spark, model["name"], table, kind, full_refresh, may_lose_data, places)
         # The inherited macros read these from the node, and have defaults of their own.
         live = context["config"].model.config
         live["file_format"] = config.get("file_format") or "delta"
@@ -185,7 +191,7 @@ class LakeflowAdapter(SparkAdapter):
             model = context["graph"]["nodes"].get(test.get("attached_node"))
             kind = model["config"]["materialized"] if model else "source"
             if kind not in KINDS:
-                check_ordinary_model({"materialized": kind}, "", [rule])
+                refuse_enforcing([rule], f"a {kind}")
             # Under --defer the relation may lie in another schema than the model's node says.
             if kind in KINDS and isinstance(relation, LakeflowRelation):
                 return reported_rows(self.connections.spark, self._current_run().log, relation.table_name, kind, rule)
@@ -198,17 +204,15 @@ class LakeflowAdapter(SparkAdapter):
             return nodes.rule_of(test, render) is None or nodes.asks_to_fail(test)
 
     def _spec(self, model: Node, context: Mapping[str, Any]) -> ModelSpec:
-        may_lose_data = context["var"]("lakeflow_allow_data_loss", [])
-        full_refresh = bool(context["should_full_refresh"]())
-        return nodes.model_spec(
-            model, context["compiled_code"], self._rules(model, context), full_refresh, may_lose_data
-        )
+        rules = self._rules(model, context)
+        return nodes.model_spec(model, context["compiled_code"], rules, *_rebuild_permissions(model, context))
 
     def _rules(self, model: Node, context: Mapping[str, Any]) -> list[Rule]:
         with self._lock:
             if self._tests is None or self._tests.graph is not context["graph"]:
                 self._tests = nodes.TestIndex(context["graph"])
             tests = self._tests
+        tests.check_unstored_inputs(model, context["render"])
         return tests.rules(model, context["render"])
 
     def _current_run(self) -> Run:
@@ -218,3 +222,19 @@ class LakeflowAdapter(SparkAdapter):
                 log = EventLog(credentials.schema, self.config.project_name, get_invocation_id())
                 self._run = Run(log, self.connections.places, credentials.retries)
             return self._run
+
+
+def _rebuild_permissions(model: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:
+    """Whether the user asked for a full refresh, and whether it may lose rows."""
+    listed = context["var"]("lakeflow_allow_data_loss", [])
+    return bool(context["should_full_refresh"]()), nodes.may_lose_data(model, listed)
+
+
+@contextmanager
+def _workable_advice(model: Node) -> Iterator[None]:
+    try:
+        yield
+    except StateError as error:
+        if model["config"].get("full_refresh") is False and "--full-refresh" in error.remedy:
+            raise StateError(str(error), "That flag has no effect until you remove `full_refresh: false`.") from None
+        raise

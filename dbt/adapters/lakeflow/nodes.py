@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.spec.model import Docs, ModelSpec, read_model_spec
+from dbt.adapters.lakeflow.spec.model import Docs, ModelSpec, read_model_spec, refuse_enforcing
 from dbt.adapters.lakeflow.spec.rules import Rule, read_rule
-from dbt.adapters.lakeflow.spec.values import unquoted
+from dbt.adapters.lakeflow.spec.values import flag, unquoted
 from dbt.adapters.lakeflow.sql.names import TableName
 
 Node = Mapping[str, Any]
@@ -22,8 +22,19 @@ class TestIndex:
         self.graph = graph
         self._tests: defaultdict[str, list[Node]] = defaultdict(list)
         for node in graph["nodes"].values():
-            if node.get("attached_node") and node.get("test_metadata"):
-                self._tests[node["attached_node"]].append(node)
+            if node.get("test_metadata"):
+                # A test on a source is attached to nothing.
+                for tested in [node["attached_node"]] if node.get("attached_node") else node["depends_on"]["nodes"]:
+                    self._tests[tested].append(node)
+
+    def check_unstored_inputs(self, model: Node, render: Render) -> None:
+        """Sources and ephemeral models are never run, so a rule on one that would remove rows is refused here."""
+        for name in model["depends_on"].get("nodes", ()):
+            node = self.graph["nodes"].get(name)
+            if node is None or node["config"]["materialized"] == "ephemeral":
+                refuse_enforcing(self.rules({"unique_id": name}, render), "an ephemeral model" if node else "a source")
+                if node is not None:
+                    self.check_unstored_inputs(node, render)
 
     def rules(self, model: Node, render: Render) -> list[Rule]:
         found = filter(None, (rule_of(test, render) for test in self._tests.get(model["unique_id"], ())))
@@ -63,9 +74,12 @@ def docs_of(node: Node) -> Docs:
     )
 
 
-def model_spec(node: Node, sql: str, rules: list[Rule], full_refresh: bool, may_lose_data: object) -> ModelSpec:
-    """`may_lose_data` is the var lakeflow_allow_data_loss: one model's name, or a list."""
-    listed = may_lose_data if isinstance(may_lose_data, list) else [may_lose_data]
+def may_lose_data(node: Node, listed: object) -> bool:
+    """`listed` is the var lakeflow_allow_data_loss: one model's name, or a list."""
+    return node["name"] in (listed if isinstance(listed, list) else [listed]) or flag(node["config"], "allow_data_loss")
+
+
+def model_spec(node: Node, sql: str, rules: list[Rule], full_refresh: bool, allow_data_loss: bool) -> ModelSpec:
     return read_model_spec(
         node["name"],
         table_of(node),
@@ -75,5 +89,5 @@ def model_spec(node: Node, sql: str, rules: list[Rule], full_refresh: bool, may_
         docs=docs_of(node),
         declared_types={unquoted(name): column.get("data_type") for name, column in node["columns"].items()},
         full_refresh=full_refresh,
-        allow_data_loss=node["name"] in listed,
+        allow_data_loss=allow_data_loss,
     )

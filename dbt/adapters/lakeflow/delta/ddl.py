@@ -52,11 +52,7 @@ def append_statement(table: TableName, query: str) -> str:
 
 
 def needs_mapping(columns: Iterable[Column]) -> bool:
-    for column in columns:
-        nested = re.findall(r"(?:struct<|,)([^:<>]*):", re.sub(r"\(\d+(,\d+)?\)", "", column.type))
-        if any(_NOT_IN_PARQUET_NAMES.search(name) for name in (column.name, *nested)):
-            return True
-    return False
+    return any(_NOT_IN_PARQUET_NAMES.search(name) for c in columns for name in (c.name, *c.nested_names))
 
 
 def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]) -> None:

@@ -21,12 +21,17 @@ class Progress:
     record: Record | None = None
     # None when only the event log's copy of the record is left.
     record_commit: Commit | None = None
-    # The last sequence number in the history, trusted or not. Delta remembers it through any REPLACE.
-    sequence: int | None = None
+    # The last record in the history, trusted or not.
+    last_seen: Record | None = None
     # Why the progress of a table of ours cannot be proved.
     doubt: str | None = None
     # Someone else's write since the record.
     foreign_write: Commit | None = None
+
+    @property
+    def sequence(self) -> int | None:
+        """Delta remembers it through any REPLACE or RESTORE."""
+        return self.last_seen.sequence if self.last_seen else None
 
     @property
     def kind(self) -> str | None:
@@ -58,7 +63,7 @@ def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = N
     if record is None:
         return replace(progress, doubt="its history holds no progress record" if identity else None)
 
-    progress = replace(progress, sequence=record.sequence)
+    progress = replace(progress, last_seen=record)
     if restart := next((commit for commit in later if commit.starts_over), None):
         return replace(progress, doubt=f"its history shows {restart}, after its last update")
     foreign = next((commit for commit in later if commit.may_change_rows), None)

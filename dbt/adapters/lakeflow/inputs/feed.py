@@ -135,8 +135,15 @@ def _new_files(spark: Spark, model: ModelSpec, spec: FilesSpec, ledger: TableNam
     if not listing.folder_exists:
         feed.warnings.append(f"Spark finds nothing at {spec.folder}.")
     known = feed.folders.get(spec.declared)
-    metadata = uses_file_metadata(model.sql)
-    read = read_files(spark, spec, listing.new, known, strict=model.copy is not None, with_metadata=metadata)
+    read = read_files(
+        spark,
+        spec,
+        listing.new,
+        known,
+        strict=model.copy is not None,
+        with_metadata=uses_file_metadata(model.sql),
+        stored_types=model.types_of_input_columns,
+    )
     feed.folders[spec.declared] = read.position
     feed.warnings += read.warnings
     feed.rescued += read.rescued

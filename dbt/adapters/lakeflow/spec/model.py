@@ -10,18 +10,23 @@ from dbt.adapters.lakeflow.spec.rules import Rule
 from dbt.adapters.lakeflow.spec.values import Config
 from dbt.adapters.lakeflow.sql.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint, without_terminator
+from dbt.adapters.lakeflow.sql.tokens import aliases_in, essence, fingerprint, without_terminator
 
 # These hold rows that may exist nowhere else, so they are never rebuilt unasked.
 ACCUMULATING_KINDS = ("streaming_table", "copy_into", "apply_changes")
 KINDS = (*ACCUMULATING_KINDS, "materialized_view")
 REFRESH_POLICIES = ("auto", "incremental", "incremental_strict", "full")
 
+_KEYS_OF_ONE_KIND = {
+    "copy_into": ("format_options", "copy_options", "adopt_existing"),
+    "apply_changes": (
+        *("keys", "sequence_by", "stored_as_scd_type", "apply_as_deletes", "column_list", "except_column_list"),
+        *("track_history_column_list", "track_history_except_column_list"),
+    ),
+}
 _KEYS = (
     *("partition_by", "tblproperties", "location_root", "file_format", "allow_data_loss", "refresh_policy"),
-    *("format_options", "copy_options", "adopt_existing", "keys", "sequence_by", "stored_as_scd_type"),
-    *("apply_as_deletes", "column_list", "except_column_list", "track_history_column_list"),
-    "track_history_except_column_list",
+    *(key for keys in _KEYS_OF_ONE_KIND.values() for key in keys),
 )
 _KEYS_OF_DBT = (
     *("enabled", "alias", "schema", "database", "tags", "meta", "group", "materialized", "persist_docs"),
@@ -93,6 +98,16 @@ class ModelSpec:
         )
 
     @property
+    def types_of_input_columns(self) -> dict[str, str]:
+        """The declared types of the columns that the query passes on, rather than computes."""
+        computed = aliases_in(self.sql)
+        return {
+            name.lower(): "string" if type_.lower().startswith(("string", "varchar", "char")) else type_
+            for name, type_ in self.declared_types.items()
+            if type_ and name.lower() not in computed
+        }
+
+    @property
     def fixed_settings(self) -> dict[str, str]:
         """A hash for each config that only a rebuild can change."""
         settings: dict[str, object] = {"partition_by": [name.lower() for name in self.layout.partition_by]}
@@ -126,6 +141,10 @@ def read_model_spec(
         raise NotBuilt("`on_configuration_change` other than apply")
     values.choice(config, "file_format", ("delta",), "delta")
     kind = config["materialized"]
+    for owner, keys in _KEYS_OF_ONE_KIND.items():
+        for key in keys if owner != kind else ():
+            if config.get(key) is not None:
+                raise ConfigError(f"`{key}` has no meaning for a {kind}.", f"Remove it, or make the model {owner}.")
     return ModelSpec(
         name=name,
         kind=kind,
@@ -136,7 +155,7 @@ def read_model_spec(
         docs=docs,
         declared_types=declared_types if kind in ("copy_into", "streaming_table") else {},
         full_refresh=full_refresh,
-        allow_data_loss=allow_data_loss or values.flag(config, "allow_data_loss"),
+        allow_data_loss=allow_data_loss,
         refresh_policy=values.choice(config, "refresh_policy", REFRESH_POLICIES, "auto"),
         copy=_copy_spec(config) if kind == "copy_into" else None,
         changes=read_changes_spec(config) if kind == "apply_changes" else None,
@@ -163,10 +182,14 @@ def check_ordinary_model(config: Config, sql: str, rules: Sequence[Rule]) -> Non
             )
         if config["materialized"] == "view":
             raise NotBuilt("read_files() in a view", "Make the model a table, or ephemeral.")
+    refuse_enforcing(rules, f"a {config['materialized']}")
+
+
+def refuse_enforcing(rules: Sequence[Rule], subject: str) -> None:
     for rule in rules:
         if not rule.only_counts:
             raise ConfigError(
-                f"Test {rule.name}: a rule on a {config['materialized']} can only warn.",
+                f"Test {rule.name}: a rule on {subject} can only warn.",
                 f"Rules are enforced while writing on: {', '.join(KINDS)}.",
             )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dbt.adapters.lakeflow.sql.quoting import identifier
 
 STATE_SCHEMA_SUFFIX = "__lakeflow"
+_NESTED_NAME = re.compile(r"(struct<|,(?!\d+\)))([^:<>]*):")
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,20 @@ class TableName:
 @dataclass(frozen=True)
 class Column:
     name: str
-    # Spark's display text. Nested field names in it are not quoted, so compare it, but make no DDL of it.
+    # Spark's display text, in which nested field names are not quoted.
     type: str
 
     @property
     def sql(self) -> str:
         return identifier(self.name)
+
+    @property
+    def nested_names(self) -> list[str]:
+        return [name for _, name in _NESTED_NAME.findall(self.type)]
+
+    @property
+    def type_sql(self) -> str:
+        return _NESTED_NAME.sub(lambda field: f"{field[1]}{identifier(field[2])}:", self.type)
 
     @property
     def comparable(self) -> bool:

@@ -1,7 +1,7 @@
 """Parse a query with sqlglot without letting it change the meaning.
 
-sqlglot rewrites the functions that it knows, and reads string escapes differently from Spark. Both are
-masked before parsing and restored afterwards, so that Spark gets them exactly as the user wrote them.
+sqlglot rewrites the functions that it knows, and reads string escapes and intervals differently from Spark.
+Those are masked before parsing and restored afterwards, so that Spark gets them exactly as the user wrote them.
 """
 
 import logging
@@ -23,6 +23,7 @@ _CALL = "__lakeflow_call_"
 _TEXT = "__lakeflow_text_"
 _PARSER = sqlglot.Dialect.get_or_raise(DIALECT).parser_class
 _REWRITTEN = {name.lower() for name in (*_PARSER.FUNCTIONS, *_PARSER.FUNCTION_PARSERS)}
+_UNITS = {"year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"}
 _OWN_SYNTAX = {"cast", "try_cast", "extract"}
 _KEYWORD_ARGUMENTS = {"trim", "substring", "substr", "position", "overlay"}
 
@@ -110,14 +111,35 @@ def _masks(sql: str, tokens: Sequence[Token]) -> Iterator[Edit]:
                 last += 1
             source = sql[token.start : tokens[last].end + 1]
             if last > index or "\\" in source or token.token_type == TokenType.RAW_STRING:
-                yield Edit(token.start, tokens[last].end + 1, f"'{_TEXT}{source.encode().hex()}'")
+                yield _as_text(sql, token, tokens[last])
+        elif word(token) == "interval" and (last := _end_of_interval(tokens, index)) > index:
+            yield _as_text(sql, token, tokens[last])
         elif _is_rewritten_call(tokens, index):
             yield Edit(token.start, token.start, _CALL)
         index = last + 1
 
 
+def _as_text(sql: str, first: Token, last: Token) -> Edit:
+    return Edit(first.start, last.end + 1, f"'{_TEXT}{sql[first.start : last.end + 1].encode().hex()}'")
+
+
+def _end_of_interval(tokens: Sequence[Token], index: int) -> int:
+    """sqlglot turns an interval of several units into a sum, and so changes `a - interval 1 day 2 hours`."""
+
+    def is_unit(at: int) -> bool:
+        return word_at(tokens, at).removesuffix("s") in _UNITS
+
+    while True:
+        value = index + 1 + (word_at(tokens, index + 1) in ("+", "-"))
+        if not (is_unit(value + 1) and tokens[value].token_type in (TokenType.NUMBER, TokenType.STRING)):
+            return index
+        index = value + 1 + 2 * (word_at(tokens, value + 2) == "to" and is_unit(value + 3))
+
+
 def _is_rewritten_call(tokens: Sequence[Token], index: int) -> bool:
     name = word(tokens[index])
+    if name in ("any", "some") and word_at(tokens, index + 1) == "(":
+        return word_at(tokens, index - 1) not in ("like", "ilike") and word_at(tokens, index + 2) != "select"
     if tokens[index].token_type != TokenType.VAR or word_at(tokens, index + 1) != "(":
         return False
     if name in _KEYWORD_ARGUMENTS:

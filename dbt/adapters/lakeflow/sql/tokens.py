@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import sqlglot
@@ -61,6 +62,12 @@ def without_terminator(sql: str) -> str:
 
 def names_in(sql: str) -> set[str]:
     return {token.text.lower() for token in tokenize(sql) if token.token_type not in STRINGS}
+
+
+def aliases_in(sql: str) -> set[str]:
+    """Names that may be given to an expression. It errs towards too many."""
+    tokens = tokenize(sql)
+    return {token.text.lower() for before, token in pairwise(tokens) if word(before) in ("as", ")", "end")}
 
 
 def essence(sql: str) -> list[str]:

@@ -96,7 +96,7 @@ def ensure_quarantine(attempt: Attempt, query: str) -> None:
 
 def _quarantines(attempt: Attempt) -> bool:
     """A rebuild also empties a quarantine that no rule uses any more."""
-    before = attempt.progress.record
+    before = attempt.progress.last_seen
     had_one = bool(attempt.rebuild) and before is not None and QUARANTINE in before.sides
     return had_one or any(rule.action == "quarantine" for rule in attempt.model.rules)
 

@@ -20,6 +20,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.appends import update_by_appending
 from dbt.adapters.lakeflow.updates.apply_changes import update_by_applying_changes
 from dbt.adapters.lakeflow.updates.attempt import Attempt, own_marks
+from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss
 from dbt.adapters.lakeflow.updates.materialized_view import update_view
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import reason_to_rebuild, recover_side_tables
@@ -99,6 +100,8 @@ class _Update:
         try:
             recovered = recover_side_tables(self.spark, self.model, progress)
             rebuild = reason_to_rebuild(self.spark, self.model, recovered)
+            if self.model.full_refresh and not self.model.allow_data_loss:
+                refuse_data_loss(self.spark, self.model.name, recovered, self.run.places)
             attempt = Attempt(self.spark, self.model, self.run.places, self.run.log.invocation, recovered, rebuild)
             self.done = _RUNNERS[self.model.kind](attempt), attempt
         except (Cancelled, ConnectionLost, EngineError):

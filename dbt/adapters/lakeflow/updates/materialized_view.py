@@ -1,12 +1,15 @@
 """`materialized_view`: do nothing, apply the sources' changes, or recompute and say why."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, StateError
+from dbt.adapters.lakeflow.expectations.evaluation import violation
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery, pin_query
 from dbt.adapters.lakeflow.inputs.tables import Unreadable
+from dbt.adapters.lakeflow.spec.rules import Rule
 from dbt.adapters.lakeflow.sql.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
@@ -27,6 +30,7 @@ def update_view(attempt: Attempt) -> Outcome:
     columns = output_columns(spark, pinned.pinned_sql)
     # A rule that only counts has no bearing on the rows.
     rules = tuple(rule for rule in model.rules if not rule.only_counts)
+    pinned = replace(pinned, unpinned=pinned.unpinned or _unpinned_rule(attempt, rules))
     definition = fingerprint(replace(model, sql=pinned.sql, rules=rules).data_hash, pinned.settings, _COMPILER_VERSION)
     refresh = Refresh(attempt, pinned, columns, definition)
 
@@ -68,6 +72,14 @@ def _pin(attempt: Attempt) -> PinnedQuery:
     if forms:
         return PinnedQuery(attempt.model.sql, sql, {}, {}, None, "the query reads files")
     return pin_query(attempt.spark, sql, attempt.last.tables if attempt.last else {})
+
+
+def _unpinned_rule(attempt: Attempt, rules: Sequence[Rule]) -> str | None:
+    for rule in rules:
+        judged = pin_query(attempt.spark, f"SELECT {violation(rule)}", {})
+        if judged.unpinned or judged.pins:
+            return f"the rule {rule.name} may judge the same rows differently each time"
+    return None
 
 
 def _changed_definition(attempt: Attempt, pinned: PinnedQuery, columns: list[Column], definition: str) -> str | None:

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.delta import side_tables
-from dbt.adapters.lakeflow.delta.progress import Progress
+from dbt.adapters.lakeflow.delta.progress import Progress, read_progress
 from dbt.adapters.lakeflow.delta.side_tables import QUARANTINE
-from dbt.adapters.lakeflow.delta.tables import KIND, properties
+from dbt.adapters.lakeflow.delta.tables import KIND, describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
+from dbt.adapters.lakeflow.spec.files import Places
 from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss, refuse_data_loss
 
 
 def recover_side_tables(spark: Spark, model: ModelSpec, progress: Progress) -> Progress:
@@ -18,11 +20,12 @@ def recover_side_tables(spark: Spark, model: ModelSpec, progress: Progress) -> P
         return progress
     for role, side in record.sides.items():
         doubt = side_tables.recover(spark, role, side)
-        if doubt and role == QUARANTINE and model.allow_data_loss:
+        can_write_off = role == QUARANTINE and model.kind in ACCUMULATING_KINDS
+        if doubt and can_write_off and model.allow_data_loss:
             record = replace(record, sides={r: s for r, s in record.sides.items() if r != QUARANTINE})
         elif doubt:
-            way_on = f" (to go on without its rows, {allow_data_loss(model)})" if role == QUARANTINE else ""
-            return replace(progress, record=None, doubt=doubt + (way_on if model.kind in ACCUMULATING_KINDS else ""))
+            way_on = f" (to go on without its rows, {allow_data_loss(model.name)})" if can_write_off else ""
+            return replace(progress, record=None, doubt=doubt + way_on)
     return replace(progress, record=record)
 
 
@@ -46,7 +49,7 @@ def reason_to_rebuild(spark: Spark, model: ModelSpec, progress: Progress) -> str
 
     if was not in (None, model.kind):
         raise _changed_kind(was, model.kind)
-    if record is None and was is not None:
+    if record is None and progress.doubt:
         raise StateError(f"What it has loaded cannot be proved, because {progress.doubt}.", FULL_REFRESH)
     if record is None:
         _check_adoption(spark, model, progress)
@@ -55,10 +58,16 @@ def reason_to_rebuild(spark: Spark, model: ModelSpec, progress: Progress) -> str
     return None
 
 
-def protect_stored_rows(spark: Spark, table: TableName, kind: str) -> None:
+def protect_stored_rows(
+    spark: Spark, name: str, table: TableName, kind: str, full_refresh: bool, may_lose_data: bool, places: Places
+) -> None:
     """Stop one of dbt's own materializations from replacing rows that may exist nowhere else."""
-    if (was := properties(spark, table).get(KIND)) in ACCUMULATING_KINDS:
-        raise _changed_kind(was, kind)
+    found = describe(spark, table)
+    if found and (was := found.plain_properties.get(KIND)) in ACCUMULATING_KINDS:
+        if not full_refresh:
+            raise _changed_kind(was, kind)
+        if not may_lose_data:
+            refuse_data_loss(spark, name, read_progress(spark, table), places)
 
 
 def _changed_kind(was: str | None, now: str) -> StateError:
@@ -68,15 +77,11 @@ def _changed_kind(was: str | None, now: str) -> StateError:
     )
 
 
-def allow_data_loss(model: ModelSpec) -> str:
-    return f"add --vars '{{lakeflow_allow_data_loss: [{model.name}]}}'"
-
-
 def _check_adoption(spark: Spark, model: ModelSpec, progress: Progress) -> None:
     assert progress.description is not None
     if model.copy is None or not progress.description.is_delta:
         raise StateError(
-            f"{model.table} exists, and {progress.doubt or f'it was not built as a {model.kind}'}.",
+            f"{model.table} exists, and it was not built as a {model.kind}.",
             "Run it with --full-refresh to replace the table.",
         )
     if not model.copy.adopt_existing and spark.count(f"SELECT 1 FROM {model.table.sql} LIMIT 1"):

@@ -9,14 +9,11 @@ from dbt.adapters.lakeflow.delta.outbox import outbox_of_rows
 from dbt.adapters.lakeflow.delta.record import Counts
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, SparkError, StateError
-from dbt.adapters.lakeflow.inputs.feed import Feed, Streams, find_streams, read_feed
-from dbt.adapters.lakeflow.inputs.files.listing import LEDGER_FIELDS, loaded_files_now_gone
-from dbt.adapters.lakeflow.spec.files import FilesSpec
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.inputs.feed import Feed, find_streams, read_feed
+from dbt.adapters.lakeflow.inputs.files.listing import LEDGER_FIELDS
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import ensure_quarantine
 from dbt.adapters.lakeflow.updates.outcome import Outcome
-from dbt.adapters.lakeflow.updates.recovery import allow_data_loss
 
 
 def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcome]) -> Outcome:
@@ -36,8 +33,6 @@ def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcom
 
 def inspect(attempt: Attempt) -> Feed:
     streams = find_streams(attempt.model, attempt.places)
-    if attempt.rebuild and not attempt.model.allow_data_loss:
-        _refuse_data_loss(attempt, streams)
     feed = read_feed(attempt.spark, attempt.model, streams, attempt.places, attempt.last)
     attempt.warnings += feed.warnings
     return feed
@@ -49,7 +44,9 @@ def edited(attempt: Attempt) -> bool:
 
 def idle(attempt: Attempt, feed: Feed, query: str) -> Outcome:
     ensure_quarantine(attempt, query)
-    if any(change.overdue(attempt.clock) for change in feed.changes):
+    # Recovery may have written off a lost quarantine, which lasts only once it is recorded.
+    written_off = attempt.progress.record != attempt.progress.last_seen
+    if written_off or any(change.overdue(attempt.clock) for change in feed.changes):
         attempt.move_position(tables=feed.tables, folders=feed.folders)
     return Outcome.idle("no new files" if feed.folders and not feed.changes else "no new input")
 
@@ -66,21 +63,3 @@ def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, An
             "Its SQL or rules were edited. The edit applies to new input only; --full-refresh applies it to all rows."
         )
     return {"definition": attempt.model.data_hash, "tables": feed.tables, "folders": feed.folders, "counts": counts}
-
-
-def _refuse_data_loss(attempt: Attempt, streams: Streams) -> None:
-    before = attempt.progress.record
-    if before is None or before.kind == "materialized_view":
-        return
-    remedy = f"To rebuild it all the same, {allow_data_loss(attempt.model)}."
-    if before.kind == "copy_into" and (before.shared or attempt.progress.foreign_write):
-        raise StateError("A full refresh would lose what others have written to this table.", remedy)
-    for spec in streams.values():
-        if isinstance(spec, FilesSpec) and LEDGER in before.sides:
-            gone = loaded_files_now_gone(attempt.spark, spec, TableName(before.sides[LEDGER].name))
-            if gone:
-                raise StateError(
-                    f"A full refresh would lose the rows of loaded files that are gone ({len(gone):,}), "
-                    f"such as {spec.shown(gone[0])}.",
-                    remedy,
-                )

@@ -76,7 +76,9 @@ class Refresh:
             statement = root.upsert(reads, [column.name for column in self.columns]).merge_into(table)
             return attempt.write(statement, small and root.reads_little(reads), **progress)
         light = small and reads_little(root, reads)
-        if light and all(name in self._stages and self._stages[name].mostly_changed for name in root.tables):
+        mostly_changed = all(name in self._stages and self._stages[name].mostly_changed for name in root.tables)
+        # Under dynamic partition overwrite, a partition with no rows left would be kept.
+        if light and mostly_changed and not attempt.model.layout.partition_by:
             # Cheaper than a merge, and hardly more of a change for the views downstream.
             written = attempt.write(f"INSERT OVERWRITE {table} {root.rows(reads)}", light, rows_before=0, **progress)
             return replace(written, deleted=attempt.stored_rows or 0)

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls
 from dbt.adapters.lakeflow.sql.names import Column, TableName
-from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, render, table_name
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, function_name, render, table_name
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 from dbt.adapters.lakeflow.views.grouping import Grouping, split_grouping
@@ -171,10 +171,12 @@ def _check_row_by_row(expression: exp.Expr) -> None:
         raise NotUnderstood("a window function")
     if expression.find(exp.Query):
         raise NotUnderstood("a subquery in an expression")
+    if any(function_name(call) == "session_window" for call in expression.find_all(exp.Anonymous)):
+        raise NotUnderstood("session_window()")
     # It would take in the weight column too.
     for star in expression.find_all(exp.Star):
         holder = star.parent.parent if isinstance(star.parent, exp.Column) else star.parent
-        counts_rows = isinstance(star.parent, exp.Anonymous) and star.parent.name.lower().endswith("count")
+        counts_rows = star.parent is not None and function_name(star.parent) == "count"
         if not isinstance(holder, exp.Select) and not counts_rows:
             raise NotUnderstood("`*` inside an expression")
 

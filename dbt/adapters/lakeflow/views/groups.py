@@ -96,7 +96,7 @@ class Groups:
             if isinstance(part, Sum):
                 # Negated, not multiplied: a product of decimals can lose scale.
                 values.append(f"CAST({part.argument} AS {part.type}) AS {name}")
-                differences.append(f"sum(if({WEIGHT} > 0, {name}, -{name})) AS {name}")
+                differences.append(f"CAST(sum(if({WEIGHT} > 0, {name}, -{name})) AS {part.type}) AS {name}")
             elif isinstance(part, Count):
                 values.append(f"({part.argument or 1}) IS NOT NULL AS {name}")
                 differences.append(f"coalesce(sum(if({name}, {WEIGHT}, 0)), 0) AS {name}")

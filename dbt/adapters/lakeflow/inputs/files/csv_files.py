@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.inputs.files.csv_header import CsvLayout, read_layout
 from dbt.adapters.lakeflow.inputs.files.listing import open_files
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawField, RawFiles, group_by_start
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, TEXT_CANDIDATES, URI, RawField, RawFiles, group_by_start
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.values import setting
 from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _FIRST_RECORD = r'^(?:\xEF\xBB\xBF)?\s*+(?:[^"\r\n]++|"[^"]*+"|")*+'
-_CANDIDATES = ("bigint", "double", "boolean", "date", "timestamp")
 
 
 def read_csv(spark: Spark, spec: FilesSpec, names: Sequence[str], declared: Sequence[str]) -> RawFiles | None:
@@ -26,7 +25,7 @@ def read_csv(spark: Spark, spec: FilesSpec, names: Sequence[str], declared: Sequ
     fields: dict[str, RawField] = {}
     for layout, _ in groups:
         for name in layout.names:
-            fields.setdefault(name.lower(), RawField(name, f"field_{len(fields)}", candidates=_CANDIDATES))
+            fields.setdefault(name.lower(), RawField(name, f"field_{len(fields)}", candidates=TEXT_CANDIDATES))
     reads = [_read_group(spark, spec, layout, files, list(fields.values())) for layout, files in groups]
     return RawFiles("\nUNION ALL\n".join(reads), list(fields.values())) if reads else None
 

@@ -14,6 +14,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 
 MALFORMED = "__malformed"
 URI = "__uri"
+TEXT_CANDIDATES = ("bigint", "double", "boolean", "date", "timestamp")
 _HEAD_BYTES = 65_536
 
 
@@ -40,6 +41,11 @@ class Lookalikes:
 
     names: list[str]
     head: str
+
+
+def decoded(uri: str) -> str:
+    """In a path, unlike a query string, a plus sign is not a space."""
+    return f"try_url_decode(replace({uri}, '+', '%2B'))"
 
 
 def group_by_start(spark: Spark, spec: FilesSpec, names: Sequence[str], likeness: str) -> list[Lookalikes]:

@@ -1,7 +1,7 @@
 """Read some files of a location as one typed relation."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -9,9 +9,10 @@ from dbt.adapters.lakeflow.delta.record import FolderPosition
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, NotBuilt
 from dbt.adapters.lakeflow.inputs.files.conversion import Conversion, convert, infer_types
 from dbt.adapters.lakeflow.inputs.files.csv_files import read_csv
+from dbt.adapters.lakeflow.inputs.files.folder_columns import with_folder_columns
 from dbt.adapters.lakeflow.inputs.files.json_files import read_json
 from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder, open_files
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawField, RawFiles
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawField, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FORMATS, FilesSpec
 from dbt.adapters.lakeflow.sql.forms import FILE_METADATA
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, rows_from_json
@@ -62,17 +63,26 @@ def read_files(
     *,
     strict: bool,
     with_metadata: bool,
+    stored_types: Mapping[str, str] | None = None,
 ) -> FilesRead:
-    """A value that does not fit goes to the rescue column. Where there is none, it fails the read."""
+    """A value that does not fit goes to the rescue column. Where there is none, it fails the read.
+
+    `stored_types` are types that the user gave some columns elsewhere, by lower-case name.
+    """
     declared = _declared_columns(spark, spec)
     format_ = spec.format or (known and known.format) or _format_by_extension(spec, files)
-    raw = (files and _read_raw(spark, spec, format_, [f.name for f in files], [n for n, _ in declared])) or _NO_ROWS
+    names = [file.name for file in files]
+    raw = _read_raw(spark, spec, format_, names, [name for name, _ in declared]) if files else None
+    raw = with_folder_columns(spec, names, raw) if raw else _NO_ROWS
 
+    given = {**(stored_types or {}), **{name.lower(): type_ for name, type_ in declared}}
     columns = list(declared or (known.columns if known else ()))
     seen = {name.lower() for name, _ in columns}
-    new = [] if declared else [f for f in raw.fields if f.name.lower() not in seen]
-    types = infer_types(spark, raw, new) if spec.infer_types else {f.column: f.type for f in new}
-    columns += [(f.name, types[f.column]) for f in new]
+    unseen = [f for f in raw.fields if f.name.lower() not in seen]
+    new = [] if declared else unseen
+    inferred = infer_types(spark, raw, [f for f in new if spec.infer_types and f.name.lower() not in given])
+    columns += [(f.name, inferred.get(f.column, f.type)) for f in new]
+    columns = [(name, given.get(name.lower(), type_)) for name, type_ in columns]
     if not columns:
         raise NoSchemaYet(spec)
 
@@ -80,12 +90,16 @@ def read_files(
     items, misfits = [], {_WHOLE_RECORD: MALFORMED}
     for name, type_ in columns:
         source = fields.get(name.lower())
-        conversion = convert(source, type_, not declared) if source else Conversion(f"CAST(NULL AS {type_})")
+        conversion = (
+            convert(source, type_, name.lower() not in given) if source else Conversion(f"CAST(NULL AS {type_})")
+        )
         items.append(f"{conversion.value} AS {identifier(name)}")
         if source and conversion.fits:
             misfits[name] = f"if({conversion.fits}, NULL, CAST({source.column} AS string))"
-    rescue = _rescue(misfits)
     rescue_column = spec.rescued_column or (None if strict or declared else RESCUED_DATA)
+    if declared and rescue_column:
+        misfits |= {f.name: f"CAST({f.column} AS string)" for f in unseen}
+    rescue = _rescue(misfits)
     if rescue_column:
         items.append(f"{rescue} AS {identifier(rescue_column)}")
 
@@ -107,7 +121,7 @@ def _declared_columns(spark: Spark, spec: FilesSpec) -> list[tuple[str, str]]:
     if spec.schema is None:
         return []
     columns = spark.columns_of(f"SELECT parsed.* FROM (SELECT from_json('{{}}', {literal(spec.schema)}) AS parsed)")
-    return [(column.name, column.type) for column in columns]
+    return [(column.name, column.type_sql) for column in columns]
 
 
 def _format_by_extension(spec: FilesSpec, files: Sequence[File]) -> str:
@@ -124,7 +138,7 @@ def _read_raw(spark: Spark, spec: FilesSpec, format_: str, names: list[str], dec
     if format_ == "parquet":
         view = open_files(spark, spec, names, "parquet", {"mergeSchema": "true"})
         columns = spark.columns_of(f"SELECT * FROM {view}")
-        fields = [RawField(column.name, f"field_{n}", column.type) for n, column in enumerate(columns)]
+        fields = [RawField(column.name, f"field_{n}", column.type_sql) for n, column in enumerate(columns)]
         items = ", ".join(f"{identifier(f.name)} AS {f.column}" for f in fields)
         return RawFiles(
             f"SELECT {items}, CAST(NULL AS string) AS {MALFORMED}, input_file_name() AS {URI} FROM {view}", fields
@@ -135,12 +149,8 @@ def _read_raw(spark: Spark, spec: FilesSpec, format_: str, names: list[str], dec
     return read_csv(spark, spec, names, declared) if format_ == "csv" else read_json(spark, spec, names)
 
 
-def _decoded(uri: str) -> str:
-    return f"url_decode(replace({uri}, '+', '%2B'))"
-
-
 def _rescue(misfits: dict[str, str]) -> str:
-    entries = ", ".join(f"{literal(key)}, {value}" for key, value in {**misfits, _FILE_PATH: _decoded(URI)}.items())
+    entries = ", ".join(f"{literal(key)}, {value}" for key, value in {**misfits, _FILE_PATH: decoded(URI)}.items())
     any_misfit = " OR ".join(f"{value} IS NOT NULL" for value in misfits.values())
     return f"if({any_misfit}, to_json(named_struct({entries})), NULL)"
 
@@ -158,9 +168,9 @@ def _misfit_error(example: dict[str, str], types: dict[str, str], count: int) ->
 def _with_metadata(spec: FilesSpec, files: Sequence[File], raw: str) -> tuple[str, str]:
     """A view of files has no `_metadata`, so it is rebuilt from the listing."""
     listing = rows_from_json([vars(file) for file in files], "name: string, size: bigint, modified: bigint")
-    joined = f"{raw} LEFT JOIN ({listing}) AS listed ON listed.name = {name_in_folder(spec, _decoded(f'raw.{URI}'))}"
+    joined = f"{raw} LEFT JOIN ({listing}) AS listed ON listed.name = {name_in_folder(spec, decoded(f'raw.{URI}'))}"
     return joined, (
-        f"named_struct('file_path', {_decoded(f'raw.{URI}')}, "
-        f"'file_name', substring_index({_decoded(f'raw.{URI}')}, '/', -1), 'file_size', listed.size, "
+        f"named_struct('file_path', {decoded(f'raw.{URI}')}, "
+        f"'file_name', substring_index({decoded(f'raw.{URI}')}, '/', -1), 'file_size', listed.size, "
         f"'file_modification_time', timestamp_millis(listed.modified)) AS {FILE_METADATA}"
     )

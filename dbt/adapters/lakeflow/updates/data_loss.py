@@ -1,0 +1,57 @@
+"""Stop a full refresh that would lose rows which it cannot rebuild."""
+
+from itertools import takewhile
+
+from dbt.adapters.lakeflow.delta import side_tables
+from dbt.adapters.lakeflow.delta.history import history
+from dbt.adapters.lakeflow.delta.progress import Progress
+from dbt.adapters.lakeflow.delta.record import Record
+from dbt.adapters.lakeflow.delta.side_tables import LEDGER, QUARANTINE
+from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.errors import StateError
+from dbt.adapters.lakeflow.inputs.files.listing import loaded_files_now_gone
+from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
+from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.sql.forms import FileCall
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.transport.client import Spark
+
+
+def allow_data_loss(model_name: str) -> str:
+    return f"add --vars '{{lakeflow_allow_data_loss: [{model_name}]}}'"
+
+
+def refuse_data_loss(spark: Spark, model_name: str, progress: Progress, places: Places) -> None:
+    """Goes by the last record even if that is in doubt, since doubt is when users are told to refresh."""
+    before = progress.last_seen
+    if before is None or before.kind not in ACCUMULATING_KINDS:
+        return
+    shared = before.shared or progress.foreign_write is not None
+    loss = _files_at_risk(spark, before, places) or _repairs_at_risk(spark, before)
+    if loss := loss or ("would lose what others have written to this table" if shared else None):
+        raise StateError(f"A full refresh {loss}.", f"To rebuild it all the same, {allow_data_loss(model_name)}.")
+
+
+def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
+    ledger = before.sides.get(LEDGER)
+    if ledger is None:
+        return None
+    if doubt := side_tables.recover(spark, LEDGER, ledger):
+        return f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
+    for location in before.folders:
+        spec = read_files_spec(FileCall(location, ()), places)
+        if gone := loaded_files_now_gone(spark, spec, TableName(ledger.name)):
+            return f"would lose the rows of loaded files that are gone ({len(gone):,}), such as {spec.shown(gone[0])}"
+    return None
+
+
+def _repairs_at_risk(spark: Spark, before: Record) -> str | None:
+    if QUARANTINE not in before.sides:
+        return None
+    table = TableName(before.sides[QUARANTINE].name)
+    found = describe(spark, table)
+    commits = history(spark, table.sql) if found and found.is_delta else ()
+    for commit in takewhile(lambda commit: not commit.starts_over, commits):
+        if commit.operation in ("UPDATE", "MERGE"):
+            return f"would lose the repairs made in {table} ({commit})"
+    return None
