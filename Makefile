@@ -20,7 +20,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo
+	$(BIN)/python scripts/lint_imports.py
 
 bench: setup
 	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild

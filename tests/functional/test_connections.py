@@ -130,11 +130,11 @@ def test_type_and_schema_alone_make_a_quiet_profile_that_works_from_any_folder(t
     project = Project(tmp_path / "project", "analytics", {})
     project.write("landing/a.csv", "id\n1\n")
     project.models(loaded=model("copy_into", "select * from read_files('landing')"))
-    elsewhere = tmp_path / "elsewhere"
-    elsewhere.mkdir()
+    elsewhere = tmp_path / "else/where"
+    elsewhere.mkdir(parents=True)
     first = start_dbt(project.folder, "run")
     eventually((project.folder / ".lakeflow/engine.log").exists, seconds=600)
-    folders = ("--project-dir", "../project", "--profiles-dir", "../project")
+    folders = ("--project-dir", "../../project", "--profiles-dir", "../../project")
     second = start_dbt(elsewhere, "run", *folders, "--target-path", "second")
 
     outputs = [process.communicate()[0] for process in (first, second)]
@@ -143,7 +143,9 @@ def test_type_and_schema_alone_make_a_quiet_profile_that_works_from_any_folder(t
     assert "OK no_op" in outputs[1]
     for line in "".join(outputs).splitlines():
         assert line.removeprefix("\x1b[0m")[:2].isdigit(), f"not a line of dbt's: {line}"
-    assert list(elsewhere.iterdir()) == []
+    project.use(jars_dir="jars")
+    assert f"({project.folder}/jars)" in start_dbt(elsewhere, "debug", *folders).communicate()[0]
+    assert [path.name for path in elsewhere.iterdir() if path.name != "logs"] == []
     assert not {"derby.log", "metastore_db", "spark-warehouse"} & {path.name for path in project.folder.iterdir()}
 
 

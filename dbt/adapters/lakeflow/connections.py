@@ -10,6 +10,7 @@ from dbt.adapters.contracts.connection import AdapterResponse, Connection, Conne
 from dbt.adapters.events.logging import AdapterLogger
 from dbt.adapters.events.types import SQLQuery
 from dbt.adapters.sql import SQLConnectionManager
+from dbt.flags import get_flags
 from dbt_common.events.contextvars import get_node_info
 from dbt_common.events.functions import fire_event
 from dbt_common.exceptions import DbtDatabaseError, DbtRuntimeError
@@ -103,11 +104,11 @@ class LakeflowConnectionManager(SQLConnectionManager):
         handle: Handle = self.get_thread_connection().handle
         return handle.spark
 
-    @property
-    def places(self) -> Places:
-        # `dbt debug` has only a profile, but has moved to the project's folder.
-        folder = Path(getattr(self.profile, "project_root", ".")).resolve()
-        return Places(str(folder), self._credentials.paths)
+    def __init__(self, profile: Any, mp_context: Any) -> None:
+        super().__init__(profile, mp_context)
+        # `dbt debug` has only a profile, and no project.
+        folder = getattr(profile, "project_root", None) or getattr(get_flags(), "PROJECT_DIR", None) or "."
+        self.places = Places(str(Path(folder).resolve()), self._credentials.paths)
 
     @property
     def _credentials(self) -> LakeflowCredentials:
