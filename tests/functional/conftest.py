@@ -1,6 +1,7 @@
 """One local engine for the whole test run. It serves Thrift too, and each test has a schema of its own."""
 
 import itertools
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,8 @@ def outputs(tmp_path_factory):
     port = free_port()
     settings = {
         **SMALL_DATA,
+        # So that a scan's description holds its table's whole path.
+        "spark.sql.maxMetadataStringLength": "500",
         "spark.hadoop.hive.server2.thrift.bind.host": "127.0.0.1",
         "spark.hadoop.hive.server2.thrift.port": str(port),
     }
@@ -35,6 +38,12 @@ def outputs(tmp_path_factory):
         "session": {"warehouse": str(warehouse), "server_side_parameters": settings},
         "thrift": {"method": "thrift", "host": "127.0.0.1", "port": port},
     }
+
+
+@pytest.fixture
+def engine(outputs):
+    config = EngineConfig(Path(outputs["session"]["warehouse"]), outputs["session"]["server_side_parameters"])
+    return running_engine(config, print).session
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,6 @@
 """`materialized_view`, against its own query as Spark computes it."""
 
-from collections import Counter
-
-from tests.support.project import expect, model
+from tests.support.project import expect, model, view
 
 SALES = "id int, region string, qty int, price decimal(12,2), fee decimal(6,2), weight double, note string"
 INCREMENTAL = {
@@ -36,6 +34,15 @@ INCREMENTAL = {
         "from $s.sales group by 1",
         "generic_aggregate",
     ),
+    "ranked": (
+        "select id, region, sum(qty) over w as running from $s.sales window w as (partition by region order by id)",
+        "window_function",
+    ),
+    "top_three": (
+        "select region, qty from $s.sales left join $s.regions using (region) "
+        "where region not in (select region from $s.regions where name = 'West') order by qty desc, 1 limit 3",
+        "top_n",
+    ),
 }
 CHANGES = [
     [
@@ -51,14 +58,6 @@ CHANGES = [
     ],
     ["delete from $s.sales"],
 ]
-
-
-def view(sql, **config):
-    return model("materialized_view", sql, **config)
-
-
-def assert_equals_query(project, name, sql):
-    assert Counter(project.sql(f"select * from $s.{name}")) == Counter(project.sql(sql)), name
 
 
 def test_views_stay_equal_to_their_queries_incrementally(slow_project):
@@ -78,7 +77,7 @@ def test_views_stay_equal_to_their_queries_incrementally(slow_project):
     project.run()
     for name, (sql, _) in INCREMENTAL.items():
         assert [t for _, t in project.columns(name)] == [row[1] for row in project.sql(f"describe query {sql}")]
-    assert len(project.hidden_tables()) == 1, "only `averaged` needs a stage"
+    assert {name.partition("__")[0] for name in project.hidden_tables()} == {"averaged", "top_three"}
 
     for number, statements in enumerate(CHANGES):
         project.sql(*statements)
@@ -87,7 +86,7 @@ def test_views_stay_equal_to_their_queries_incrementally(slow_project):
             assert outcome.refresh(name) == "incremental", outcome[name].message
             appended = number == 0 and technique == "row_based"
             assert outcome.response(name)["technique"] == ("append_only" if appended else technique)
-            assert_equals_query(project, name, sql)
+            project.assert_equals_query(name, sql)
     assert project.rows("ungrouped") == [(0, 0, None)]
     assert {result.message for result in project.run().results.values()} == {"OK no_op: its sources are unchanged"}
 
@@ -97,10 +96,14 @@ def test_a_recompute_says_why(project):
     project.source("no_feed", "id int", "1", "2", feed=False)
     project.sql("create table $s.not_delta using parquet as select 1 as id")
     cases = {
-        "windowed": ("select id, rank() over (order by id) as r from $s.rows", "no incremental rule for a window"),
-        "outer": ("select * from $s.rows left join $s.rows b using (id, x)", "no incremental rule for LEFT JOIN"),
+        "pivoted": ("select * from $s.rows pivot (sum(id) for x in (1, 2))", "no incremental rule for PIVOT"),
+        "recursive": (
+            "with recursive up(n) as (select id from $s.rows union all select n + 1 from up where n < 3) "
+            "select * from up",
+            "no incremental rule for WITH RECURSIVE",
+        ),
         "piped": ("from $s.rows |> extend x + 1 as y |> drop x", "SQL parser does not know"),
-        "clocked": ("select id from $s.rows where current_date > date '2000-01-01'", "current_date()"),
+        "lucky": ("select id from $s.rows where rand() < 2", "rand() may give another result each time"),
         "sessions": (
             "select x, count(*) as n from (select x, timestamp_seconds(id) as at from $s.rows) "
             "group by x, session_window(at, '5 minutes')",
@@ -111,14 +114,14 @@ def test_a_recompute_says_why(project):
         "tampered": ("select * from $s.rows", "something else wrote to it (DELETE at version 1)"),
     }
     project.models(**{name: view(sql) for name, (sql, _) in cases.items()})
-    project.models(strict=view(cases["windowed"][0], refresh_policy="incremental_strict"))
+    project.models(strict=view(cases["pivoted"][0], refresh_policy="incremental_strict"))
     project.models(ruled=view("select * from $s.rows"))
     project.rules(ruled=[expect("listed", "id + 1 in (select id from " + project.schema + ".no_feed)", "drop")])
     project.run()
     project.insert("no_feed", "3")
-    quiet = project.run("--select", "windowed", "unfed", "ruled")
+    quiet = project.run("--select", "pivoted", "unfed", "ruled")
     assert project.rows("ruled", "id") == [(1,), (2,)]
-    assert (quiet.refresh("windowed"), quiet.refresh("unfed")) == ("no_op", "incremental")
+    assert (quiet.refresh("pivoted"), quiet.refresh("unfed")) == ("no_op", "incremental")
 
     project.insert("rows", "3, 2")
     project.sql("delete from $s.no_feed where id = 1", "delete from $s.tampered where id = 1")
@@ -126,8 +129,8 @@ def test_a_recompute_says_why(project):
     for name, (sql, reason) in cases.items():
         assert outcome.refresh(name) == "full"
         assert reason in outcome.response(name)["reason"]
-        assert_equals_query(project, name, sql)
-    assert "It would have to be recomputed, because no incremental rule for a window" in outcome.error("strict")
+        project.assert_equals_query(name, sql)
+    assert "It would have to be recomputed, because no incremental rule for PIVOT" in outcome.error("strict")
 
 
 def test_edits_to_the_view_and_to_what_lies_beneath(project):
@@ -176,7 +179,7 @@ def test_decimal_averages_round_as_spark_rounds(project):
     for start in (0, 1):
         project.sql(f"insert into $s.rows select id div 32, {amounts} from range({start}, 64000, 2)")
         assert project.run().response("means")["technique"] == "group_aggregate"
-    assert_equals_query(project, "means", sql)
+    project.assert_equals_query("means", sql)
 
 
 def test_a_damaged_stage_is_rebuilt(project):

@@ -3,6 +3,7 @@
 import io
 import shutil
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,10 @@ class Outcome:
 def model(materialized, sql, **config):
     settings = "".join(f", {key}={value!r}" for key, value in config.items())
     return f"{{{{ config(materialized={materialized!r}{settings}) }}}}\n{dedent(sql)}"
+
+
+def view(sql, **config):
+    return model("materialized_view", sql, **config)
 
 
 def expect(name, condition, on_violation=None, **config):
@@ -101,10 +106,13 @@ class Project:
     def run(self, *arguments, ok=True):
         return self.dbt("run", *arguments, ok=ok)
 
+    def connect(self):
+        return LakeflowCredentials.from_dict(self.output).connect(self.folder, print)
+
     def sql(self, *statements):
         """Runs on a connection of its own, and gives the last statement's rows."""
         if self._spark is None:
-            self._spark = LakeflowCredentials.from_dict(self.output).connect(self.folder, print)
+            self._spark = self.connect()
             self._spark.execute(f"create schema if not exists {self.schema}")
         for statement in statements:
             rows = self._spark.execute(statement.replace("$s", self.schema)).rows
@@ -121,6 +129,10 @@ class Project:
 
     def rows(self, table, columns="*"):
         return in_order(self.sql(f"select {columns} from $s.{table}"))
+
+    def assert_equals_query(self, name, sql):
+        stored, computed = (Counter(map(repr, self.sql(query))) for query in (f"select * from $s.{name}", sql))
+        assert stored == computed, name
 
     def columns(self, table):
         return [(name, type_) for name, type_, _ in self.sql(f"describe query select * from $s.{table}")]

@@ -49,6 +49,10 @@ class SparkError(LakeflowError):
         self.conditions = frozenset(conditions)
         self.trace = trace
 
+    @property
+    def summary(self) -> str:
+        return self.cause.partition("\n")[0][:200]
+
     def is_any(self, *conditions: str) -> bool:
         """Whether Spark named one of these error conditions, anywhere in the chain of causes."""
         return not self.conditions.isdisjoint(conditions)

@@ -43,7 +43,7 @@ class LakeflowAdapter(SparkAdapter):
         super().__init__(config, mp_context)
         self._lock = threading.Lock()
         self._run: Run | None = None
-        self._tests: nodes.TestIndex | None = None
+        self._index: nodes.GraphIndex | None = None
 
     # The catalog
 
@@ -128,14 +128,14 @@ class LakeflowAdapter(SparkAdapter):
                 raise NotBuilt(f"Running a {model['config']['materialized']} with --empty or --sample")
             if context["var"]("lakeflow_validate", False) and model["config"]["materialized"] == "copy_into":
                 raise NotBuilt("The var `lakeflow_validate`")
-            self._spec(model, context)
+            self.model_spec(model, context)
 
     @available
     def lakeflow_update(self, model: Node, context: Mapping[str, Any]) -> AdapterResponse:
         spark = self.connections.spark
         before = spark.statements
         with dbt_errors(), _workable_advice(model):
-            outcome, warnings = update_model(spark, self._spec(model, context), self._current_run())
+            outcome, warnings = update_model(spark, self.model_spec(model, context), self.current_run())
         for warning in warnings:
             warn(warning)
         return LakeflowResponse(
@@ -194,7 +194,7 @@ class LakeflowAdapter(SparkAdapter):
                 refuse_enforcing([rule], f"a {kind}")
             # Under --defer the relation may lie in another schema than the model's node says.
             if kind in KINDS and isinstance(relation, LakeflowRelation):
-                return reported_rows(self.connections.spark, self._current_run().log, relation.table_name, kind, rule)
+                return reported_rows(self.connections.spark, self.current_run().log, relation.table_name, kind, rule)
             return violating_rows(str(relation), rule)
 
     @available
@@ -203,25 +203,31 @@ class LakeflowAdapter(SparkAdapter):
         with dbt_errors():
             return nodes.rule_of(test, render) is None or nodes.asks_to_fail(test)
 
-    def _spec(self, model: Node, context: Mapping[str, Any]) -> ModelSpec:
+    # Called by the dbt-lakeflow command too
+
+    def model_spec(self, model: Node, context: Mapping[str, Any]) -> ModelSpec:
         rules = self._rules(model, context)
-        return nodes.model_spec(model, context["compiled_code"], rules, *_rebuild_permissions(model, context))
+        spec = nodes.model_spec(model, context["compiled_code"], rules, *_rebuild_permissions(model, context))
+        return replace(spec, views_downstream=self._graph(context).views_downstream(model))
 
-    def _rules(self, model: Node, context: Mapping[str, Any]) -> list[Rule]:
-        with self._lock:
-            if self._tests is None or self._tests.graph is not context["graph"]:
-                self._tests = nodes.TestIndex(context["graph"])
-            tests = self._tests
-        tests.check_unstored_inputs(model, context["render"])
-        return tests.rules(model, context["render"])
-
-    def _current_run(self) -> Run:
+    def current_run(self) -> Run:
         with self._lock:
             if self._run is None:
                 credentials: Any = self.config.credentials
                 log = EventLog(credentials.schema, self.config.project_name, get_invocation_id())
                 self._run = Run(log, self.connections.places, credentials.retries)
             return self._run
+
+    def _rules(self, model: Node, context: Mapping[str, Any]) -> list[Rule]:
+        graph = self._graph(context)
+        graph.check_unstored_inputs(model, context["render"])
+        return graph.rules(model, context["render"])
+
+    def _graph(self, context: Mapping[str, Any]) -> nodes.GraphIndex:
+        with self._lock:
+            if self._index is None or self._index.graph is not context["graph"]:
+                self._index = nodes.GraphIndex(context["graph"])
+            return self._index
 
 
 def _rebuild_permissions(model: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:

@@ -15,13 +15,16 @@ Node = Mapping[str, Any]
 Render = Callable[[str], str]
 
 
-class TestIndex:
-    """The generic tests of each model, found in one pass over the graph."""
+class GraphIndex:
+    """The generic tests and the readers of each model, found in one pass over the graph."""
 
     def __init__(self, graph: Mapping[str, Any]) -> None:
         self.graph = graph
         self._tests: defaultdict[str, list[Node]] = defaultdict(list)
+        self._readers: defaultdict[str, list[Node]] = defaultdict(list)
         for node in graph["nodes"].values():
+            for read in node["depends_on"].get("nodes", ()) if node["resource_type"] == "model" else ():
+                self._readers[read].append(node)
             if node.get("test_metadata"):
                 # A test on a source is attached to nothing.
                 for tested in [node["attached_node"]] if node.get("attached_node") else node["depends_on"]["nodes"]:
@@ -35,6 +38,18 @@ class TestIndex:
                 refuse_enforcing(self.rules({"unique_id": name}, render), "an ephemeral model" if node else "a source")
                 if node is not None:
                     self.check_unstored_inputs(node, render)
+
+    def views_downstream(self, model: Node) -> int:
+        """Those that its changes reach as changes. A `table` between them is replaced on each run anyway."""
+        kinds: dict[str, str] = {}
+        waiting = [model]
+        while waiting:
+            for reader in self._readers.get(waiting.pop()["unique_id"], ()):
+                kind = reader["config"]["materialized"]
+                if kind in ("materialized_view", "view", "ephemeral") and reader["unique_id"] not in kinds:
+                    kinds[reader["unique_id"]] = kind
+                    waiting.append(reader)
+        return list(kinds.values()).count("materialized_view")
 
     def rules(self, model: Node, render: Render) -> list[Rule]:
         found = filter(None, (rule_of(test, render) for test in self._tests.get(model["unique_id"], ())))

@@ -41,6 +41,12 @@ class Commit:
     def metric(self, name: str) -> int:
         return int(self.metrics.get(name, 0))
 
+    @property
+    def growth(self) -> int:
+        """In bytes, of an INSERT, a MERGE or a CREATE TABLE AS."""
+        added = self.metric("numOutputBytes") + self.metric("numTargetBytesAdded")
+        return added - self.metric("numTargetBytesRemoved")
+
     def __str__(self) -> str:
         return f"{self.operation} at version {self.version}"
 

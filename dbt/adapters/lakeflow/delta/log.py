@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 
 _ACTION = (
     "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<size: bigint, dataChange: boolean>, "
+    "cdc struct<size: bigint>, "
     "metaData struct<configuration: map<string, string>>, commitInfo struct<timestamp: bigint, operation: string>"
 )
 
@@ -19,7 +20,9 @@ class LogEntry:
     timestamp: int
     operation: str
     new_files: list[str]
-    bytes_touched: int
+    # Of the files that its change feed is read from.
+    change_bytes: int
+    growth: int
     removes_rows: bool
     removes_files: bool
     # None when the commit leaves the setting as it was.
@@ -40,11 +43,15 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
         rows = spark.execute(
             f"""
             SELECT CAST(left(file, 20) AS bigint) AS version,
-                   max(a.commitInfo.timestamp),
-                   max(a.commitInfo.operation),
+                   coalesce(max(a.commitInfo.timestamp), 0),
+                   coalesce(max(a.commitInfo.operation), 'a commit'),
                    to_json(collect_list(substring_index(a.add.path, '/', -1)) FILTER (WHERE a.add.dataChange)),
-                   sum(coalesce(a.add.size, a.remove.size)) FILTER (WHERE a.add.dataChange OR a.remove.dataChange),
-                   bool_or(a.remove.dataChange),
+                   coalesce(
+                       sum(a.cdc.size),
+                       sum(coalesce(a.add.size, a.remove.size)) FILTER (WHERE a.add.dataChange OR a.remove.dataChange),
+                       0),
+                   sum(coalesce(a.add.size, -a.remove.size, 0)),
+                   coalesce(bool_or(a.remove.dataChange), false),
                    bool_or(a.remove IS NOT NULL),
                    bool_or(lower(try_element_at(a.metaData.configuration, 'delta.enableChangeDataFeed')) <=> 'true')
                        FILTER (WHERE a.metaData IS NOT NULL)
@@ -62,6 +69,6 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
     if len(rows) != last - first + 1:
         return None
     return [
-        LogEntry(version, time or 0, operation or "a commit", json.loads(files), size or 0, bool(lost), gone, feed)
-        for version, time, operation, files, size, lost, gone, feed in sorted(rows)
+        LogEntry(version, time, operation, json.loads(files), *effects)
+        for version, time, operation, files, *effects in sorted(rows)
     ]

@@ -91,8 +91,13 @@ class Record(_Stored):
     counts: Counts = field(default_factory=Counts)
     sides: dict[str, SideTable] = field(default_factory=dict)
     stages: dict[str, StageTable] = field(default_factory=dict)
-    # How many rows the commit started from, if known. With the commit's metrics, that gives the table's size.
+    # What a view took the clock to be, by hand.
+    moment: dict[str, int] = field(default_factory=dict)
+    # In bytes, of a view's sources. They only serve estimates.
+    sizes: dict[str, int] = field(default_factory=dict)
+    # What the commit started from, if known. With the commit's metrics, that gives the table's size.
     rows_before: int | None = None
+    bytes_before: int = 0
     # Whether others have written to the table too.
     shared: bool = False
     format: int = FORMAT

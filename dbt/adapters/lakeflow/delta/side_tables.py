@@ -106,6 +106,10 @@ def recover(spark: Spark, role: str, side: SideTable) -> str | None:
     return None
 
 
+def is_owed(spark: Spark, side: SideTable) -> bool:
+    return side.outbox is not None and _still_owed(read_stamp(spark, TableName(side.name)), side)
+
+
 def _reached(stamp: Stamp | None, side: SideTable) -> bool:
     return stamp is not None and stamp.sequence is not None and stamp.sequence >= side.sequence
 

@@ -14,7 +14,10 @@ from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
 from dbt.adapters.lakeflow.sql.quoting import literal, rows_from_json
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.views.cost import Timing
 
+_PLANNING = "planning_information"
+_RECENT_UPDATES = 10
 _RECORD_COPY = "progress_record"
 _FIELDS = (
     "id: string, sequence: bigint, "
@@ -41,26 +44,24 @@ class EventLog:
         failure = {"fatal": True, "exceptions": [{"class_name": type(error).__name__, "message": str(error)}]}
         self._add(model, None, "flow_progress", str(error), {"status": "FAILED"}, level="ERROR", error=failure)
 
+    def planning_information(self, model: TableName, record: Record, technique: str, reason: str, took: Timing) -> None:
+        chosen = {"maintenance_type": f"MAINTENANCE_TYPE_{technique.upper()}", "is_chosen": True, "is_applicable": True}
+        self._add(model, record, _PLANNING, reason, {"technique_information": [chosen], "timing": vars(took)})
+
+    def recent_timings(self, spark: Spark, model: TableName) -> list[Timing]:
+        of_model = f"origin.table_name = {literal(str(model))}"
+        events = self._find(spark, _PLANNING, of_model, "timestamp", _RECENT_UPDATES)
+        return [Timing(**details["timing"]) for details in events]
+
     def copy_record(self, model: TableName, record: Record, checked_version: int) -> None:
         """Delta's log clean-up takes the original from a table that has had no input for a month."""
         details = {"version": checked_version, "record": record.to_dict()}
         self._add(model, record, _RECORD_COPY, f"Progress of {model}", details, maturity_level="EVOLVING")
 
     def find_copy(self, spark: Spark, identity: str) -> tuple[Record, int] | None:
-        try:
-            rows = spark.execute(
-                f"SELECT details FROM {self.table.sql} "
-                f"WHERE event_type = {literal(_RECORD_COPY)} AND origin.flow_id = {literal(identity)} "
-                f"ORDER BY CAST(get_json_object(details, '$.{_RECORD_COPY}.version') AS bigint) DESC LIMIT 1"
-            ).rows
-        except SparkError as error:
-            if error.is_any(*NOT_FOUND):
-                return None
-            raise
-        if not rows:
-            return None
-        copy = json.loads(rows[0][0])[_RECORD_COPY]
-        return read_record(copy["record"]), copy["version"]
+        version = f"CAST(get_json_object(details, '$.{_RECORD_COPY}.version') AS bigint)"
+        copies = self._find(spark, _RECORD_COPY, f"origin.flow_id = {literal(identity)}", version, 1)
+        return next(((read_record(copy["record"]), copy["version"]) for copy in copies), None)
 
     @property
     def pending(self) -> bool:
@@ -83,6 +84,18 @@ class EventLog:
                 elif not is_conflict(error):
                     raise
         spark.execute(f"INSERT INTO {self.table.sql} BY NAME {query}", light=True)
+
+    def _find(self, spark: Spark, event_type: str, condition: str, latest_by: str, limit: int) -> list[Any]:
+        try:
+            rows = spark.execute(
+                f"SELECT details FROM {self.table.sql} WHERE event_type = {literal(event_type)} AND {condition} "
+                f"ORDER BY {latest_by} DESC LIMIT {limit}"
+            ).rows
+        except SparkError as error:
+            if error.is_any(*NOT_FOUND):
+                return []
+            raise
+        return [json.loads(details)[event_type] for (details,) in rows]
 
     def _register_folder(self, spark: Spark) -> None:
         """Take over the log of a run that was killed between Delta's commit and the catalog's."""

@@ -1,20 +1,21 @@
-"""Fix a query to one version of each table that it reads, looking through views."""
+"""Fix a query to one moment, and to one version of each table that it reads, looking through views."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.delta.record import TablePosition
+from dbt.adapters.lakeflow.delta.record import Record, TablePosition
 from dbt.adapters.lakeflow.delta.tables import Description, describe
 from dbt.adapters.lakeflow.inputs.tables import Pin, pin_table
+from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, hands_read, stop_clock
 from dbt.adapters.lakeflow.sql.functions import volatile_part
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, Query, parse, table_name
-from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, subquery
 from dbt.adapters.lakeflow.transport.client import Spark
 
 # The same SQL over the same rows can give another result when one of these changes.
@@ -26,13 +27,34 @@ _DETERMINISTIC_TABLE_FUNCTIONS = ("range", "explode", "explode_outer", "inline",
 class PinnedQuery:
     # With views written out.
     sql: str
-    # The same, with each Delta table at its pin.
+    # The same, with each Delta table at its pin. The clock still runs.
     pinned_sql: str
     pins: Mapping[TableName, Pin]
     settings: Mapping[str, str]
+    # With marks where it reads the clock.
     query: Query | None
-    # What can change the result while the pinned tables stay the same.
+    # What can change the result while the pinned tables and the moment stay the same.
     unpinned: str | None
+    # For each hand of the clock that it reads.
+    moment: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def stopped_sql(self) -> str:
+        """The query at its pins and its moment."""
+        if not self.moment:
+            return self.pinned_sql
+        return stop_clock(self.pinned_sql, _column_names(self.pins), lambda hand: constant(hand, self.moment[hand]))
+
+    def exact_sql(self, columns: Sequence[Column]) -> str:
+        """The same under the names of `columns`, as Spark names a column with no alias after its SQL."""
+        if not self.moment:
+            return self.pinned_sql
+        return f"SELECT * FROM {subquery(self.stopped_sql)} AS result({identifiers(c.name for c in columns)})"
+
+    def as_recorded(self, record: Record) -> "PinnedQuery":
+        """The same query as an earlier refresh saw it."""
+        pins = {name: replace(pin, position=record.tables[str(name)]) for name, pin in self.pins.items()}
+        return replace(self, pins=pins, pinned_sql=_at_pins(parse(self.sql), pins), moment=record.moment)
 
 
 def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> PinnedQuery:
@@ -45,21 +67,41 @@ def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) ->
         return PinnedQuery(sql, sql, {}, settings, None, f"the query has {unknown}")
     pins: dict[TableName, Pin] = {}
     obstacles = [catalog.obstacle(table) for table in query.tree.find_all(exp.Table) if table_name(table) is None]
+    for table in query.tables():
+        obstacles.append(catalog.obstacle(table))
+        if (name := table_name(table)) and not obstacles[-1] and name not in pins:
+            pins[name] = pin_table(spark, name, catalog.description(name), positions.get(str(name)))
+    pinned_sql = _at_pins(query, pins)
 
+    # Where a table's columns are unknown, one of them may be named like the clock.
+    hands = () if any(obstacles) else hands_read(expanded, _column_names(pins))
+    marked = stop_clock(expanded, _column_names(pins), str) if hands else expanded
+    query = parse(marked) if hands else query
+    builtins = cache(lambda: {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows})
+    if volatile := volatile_part(marked, query.tree, builtins):
+        obstacles.append(f"{volatile} may give another result each time")
+    unpinned = next(filter(None, obstacles), None)
+    return PinnedQuery(expanded, pinned_sql, pins, settings, query, unpinned, _read_clock(spark, hands))
+
+
+def _at_pins(query: Query, pins: Mapping[TableName, Pin]) -> str:
     def pinned(table: exp.Table) -> str | None:
         name = table_name(table)
-        if name is None or (obstacle := catalog.obstacle(table)):
-            obstacles.append(obstacle)
-            return None
-        if name not in pins:
-            pins[name] = pin_table(spark, name, catalog.description(name), positions.get(str(name)))
-        return pins[name].at()
+        return pins[name].at() if name and name in pins and not table.args.get("version") else None
 
-    pinned_sql = query.rewrite_tables(pinned)
-    builtins = cache(lambda: {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows})
-    if volatile := volatile_part(expanded, query.tree, builtins):
-        obstacles.append(f"{volatile} may give another result each time")
-    return PinnedQuery(expanded, pinned_sql, pins, settings, query, next(filter(None, obstacles), None))
+    return query.rewrite_tables(pinned)
+
+
+def _column_names(pins: Mapping[TableName, Pin]) -> set[str]:
+    return {column.name.lower() for pin in pins.values() for column in pin.columns}
+
+
+def _read_clock(spark: Spark, hands: Sequence[str]) -> dict[str, int]:
+    """The server's, in its session's time zone."""
+    if not hands:
+        return {}
+    today, now = spark.row("SELECT unix_date(current_date()), unix_micros(current_timestamp())")
+    return {hand: {TODAY: today, NOW: now}[hand] for hand in hands}
 
 
 class _Catalog:

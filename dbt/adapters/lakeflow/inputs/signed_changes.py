@@ -3,17 +3,17 @@
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED
 from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, appended_rows
 from dbt.adapters.lakeflow.transport.client import Spark
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Read, in_one_task
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, in_one_task
 
 _BROADCAST_BYTES = 32 * 1024 * 1024
 _TINY_BYTES = 1024 * 1024
 
 
-def read_signed(spark: Spark, change: Change) -> Read:
+def read_signed(spark: Spark, change: Change, table_bytes: int) -> Read:
     pin = change.pin
     new = f"SELECT * FROM {pin.at()}"
     if not change.has_rows:
-        return Read(new, new)
+        return Read(new, new, bytes=table_bytes)
     if change.first_removal is None:
         rows = f"SELECT *, 1 AS {WEIGHT} FROM ({appended_rows(spark, change)})"
     elif feed := change.feed():
@@ -26,12 +26,12 @@ def read_signed(spark: Spark, change: Change) -> Read:
             + ("" if pin.position.change_feed else f"; to refresh incrementally, run {remedy}")
         )
     # Without a feed, the new rows are picked out of a scan of the table.
-    tiny = change.bytes_touched < _TINY_BYTES and change.feed() is not None
-    return Read(
-        new,
-        old=f"SELECT * FROM {pin.at(change.since.version)}",
-        changes=in_one_task(rows) if tiny else rows,
+    tiny = change.bytes < _TINY_BYTES and change.feed() is not None
+    changes = Changes(
+        in_one_task(rows) if tiny else rows,
         only_inserts=change.first_removal is None,
-        small=change.bytes_touched < _BROADCAST_BYTES,
+        small=change.bytes < _BROADCAST_BYTES,
         tiny=tiny,
+        bytes=change.bytes,
     )
+    return Read(new, f"SELECT * FROM {pin.at(change.since.version)}", changes, table_bytes)

@@ -32,6 +32,8 @@ class Pin:
     location: str
     columns: Sequence[Column]
     position: TablePosition
+    # Known only if the table's id had to be looked up.
+    bytes: int | None = None
 
     def at(self, version: int | None = None) -> str:
         return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
@@ -58,8 +60,12 @@ class Change:
         return next((entry for entry in self.entries if entry.removes_rows), None)
 
     @property
-    def bytes_touched(self) -> int:
-        return sum(entry.bytes_touched for entry in self.entries)
+    def bytes(self) -> int:
+        return sum(entry.change_bytes for entry in self.entries)
+
+    @property
+    def growth(self) -> int:
+        return sum(entry.growth for entry in self.entries)
 
     def overdue(self, clock: int) -> bool:
         """Whether the position should move past commits with no rows, before log clean-up takes them."""
@@ -83,12 +89,13 @@ def pin_table(spark: Spark, name: TableName, description: Description, since: Ta
     pinned = next(commits)
     # The id is read after the version, so that a replacement in between is noticed as one.
     if since is not None and _continues(chain([pinned], commits), since, pinned.version):
-        table_id = since.table_id
+        table_id, size = since.table_id, None
     else:
-        table_id = spark.execute(f"DESCRIBE DETAIL {name.sql}", light=True).records()[0]["id"]
+        detail = spark.execute(f"DESCRIBE DETAIL {name.sql}", light=True).records()[0]
+        table_id, size = detail["id"], detail["sizeInBytes"]
     columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
     position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
-    return Pin(name, description.location, columns, position)
+    return Pin(name, description.location, columns, position, size)
 
 
 def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:

@@ -83,6 +83,8 @@ class ModelSpec:
     full_refresh: bool = False
     allow_data_loss: bool = False
     refresh_policy: str = "auto"
+    # Materialized views that read it, however indirectly.
+    views_downstream: int = 0
     copy: CopySpec | None = None
     changes: ChangesSpec | None = None
 

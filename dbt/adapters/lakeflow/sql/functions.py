@@ -1,11 +1,12 @@
 """What the adapter must know about Spark's functions."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from sqlglot import exp
+from sqlglot.tokens import Token
 
 from dbt.adapters.lakeflow.sql.parsing import function_name
-from dbt.adapters.lakeflow.sql.tokens import tokenize, word, word_at
+from dbt.adapters.lakeflow.sql.tokens import STRINGS, tokenize, word, word_at
 
 _AGGREGATES = frozenset(
     """any any_value approx_count_distinct approx_percentile approx_top_k approx_top_k_accumulate
@@ -15,6 +16,11 @@ _AGGREGATES = frozenset(
     percentile_cont percentile_disc regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
     regr_sxy regr_syy skewness some std stddev stddev_pop stddev_samp sum try_avg try_sum var_pop var_samp
     variance vector_avg vector_sum""".split()  # noqa: SIM905
+)
+# Their result depends on the order in which rows arrive, or on which of several equal ones is picked.
+_ARBITRARY = frozenset(
+    """any_value approx_percentile approx_top_k array_agg collect_list collect_set first first_value histogram_numeric
+    last last_value listagg max_by min_by mode percentile_approx string_agg""".split()  # noqa: SIM905
 )
 # These work without brackets too.
 _VOLATILE_WORDS = frozenset(
@@ -26,10 +32,15 @@ _VOLATILE_CALLS = frozenset(
     rand randn random randstr reflect shuffle spark_partition_id try_reflect uniform user uuid
     version""".split()  # noqa: SIM905
 )
+_MOMENTS = ("now", "today", "tomorrow", "yesterday")
 
 
 def is_aggregate_name(name: str) -> bool:
     return name in _AGGREGATES or name.endswith("_agg") or "_agg_" in name
+
+
+def is_arbitrary(call: exp.Expr) -> bool:
+    return function_name(call) in _ARBITRARY
 
 
 def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
@@ -55,6 +66,8 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[st
             return f"{name}()"
         if name == "unix_timestamp" and word_at(tokens, index + 2) == ")":
             return "unix_timestamp()"
+        if token.token_type in STRINGS and token.text.strip().lower() in _MOMENTS and _is_typed(tokens, index):
+            return f"the date '{token.text}'"
         if name == "tablesample":
             return "TABLESAMPLE"
     for call in tree.find_all(exp.Anonymous):
@@ -62,3 +75,8 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[st
         if qualified or not (name in _AGGREGATES or name in builtins()):
             return f"the function {name}()"
     return None
+
+
+def _is_typed(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a string is made a date or a time on the spot, as in `date 'today'` or `cast('now' as timestamp)`."""
+    return any(word_at(tokens, index + offset).startswith(("date", "timestamp")) for offset in (-2, -1, 2))

@@ -19,22 +19,16 @@ _CASTABLE = ("tinyint", "smallint", "int", "bigint")
 
 
 def update_by_appending(attempt: Attempt) -> Outcome:
-    return streamed.update(attempt, _inspect(attempt), _append)
+    return streamed.update(attempt, inspect_appends(attempt), _append)
 
 
 def _append(attempt: Attempt, feed: Feed) -> Outcome:
     spark, model = attempt.spark, attempt.model
     if not feed.query:
         return Outcome.idle("no files yet")
-    query, columns = feed.query, output_columns(spark, feed.query)
-    if any(model.declared_types.values()):
-        query = cast_columns(query, columns, model.declared_types)
-        columns = spark.columns_of(query)
-    added = added_columns(attempt.stored_columns, columns, _CASTABLE if model.copy else ())
-    if not attempt.rebuild:
-        if not feed.has_input:
-            return streamed.idle(attempt, feed, query)
-        _refuse_unasked_columns(attempt, feed, added)
+    query, columns, added = new_rows(attempt, feed)
+    if not (attempt.rebuild or feed.has_input):
+        return streamed.idle(attempt, feed, query)
 
     batch = evaluate(attempt, query, columns)
     progress = streamed.prepare_commit(attempt, feed, batch.counts)
@@ -46,7 +40,20 @@ def _append(attempt: Attempt, feed: Feed) -> Outcome:
     return Outcome("incremental", "append", "new input", rows, progress["counts"])
 
 
-def _inspect(attempt: Attempt) -> Feed:
+def new_rows(attempt: Attempt, feed: Feed) -> tuple[str, list[Column], list[Column]]:
+    """A query for them, its columns, and those of its columns that the table lacks."""
+    spark, model = attempt.spark, attempt.model
+    query, columns = feed.query, output_columns(spark, feed.query)
+    if any(model.declared_types.values()):
+        query = cast_columns(query, columns, model.declared_types)
+        columns = spark.columns_of(query)
+    added = added_columns(attempt.stored_columns, columns, _CASTABLE if model.copy else ())
+    if feed.has_input and not attempt.rebuild:
+        _refuse_unasked_columns(attempt, feed, added)
+    return query, columns, added
+
+
+def inspect_appends(attempt: Attempt) -> Feed:
     """Before any file arrives, the table can still be made from the types in schema.yml."""
     try:
         return streamed.inspect(attempt)

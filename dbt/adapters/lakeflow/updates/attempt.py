@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.progress import Progress
 from dbt.adapters.lakeflow.delta.record import Outbox, Record, SideTable
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, KIND
+from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.spec.files import Places
 from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -27,7 +28,7 @@ class Attempt:
     spark: Spark
     model: ModelSpec
     places: Places
-    invocation: str
+    log: EventLog
     progress: Progress
     # Why the table is built anew; None when it is updated.
     rebuild: str | None
@@ -70,6 +71,16 @@ class Attempt:
         return last.rows_before + RowChanges.of(commit).inserted - RowChanges.of(commit).deleted
 
     @property
+    def stored_bytes(self) -> int:
+        """An estimate, as compaction is not counted."""
+        last, commit = self.last, self.progress.record_commit
+        return max(last.bytes_before + (commit.growth if commit else 0), 0) if last else 0
+
+    @property
+    def invocation(self) -> str:
+        return self.log.invocation
+
+    @property
     def version(self) -> int:
         return self.landed.version if self.landed else self.progress.version
 
@@ -89,7 +100,7 @@ class Attempt:
             self.sides[role] = SideTable(side.name, side.identity, self.sequence, rows, after=side.sequence)
 
     def write(self, statement: str, light: bool = False, **progress: Any) -> RowChanges:
-        record = self._record({"rows_before": self.stored_rows, **progress})
+        record = self._record({"rows_before": self.stored_rows, "bytes_before": self.stored_bytes, **progress})
         landed = commit(self.spark, self.model.table, statement, record, self.progress.version, light)
         self.committed, self.landed = record, landed
         return RowChanges.of(landed)
@@ -113,7 +124,7 @@ class Attempt:
         """Commit no rows, to get past source commits that had none."""
         assert self.last is not None
         kept = {"definition": self.last.definition, "counts": self.last.counts, "stages": self.last.stages}
-        self.write_no_rows(**kept, **progress)
+        self.write_no_rows(**kept | progress)
 
     def write_no_rows(self, **progress: Any) -> RowChanges:
         table = self.model.table.sql

@@ -24,6 +24,7 @@ from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss
 from dbt.adapters.lakeflow.updates.materialized_view import update_view
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import reason_to_rebuild, recover_side_tables
+from dbt.adapters.lakeflow.views.cost import Timing
 
 _RUNNERS: dict[str, Callable[[Attempt], Outcome]] = {
     "copy_into": update_by_appending,
@@ -43,10 +44,13 @@ class Run:
     # How often an update may start again after a lost connection.
     retries: int
 
+    def progress_of(self, spark: Spark, model: ModelSpec) -> Progress:
+        return read_progress(spark, model.table, lambda identity: self.log.find_copy(spark, identity))
+
 
 def update_model(spark: Spark, model: ModelSpec, run: Run) -> tuple[Outcome, list[str]]:
     """The outcome, and warnings for the user."""
-    update = _Update(spark, model, run)
+    update, started = _Update(spark, model, run), time.monotonic()
     try:
         outcome, attempt = update.until_done()
     except LakeflowError as error:
@@ -54,6 +58,9 @@ def update_model(spark: Spark, model: ModelSpec, run: Run) -> tuple[Outcome, lis
         raise
     record = attempt.committed or attempt.progress.record
     run.log.flow_progress(model.table, record, str(outcome), _details(model, outcome))
+    if record is not None and outcome.estimate is not None:
+        timing = Timing(outcome.refresh, outcome.estimate, time.monotonic() - started)
+        run.log.planning_information(model.table, record, outcome.technique, outcome.reason, timing)
     if record is not None:
         shared = record.shared or (not attempt.committed and attempt.progress.foreign_write is not None)
         run.log.copy_record(model.table, replace(record, shared=shared), attempt.version)
@@ -102,7 +109,7 @@ class _Update:
             rebuild = reason_to_rebuild(self.spark, self.model, recovered)
             if self.model.full_refresh and not self.model.allow_data_loss:
                 refuse_data_loss(self.spark, self.model.name, recovered, self.run.places)
-            attempt = Attempt(self.spark, self.model, self.run.places, self.run.log.invocation, recovered, rebuild)
+            attempt = Attempt(self.spark, self.model, self.run.places, self.run.log, recovered, rebuild)
             self.done = _RUNNERS[self.model.kind](attempt), attempt
         except (Cancelled, ConnectionLost, EngineError):
             raise
@@ -133,9 +140,7 @@ class _Update:
         store_docs(self.spark, table, self.model.docs, None if attempt.committed else attempt.progress.description)
 
     def _read_progress(self) -> Progress:
-        return read_progress(
-            self.spark, self.model.table, lambda identity: self.run.log.find_copy(self.spark, identity)
-        )
+        return self.run.progress_of(self.spark, self.model)
 
 
 def _waits(retries: int) -> Iterator[float]:

@@ -37,6 +37,8 @@ class Outcome:
     reason: str
     rows: RowChanges = field(default_factory=RowChanges)
     counts: Counts = field(default_factory=Counts)
+    # How many seconds the cost model gave it, before any correction by past timings.
+    estimate: float | None = None
 
     @classmethod
     def idle(cls, reason: str) -> "Outcome":

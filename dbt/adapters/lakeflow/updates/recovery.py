@@ -29,6 +29,12 @@ def recover_side_tables(spark: Spark, model: ModelSpec, progress: Progress) -> P
     return replace(progress, record=record)
 
 
+def is_unfinished(spark: Spark, progress: Progress) -> bool:
+    """Whether recovery would write."""
+    sides = progress.record.sides.values() if progress.record else ()
+    return any(side_tables.is_owed(spark, side) for side in sides)
+
+
 def reason_to_rebuild(spark: Spark, model: ModelSpec, progress: Progress) -> str | None:
     """None if the table can be updated. Raises if it can neither be updated nor be rebuilt unasked."""
     if progress.description is None or progress.description.is_view:

@@ -48,7 +48,11 @@ def idle(attempt: Attempt, feed: Feed, query: str) -> Outcome:
     written_off = attempt.progress.record != attempt.progress.last_seen
     if written_off or any(change.overdue(attempt.clock) for change in feed.changes):
         attempt.move_position(tables=feed.tables, folders=feed.folders)
-    return Outcome.idle("no new files" if feed.folders and not feed.changes else "no new input")
+    return Outcome.idle(nothing_new(feed))
+
+
+def nothing_new(feed: Feed) -> str:
+    return "no new files" if feed.folders and not feed.changes else "no new input"
 
 
 def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, Any]:

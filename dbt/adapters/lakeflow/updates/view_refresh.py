@@ -1,122 +1,99 @@
 """Carry out a view's plan: its stages in order, then its own table."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
+from dbt.adapters.lakeflow.delta.record import StageTable
 from dbt.adapters.lakeflow.errors import SparkError
-from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery
-from dbt.adapters.lakeflow.inputs.signed_changes import read_signed
-from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, read_change
-from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers
-from dbt.adapters.lakeflow.updates.attempt import Attempt
+from dbt.adapters.lakeflow.updates.batch import evaluate
 from dbt.adapters.lakeflow.updates.outcome import Outcome, RowChanges
-from dbt.adapters.lakeflow.updates.stages import Stage, build_stage, refresh_stage
-from dbt.adapters.lakeflow.views.compiler import ViewPlan, compile_view
-from dbt.adapters.lakeflow.views.groups import Groups
-from dbt.adapters.lakeflow.views.plan import FEW_ROWS, Node, Read, Reads, reads_little
-from dbt.adapters.lakeflow.views.rows import write_rows
+from dbt.adapters.lakeflow.updates.stages import Stage, build_stage, guarded, refresh_stage, stored_stages
+from dbt.adapters.lakeflow.updates.view_choice import Choice, as_reason, describe_changes, standing_obstacle
+from dbt.adapters.lakeflow.updates.view_inputs import View
+from dbt.adapters.lakeflow.views.cost import recompute_seconds
+from dbt.adapters.lakeflow.views.plan import FEW_ROWS, Read, Reads, Step
+from dbt.adapters.lakeflow.views.view import technique_of
+
+Stages = dict[TableName, Stage]
 
 
-@dataclass
-class Refresh:
-    attempt: Attempt
-    pinned: PinnedQuery
-    columns: list[Column]
-    definition: str
-    _stages: dict[TableName, Stage] = field(default_factory=dict)
+def refresh(view: View, choice: Choice) -> Outcome:
+    attempt, plan = view.attempt, view.plan
+    stages, steps = stored_stages(attempt, plan), list[Step]()
 
-    def nothing_changed(self) -> bool:
-        """Also moves the position past old commits that changed no rows."""
-        if any(change.has_rows for change in self._changes):
-            return False
-        if any(change.overdue(self.attempt.clock) for change in self._changes):
-            self.attempt.move_position(tables=self._progress()["tables"])
-        return True
+    def store(name: TableName, step: Step) -> Read:
+        steps.append(step)
+        stages[name] = refresh_stage(attempt, stages[name], step)
+        return stages[name].read
 
-    def incrementally(self) -> Outcome:
-        plan, attempt = self._plan, self.attempt
-        assert attempt.last is not None
-        reads = {change.pin.name: read_signed(attempt.spark, change) for change in self._changes}
-        for name, groups in plan.stages.items():
-            self._stages[name] = refresh_stage(attempt, groups, reads, attempt.last.stages.get(name.name))
-            reads[name] = self._stages[name].read
-        aggregates = [plan.root] if isinstance(plan.root, Groups) else list(plan.stages.values())
-        if aggregates:
-            technique = "group_aggregate" if all(groups.additive for groups in aggregates) else "generic_aggregate"
-        else:
-            technique = "append_only" if all(read.only_inserts for read in reads.values()) else "row_based"
-        changed = ", ".join(str(change.pin.name) for change in self._changes if change.has_rows)
-        return Outcome("incremental", technique, f"changes in {changed}", self._write(plan.root, reads))
+    with guarded(attempt, stages):
+        reads = plan.refresh_stages(view.reads, {name: stage.read for name, stage in stages.items()}, store)
+    if reads.changed(plan.tables):
+        steps.append(last_step(view, reads))
+        rows = _write(view, steps[-1], reads, stages)
+    else:
+        rows = attempt.write_no_rows(**view.progress, stages=_recorded(stages))
+    sweeping = next((step.changes.sweeping for step in steps if step.changes.sweeping), None)
+    seconds = choice.estimate.incremental if choice.estimate else None
+    return Outcome("incremental", technique_of(steps), describe_changes(view, sweeping), rows, estimate=seconds)
 
-    def from_scratch(self, with_stages: bool) -> tuple[str, dict[str, Any]]:
-        """A query for all the view's rows, and the fields of its record. Builds any stages on the way."""
-        self._stages.clear()
-        try:
-            if with_stages and self._plan.stages:
-                reads = self._current()
-                for name, groups in self._plan.stages.items():
-                    self._stages[name] = build_stage(self.attempt, groups, reads)
-                    reads[name] = self._stages[name].read
-                names = identifiers(column.name for column in self.columns)
-                return f"SELECT * FROM ({self._plan.root.rows(reads)}) AS result({names})", self._progress()
-        except (NotUnderstood, SparkError):
-            # If the fault lies in the query itself, that fails too, and in the user's own words.
-            self._stages.clear()
-        return self.pinned.pinned_sql, self._progress()
 
-    def _write(self, root: Node | Groups, reads: Reads) -> RowChanges:
-        attempt, table, progress = self.attempt, self.attempt.model.table.sql, self._progress()
-        if not any(reads[name].changes for name in root.tables):
-            return attempt.write_no_rows(**progress)
-        small = attempt.stored_rows is not None and attempt.stored_rows < FEW_ROWS
-        if isinstance(root, Groups):
-            statement = root.upsert(reads, [column.name for column in self.columns]).merge_into(table)
-            return attempt.write(statement, small and root.reads_little(reads), **progress)
-        light = small and reads_little(root, reads)
-        mostly_changed = all(name in self._stages and self._stages[name].mostly_changed for name in root.tables)
-        # Under dynamic partition overwrite, a partition with no rows left would be kept.
-        if light and mostly_changed and not attempt.model.layout.partition_by:
-            # Cheaper than a merge, and hardly more of a change for the views downstream.
-            written = attempt.write(f"INSERT OVERWRITE {table} {root.rows(reads)}", light, rows_before=0, **progress)
-            return replace(written, deleted=attempt.stored_rows or 0)
-        return attempt.write(write_rows(root, reads, table, attempt.progress.version, self.columns), light, **progress)
+def last_step(view: View, reads: Reads) -> Step:
+    table = view.attempt.model.table.sql
+    stored = f"SELECT * FROM {table} VERSION AS OF {view.attempt.progress.version}"
+    return view.plan.write(reads, table, stored, view.columns)
 
-    @cached_property
-    def _changes(self) -> list[Change]:
-        assert self.attempt.last is not None
-        changes = []
-        for name, pin in self.pinned.pins.items():
-            since = self.attempt.last.tables.get(str(name))
-            if since is None:
-                raise Unreadable(f"it has not read {name} before")
-            changes.append(read_change(self.attempt.spark, pin, since))
-        return changes
 
-    @cached_property
-    def _plan(self) -> ViewPlan:
-        spark, attempt = self.attempt.spark, self.attempt
-        assert self.pinned.query is not None
-        try:
-            plan = compile_view(self.pinned.query.tree, self._current(), spark.columns_of)
-            # Stages that are stored have passed this check.
-            if plan.stages and not attempt.rebuild and attempt.last and attempt.last.stages:
-                return plan
-            planned = spark.columns_of(plan.root.rows(plan.unstaged_reads(self._current())))
-        except SparkError as error:
-            raise NotUnderstood(f"a query that Spark rejects once rewritten ({error.cause[:120]})") from None
-        if [column.type for column in planned] != [column.type for column in self.columns]:
-            raise NotUnderstood("a query whose types change once it is rewritten")
-        return plan
+def recompute(view: View, choice: Choice) -> Outcome:
+    attempt, progress = view.attempt, view.progress
+    query, stages, obstacle = _from_scratch(view)
+    if obstacle and obstacle != choice.reason and attempt.model.refresh_policy.startswith("incremental"):
+        attempt.warnings.append(f"It cannot be refreshed incrementally: {obstacle}.")
+    attempt.rebuild, attempt.sides = choice.reason, {}
+    batch = evaluate(attempt, query, view.columns)
+    rows = attempt.build(batch.kept, view.columns, counts=batch.counts, stages=_recorded(stages), **progress)
+    assert attempt.landed is not None
+    sizes = sum(view.sizes.values()), len(stages), sum(stage.bytes for stage in stages.values()), attempt.landed.growth
+    seconds = choice.estimate.full if choice.estimate else recompute_seconds(*sizes)
+    return Outcome("full", choice.technique, choice.reason, rows, batch.counts, seconds)
 
-    def _current(self) -> dict[TableName, Read]:
-        return {name: Read(f"SELECT * FROM {pin.at()}") for name, pin in self.pinned.pins.items()}
 
-    def _progress(self) -> dict[str, Any]:
-        return {
-            "definition": self.definition,
-            "tables": {str(name): pin.position for name, pin in self.pinned.pins.items()},
-            "stages": {name.name: stage.table for name, stage in self._stages.items()},
-        }
+def _from_scratch(view: View) -> tuple[str, Stages, str | None]:
+    """A query for all the view's rows, the stages that were built for it, and what rules out a later refresh."""
+    stages: Stages = {}
+
+    def store(name: TableName, rows: str) -> Read:
+        stages[name] = build_stage(view.attempt, rows, view.plan.stages[name].width)
+        return stages[name].read
+
+    obstacle = standing_obstacle(view)
+    try:
+        if not obstacle and view.plan.stages:
+            rows = view.plan.built(view.current, store)
+            return f"SELECT * FROM ({rows}) AS result({identifiers(c.name for c in view.columns)})", stages, None
+    except NotUnderstood as construct:
+        obstacle = as_reason(construct)
+    except SparkError as error:
+        # If the fault lies in the query itself, that fails too, and in the user's own words.
+        obstacle = f"its stages could not be built ({error.summary})"
+    return view.pinned.exact_sql(view.columns), {}, obstacle
+
+
+def _write(view: View, step: Step, reads: Reads, stages: Stages) -> RowChanges:
+    attempt, plan = view.attempt, view.plan
+    progress = {**view.progress, "stages": _recorded(stages)}
+    light = attempt.stored_rows is not None and attempt.stored_rows < FEW_ROWS and step.changes.tiny
+    mostly_changed = all(name in stages and stages[name].mostly_changed for name in plan.tables)
+    # Under dynamic partition overwrite, a partition with no rows left would be kept.
+    if light and mostly_changed and not attempt.model.layout.partition_by:
+        # Cheaper than a merge, and hardly more of a change for the views downstream.
+        statement = f"INSERT OVERWRITE {attempt.model.table.sql} {plan.rows(reads)}"
+        written = attempt.write(statement, light, **progress, rows_before=0, bytes_before=0)
+        return replace(written, deleted=attempt.stored_rows or 0)
+    return attempt.write(step.sql, light, **progress)
+
+
+def _recorded(stages: Stages) -> dict[str, StageTable]:
+    return {name.name: stage.table for name, stage in stages.items()}

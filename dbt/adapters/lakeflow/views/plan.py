@@ -1,14 +1,53 @@
 """The relational plan: each node gives SQL for its rows, and for how they changed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 
 # The last column of a change: 1 for a row that came, -1 for a row that went.
 WEIGHT = "__lakeflow_weight"
 FEW_ROWS = 10_000
+# Beyond this, Spark takes longer to plan a statement than a refresh is likely to save.
+MOST_CHARACTERS = 500_000
+# A plan reads its stages and the clock like tables, under these made-up schemas.
+STAGES = TableName(("__lakeflow_stage",))
+CLOCK = TableName(("__lakeflow_clock",))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A query for a relation's columns and WEIGHT. Its rows may cancel each other."""
+
+    sql: str
+    only_inserts: bool = False
+    # Whether it comes from small changes to the sources. Spark has no size estimate for a change feed.
+    small: bool = False
+    # Whether computing it touches so few rows that generating code costs more than it saves.
+    tiny: bool = False
+    # Whether it is computed from whole tables, and not from their changes alone.
+    joined: bool = False
+    # Why it takes as much work as a recompute, if it does.
+    sweeping: str | None = None
+    # Known only for a source's own change.
+    bytes: int = 0
+
+    @classmethod
+    def derived(cls, sql: str, inputs: Sequence["Changes"]) -> "Changes":
+        return cls(
+            sql,
+            only_inserts=all(each.only_inserts for each in inputs),
+            small=all(each.small for each in inputs),
+            tiny=all(each.tiny for each in inputs),
+            joined=any(each.joined for each in inputs),
+            sweeping=next((each.sweeping for each in inputs if each.sweeping), None),
+        )
+
+    @property
+    def broadcastable(self) -> bool:
+        return self.small and not self.joined
 
 
 @dataclass(frozen=True)
@@ -17,34 +56,86 @@ class Read:
 
     new: str
     old: str = ""
-    changes: str | None = None
-    only_inserts: bool = True
-    # Whether the change is small enough to broadcast. Spark has no size estimate for a change feed.
-    small: bool = False
-    # Whether reading it touches so few rows that generating code costs more than it saves.
-    tiny: bool = False
+    changes: Changes | None = None
+    bytes: int = 0
 
 
-Reads = Mapping[TableName, Read]
+class Probe(Protocol):
+    """Small questions to Spark, whose answers only ever save work."""
+
+    def columns_of(self, query: str) -> Sequence[Column]: ...
+
+    def row(self, sql: str) -> tuple[Any, ...]: ...
+
+
+@dataclass(frozen=True)
+class Reads:
+    tables: dict[TableName, Read] = field(default_factory=dict)
+    probe: Probe | None = None
+
+    def __getitem__(self, table: TableName) -> Read:
+        return self.tables[table]
+
+    def including(self, table: TableName, read: Read) -> "Reads":
+        return Reads({**self.tables, table: read}, self.probe)
+
+    def changed(self, tables: Iterable[TableName]) -> bool:
+        return any(self[table].changes for table in tables)
 
 
 class Node(Protocol):
     @property
     def tables(self) -> frozenset[TableName]: ...
 
-    @property
-    def joins(self) -> bool:
-        """Whether its change is computed from whole tables, and not from their changes alone."""
-
     def rows(self, reads: Reads, old: bool = False) -> str: ...
 
-    def changes(self, reads: Reads) -> str | None:
-        """The node's columns and WEIGHT; None when nothing beneath it changed."""
+    def changes(self, reads: Reads) -> Changes | None:
+        """None when nothing beneath it changed."""
 
 
-def reads_little(node: Node, reads: Reads) -> bool:
-    """Whether computing the node's change touches only a few rows."""
-    return not node.joins and all(reads[table].tiny or not reads[table].changes for table in node.tables)
+@dataclass(frozen=True)
+class Step:
+    """One write of a refresh."""
+
+    sql: str
+    technique: str
+    changes: Changes
+
+
+class Stored(Protocol):
+    """A result that is kept in a table, because its change cannot be told without its old rows."""
+
+    @property
+    def tables(self) -> frozenset[TableName]: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def description(self) -> str: ...
+
+    def rows(self, reads: Reads) -> str:
+        """Its columns are named by `part_name`."""
+
+    def refreshed(self, reads: Reads, stored: str) -> Step:
+        """A query for its rows before and after together, weighted 0 if they stay, -1 if they go, 1 if they come."""
+
+
+def part_name(index: int) -> str:
+    return f"__lakeflow_part_{index}"
+
+
+def part_names(count: int) -> tuple[str, ...]:
+    return tuple(map(part_name, range(count)))
+
+
+def reads_sources(tables: Iterable[TableName]) -> bool:
+    return any(table.schema not in (STAGES, CLOCK) for table in tables)
+
+
+def require_sendable(queries: Iterable[str]) -> None:
+    if sum(map(len, queries)) > MOST_CHARACTERS:
+        raise NotUnderstood(f"a change that takes more than {MOST_CHARACTERS:,} characters of SQL")
 
 
 def in_one_task(query: str) -> str:
@@ -52,5 +143,9 @@ def in_one_task(query: str) -> str:
     return f"SELECT /*+ COALESCE(1) */ * FROM ({query}) AS few"
 
 
-def union_all(queries: list[str]) -> str:
+def union_all(queries: Sequence[str]) -> str:
     return queries[0] if len(queries) == 1 else "\nUNION ALL\n".join(f"({query})" for query in queries)
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return " OR ".join(f"({condition})" for condition in dict.fromkeys(conditions))

@@ -3,48 +3,81 @@
 from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.sql.names import Column
-from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
-from dbt.adapters.lakeflow.sql.quoting import identifiers, same_values
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Reads
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.views.identity import distinct_values, same_rows
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Step
 
 _COPY = "__lakeflow_copy"
 _STORED = "__lakeflow_stored"
+_LACKS_A_ROW = "raise_error('the table lacks a row that its sources have removed')"
 
 
-def write_rows(node: Node, reads: Reads, table: str, version: int, columns: Sequence[Column]) -> str:
+def write_rows(change: Changes, table: str, stored: str, columns: Sequence[Column]) -> Step:
+    """`stored` is a query for the table's rows."""
+    listed = identifiers(column.name for column in columns)
+    changed = f"({change.sql}) AS changed({listed}, {WEIGHT})"
+    if change.only_inserts:
+        return Step(f"INSERT INTO {table}\nSELECT {listed} FROM {changed}", "append_only", change)
+    items, groups = distinct_values(columns)
+    counted = f"""SELECT {items}, any_value({WEIGHT}) AS {WEIGHT}, count({_STORED}) AS {_STORED}
+FROM (
+  SELECT net.*, stored.{_STORED}
+  FROM (SELECT {items}, sum({WEIGHT}) AS {WEIGHT} FROM {changed} GROUP BY {groups}) AS net
+  LEFT JOIN (SELECT *, 1 AS {_STORED} FROM ({stored}) AS stored) AS stored
+    ON net.{WEIGHT} < 0 AND {same_rows(columns, "net", "stored")}
+  WHERE net.{WEIGHT} <> 0
+) AS matched
+GROUP BY {groups}"""
+    return Step(merge_counted(counted, table, columns), "row_based", change)
+
+
+def count_replacement(stored: str, fresh: str, columns: Sequence[Column]) -> str:
+    """Each distinct row once, with how many copies it gains and how many are stored."""
+    return _count(f"SELECT *, -1 AS {WEIGHT} FROM ({stored}) AS old", f"SELECT *, 1 FROM ({fresh}) AS new", columns)
+
+
+def count_change(stored: str, change: str, columns: Sequence[Column]) -> str:
+    return _count(f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) AS old", change, columns)
+
+
+def _count(stored: str, others: str, columns: Sequence[Column]) -> str:
+    items, groups = distinct_values(columns)
+    return f"""SELECT {items}, sum({WEIGHT}) AS {WEIGHT}, sum({_STORED}) AS {_STORED}
+FROM (
+  SELECT *, 1 FROM ({stored}) AS stored
+  UNION ALL
+  SELECT *, 0 FROM ({others}) AS others
+) AS together({identifiers(column.name for column in columns)}, {WEIGHT}, {_STORED})
+GROUP BY {groups}"""
+
+
+def weigh_counted(counted: str, columns: Sequence[Column]) -> str:
+    """Every copy of every row, weighted 0 if it stays, -1 if it goes and 1 if it comes."""
+    after = f"{_STORED} + {WEIGHT}"
+    return f"""SELECT {identifiers(column.name for column in columns)},
+  CASE WHEN {_COPY} > {_STORED} THEN 1 WHEN {_COPY} > {after} THEN -1 ELSE 0 END AS {WEIGHT}
+FROM (
+  SELECT *, explode(if({after} < 0, {_LACKS_A_ROW}, sequence(1, greatest({_STORED}, {after})))) AS {_COPY}
+  FROM ({counted}) AS counted
+  WHERE {_STORED} > 0 OR {WEIGHT} <> 0
+) AS copies"""
+
+
+def merge_counted(counted: str, table: str, columns: Sequence[Column], within: Sequence[str] = ()) -> str:
+    """`within` holds conditions on `target` by which Delta can skip files."""
     names = [column.name for column in columns]
-    listed = identifiers(names)
-    changes = f"({node.changes(reads)}) AS changed({listed}, {WEIGHT})"
-    if all(reads[source].only_inserts for source in node.tables):
-        return f"INSERT INTO {table}\nSELECT {listed} FROM {changes}"
-    for column in columns:
-        if not column.comparable or " collate " in column.type:
-            raise NotUnderstood(f"the column `{column.name}`, whose type cannot be matched exactly to delete rows")
-
     # MERGE can only delete every copy of a row. So for a row that lost some, copy 0 deletes them all and
     # the others put back those that remain.
     copies = f"""CASE
-      WHEN {WEIGHT} > 0 THEN sequence(1, {WEIGHT})
-      WHEN {_STORED} + {WEIGHT} >= 0 THEN sequence(0, {_STORED} + {WEIGHT})
-      ELSE raise_error('the table lacks a row that its sources have removed') END"""
+    WHEN {WEIGHT} > 0 THEN sequence(1, {WEIGHT})
+    WHEN {_STORED} + {WEIGHT} >= 0 THEN sequence(0, {_STORED} + {WEIGHT})
+    ELSE {_LACKS_A_ROW} END"""
     return f"""MERGE INTO {table} AS target
 USING (
-  SELECT {listed}, explode({copies}) AS {_COPY}
-  FROM (
-    SELECT {identifiers(names, "net")}, net.{WEIGHT}, count(stored.{_STORED}) AS {_STORED}
-    FROM (
-      SELECT {listed}, sum({WEIGHT}) AS {WEIGHT} FROM {changes} GROUP BY {_ordinals(len(names))}
-    ) AS net
-    LEFT JOIN (SELECT *, 1 AS {_STORED} FROM {table} VERSION AS OF {version}) AS stored
-      ON net.{WEIGHT} < 0 AND {same_values(names, "net", "stored")}
-    WHERE net.{WEIGHT} <> 0
-    GROUP BY {_ordinals(len(names) + 1)}
-  ) AS counted
+  SELECT {identifiers(names)}, explode({copies}) AS {_COPY}
+  FROM ({counted}) AS counted
+  WHERE {WEIGHT} <> 0
 ) AS source
-ON source.{_COPY} = 0 AND {same_values(names, "target", "source")}
+ON {" AND ".join([f"source.{_COPY} = 0", *within, same_rows(columns, "target", "source")])}
 WHEN MATCHED THEN DELETE
-WHEN NOT MATCHED AND source.{_COPY} > 0 THEN INSERT ({listed}) VALUES ({identifiers(names, "source")})"""
-
-
-def _ordinals(count: int) -> str:
-    return ", ".join(str(position) for position in range(1, count + 1))
+WHEN NOT MATCHED AND source.{_COPY} > 0 THEN INSERT ({identifiers(names)}) VALUES ({identifiers(names, "source")})"""

@@ -1,9 +1,9 @@
-"""A table."""
+"""A table or a stage."""
 
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.views.plan import Reads
+from dbt.adapters.lakeflow.views.plan import Changes, Reads
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,8 @@ class Scan:
     def tables(self) -> frozenset[TableName]:
         return frozenset([self.table])
 
-    @property
-    def joins(self) -> bool:
-        return False
-
     def rows(self, reads: Reads, old: bool = False) -> str:
         return reads[self.table].old if old else reads[self.table].new
 
-    def changes(self, reads: Reads) -> str | None:
+    def changes(self, reads: Reads) -> Changes | None:
         return reads[self.table].changes

@@ -1,31 +1,29 @@
-"""One SELECT that works row by row: inner joins, a filter and a projection.
+"""One SELECT that works row by row: joins, a filter and a projection.
 
 Its clauses stay as the user wrote them, so Spark resolves their names just as it does in the user's query.
-The change of a join of n inputs is n terms. Term i joins input i's change to the new rows of the inputs
-before it and the old rows of those after it.
+Its change is that of its inputs under the new parameters, plus what the parameters' change does to the old rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Reads, union_all
-
-
-@dataclass(frozen=True)
-class Input:
-    node: Node
-    alias: str
-    column_aliases: tuple[str, ...] = ()
-    # The text on either side of it, such as "JOIN" and "ON a.id = b.id".
-    join: str = ""
-    condition: str = ""
-
-    def sql(self, query: str, weighted: bool = False) -> str:
-        names = (*self.column_aliases, *([WEIGHT] if weighted else []))
-        renames = f"({identifiers(names)})" if self.column_aliases else ""
-        return f"{self.join} ({query}) AS {identifier(self.alias)}{renames} {self.condition}".strip()
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.views.clock import EVERY_ROW_HAS_THE_TIME
+from dbt.adapters.lakeflow.views.joins import Input, Term, changed_sources, from_clause
+from dbt.adapters.lakeflow.views.parameters import Use
+from dbt.adapters.lakeflow.views.plan import (
+    WEIGHT,
+    Changes,
+    Node,
+    Reads,
+    any_of,
+    reads_sources,
+    require_sendable,
+    union_all,
+)
 
 
 @dataclass(frozen=True)
@@ -35,57 +33,122 @@ class Star:
     # The input that the qualifier names, if it is not a struct.
     of_alias: str | None = None
 
-    def sql(self, weighted_alias: str | None) -> str:
-        has_weight = weighted_alias is not None and (
-            self.qualifier is None or (self.of_alias or "").lower() == weighted_alias.lower()
-        )
-        excluded = (*self.excluded, *([WEIGHT] if has_weight else []))
+    def covers(self, alias: str) -> bool:
+        return self.qualifier is None or (self.of_alias or "").lower() == alias.lower()
+
+    def copies(self, alias: str, column: str) -> bool:
+        return self.covers(alias) and not any(f".{column}." in f".{n.lower()}.".replace("`", "") for n in self.excluded)
+
+    def sql(self, weighted: str | None) -> str:
+        excluded = (*self.excluded, *[WEIGHT] * (weighted is not None and self.covers(weighted)))
         star = f"{self.qualifier}.*" if self.qualifier else "*"
         return f"{star} EXCEPT ({', '.join(excluded)})" if excluded else star
 
 
 @dataclass(frozen=True)
+class Copy:
+    """An input's column, selected as it is."""
+
+    column: str
+    name: str
+    alias: str | None = None
+
+    def copies(self, alias: str, column: str) -> bool:
+        return self.column.lower() == column and (self.alias or alias).lower() == alias.lower()
+
+    def sql(self, weighted: str | None) -> str:
+        source = ".".join(map(identifier, filter(None, (self.alias, self.column))))
+        return source if self.name == self.column else f"{source} AS {identifier(self.name)}"
+
+
+Item = str | Star | Copy
+
+
+@dataclass(frozen=True)
 class Select:
-    items: tuple[str | Star, ...]
+    items: tuple[Item, ...]
     inputs: tuple[Input, ...]
-    lateral_views: str = ""
+    lateral_views: tuple[str, ...] = ()
     filters: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    uses: tuple[Use, ...] = ()
+    has_inner_star: bool = False
+    # With these two it no longer works row by row, and only `rows` makes sense.
+    distinct: bool = False
+    ending: str = ""
 
-    @property
+    @classmethod
+    def over(cls, node: Node, *items: Item, names: Sequence[str] = ()) -> "Select":
+        return cls(items or (Star(),), (Input(node, "__lakeflow_rows", tuple(names)),))
+
+    @cached_property
     def tables(self) -> frozenset[TableName]:
-        return frozenset().union(*(each.node.tables for each in self.inputs))
+        return frozenset().union(*(each.tables for each in self.inputs), *(use.parameter.tables for use in self.uses))
 
-    @property
-    def joins(self) -> bool:
-        return len(self.inputs) > 1 or any(each.node.joins for each in self.inputs)
+    def selecting(self, *items: Item) -> "Select":
+        """The same FROM and WHERE clauses. The old items' parameters still say which rows changed."""
+        return replace(self, items=items, distinct=False, ending="")
+
+    def where(self, *filters: str) -> "Select":
+        return replace(self, filters=(*self.filters, *filters))
 
     def rows(self, reads: Reads, old: bool = False) -> str:
-        return self._sql([each.sql(each.node.rows(reads, old)) for each in self.inputs], self.hints, None)
+        return self._fill(reads, self._sql(from_clause(self.inputs, reads, old)), old)
 
-    def changes(self, reads: Reads) -> str | None:
-        terms = []
-        for index, changed in enumerate(self.inputs):
-            if (change := changed.node.changes(reads)) is None:
-                continue
-            sources = [
-                changed.sql(change, weighted=True) if at == index else each.sql(each.node.rows(reads, old=at > index))
-                for at, each in enumerate(self.inputs)
-            ]
-            tables = changed.node.tables
-            broadcast = len(self.inputs) > 1 and len(tables) == 1 and all(reads[table].small for table in tables)
-            hints = (*self.hints, *([f"BROADCAST({identifier(changed.alias)})"] if broadcast else []))
-            terms.append(self._sql(sources, hints, changed.alias))
-        return union_all(terms) if terms else None
+    def changes(self, reads: Reads) -> Changes | None:
+        terms = self.terms(reads)
+        return Changes.derived(union_all([term.sql for term in terms]), terms) if terms else None
 
-    def _sql(self, sources: Sequence[str], hints: Sequence[str], weighted_alias: str | None) -> str:
-        items = [item if isinstance(item, str) else item.sql(weighted_alias) for item in self.items]
-        if weighted_alias is not None:
-            items.append(f"{identifier(weighted_alias)}.{WEIGHT}")
+    def terms(self, reads: Reads) -> list[Changes]:
+        """Single SELECTs, whose rows together are the change."""
+        terms = [
+            replace(term.changes, sql=self._fill(reads, self._sql(term.source, term), False))
+            for term in changed_sources(self.inputs, reads, self.has_inner_star)
+        ]
+        if len(self.inputs) > 1 or any(reads_sources(use.parameter.tables) for use in self.uses):
+            terms = [replace(term, tiny=False, joined=True) for term in terms]
+        terms += self._parameter_terms(reads)
+        require_sendable(term.sql for term in terms)
+        return terms
+
+    def _parameter_terms(self, reads: Reads) -> list[Changes]:
+        fill = partial(self._fill, reads)
+        tests = [use.parameter.affected(use, reads, fill) for use in self.uses if reads.changed(use.parameter.tables)]
+        if not tests:
+            return []
+        change = replace(Changes.derived("", tests), only_inserts=False, tiny=False, joined=True)
+        if not any(reads_sources(each.tables) for each in self.inputs):
+            change = replace(change, sweeping=None)
+        elif any(test.sweeping == EVERY_ROW_HAS_THE_TIME for test in tests):
+            raise NotUnderstood(EVERY_ROW_HAS_THE_TIME)
+        affected = self.where(fill(any_of(test.sql for test in tests), True))
+        source = from_clause(self.inputs, reads, old=True)
+        return [
+            replace(change, sql=fill(affected._sql(source, Term(source, change, sign=sign)), sign < 0))
+            for sign in (1, -1)
+        ]
+
+    def _fill(self, reads: Reads, sql: str, old: bool) -> str:
+        for token, parameter in {use.token: use.parameter for use in self.uses}.items():
+            if token in sql:
+                sql = sql.replace(token, parameter.value(reads, old))
+        return sql
+
+    def _sql(self, source: str, term: Term | None = None) -> str:
+        weighted = term.weighted if term else None
+        items = [item if isinstance(item, str) else item.sql(weighted) for item in self.items]
+        hints = list(self.hints)
+        if term is not None:
+            items.append(f"{identifier(weighted)}.{WEIGHT}" if weighted else f"{term.sign} AS {WEIGHT}")
+            # Spark finds the join conditions of `FROM a, b, c` only among joins that have no hint.
+            if term.broadcast and len(self.inputs) > 1 and all(each.kind != "cross" for each in self.inputs):
+                hints.append(f"BROADCAST({identifier(term.broadcast)})")
+        start = "SELECT " + (f"/*+ {', '.join(hints)} */ " if hints else "") + "DISTINCT " * self.distinct
         clauses = [
-            "SELECT " + (f"/*+ {', '.join(hints)} */ " if hints else "") + ", ".join(items),
-            "FROM " + "\n".join(sources) if sources else "",
-            self.lateral_views,
+            start + ", ".join(items),
+            source and f"FROM {source}",
+            *self.lateral_views,
             "WHERE " + " AND ".join(f"({condition})" for condition in self.filters) if self.filters else "",
+            self.ending,
         ]
         return "\n".join(clause for clause in clauses if clause)

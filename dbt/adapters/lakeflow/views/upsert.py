@@ -1,9 +1,9 @@
 """A change to a table that has one row for each key, and the two ways to write it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, literal
+from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
 from dbt.adapters.lakeflow.views.plan import WEIGHT
 
 _PRESENT = "__lakeflow_present"
@@ -35,17 +35,17 @@ THEN INSERT ({identifiers(self.inserts)}) VALUES ({", ".join(self.inserts.values
 
     def applied_to(self, rows: str) -> str:
         """The rows before and after together, weighted 0 if they stay, -1 if they go and 1 if they come."""
-        stored = {name: f"target.{identifier(name)}" for name in self.inserts}
-        return f"""SELECT inline(CASE
-  WHEN source.{_PRESENT} IS NULL THEN array({_row(stored, 0)})
-  WHEN target.{_PRESENT} IS NULL THEN if({self.arrives}, array({_row(self.inserts, 1)}), NULL)
-  WHEN {self.gone} THEN array({_row(stored, -1)})
-  WHEN {self.differs} THEN array({_row(stored, -1)}, {_row({**stored, **self.updates}, 1)})
-  ELSE array({_row(stored, 0)}) END)
+        values = ",\n  ".join(
+            f"CASE WHEN {WEIGHT} <= 0 THEN target.{identifier(name)} WHEN target.{_PRESENT} IS NULL THEN {inserted} "
+            f"ELSE {self.updates.get(name, inserted)} END AS {identifier(name)}"
+            for name, inserted in self.inserts.items()
+        )
+        return f"""SELECT {values}, {WEIGHT}
 FROM (SELECT *, true AS {_PRESENT} FROM ({rows}) AS stored) AS target
-FULL JOIN (SELECT *, true AS {_PRESENT} FROM ({self.source}) AS changed) AS source ON {self.same_key}"""
-
-
-def _row(values: Mapping[str, str], weight: int) -> str:
-    fields: Sequence[tuple[str, object]] = [*values.items(), (WEIGHT, weight)]
-    return f"named_struct({', '.join(f'{literal(name)}, {value}' for name, value in fields)})"
+FULL JOIN (SELECT *, true AS {_PRESENT} FROM ({self.source}) AS changed) AS source ON {self.same_key}
+LATERAL VIEW explode(CASE
+  WHEN source.{_PRESENT} IS NULL THEN array(0)
+  WHEN target.{_PRESENT} IS NULL THEN if({self.arrives}, array(1), NULL)
+  WHEN {self.gone} THEN array(-1)
+  WHEN {self.differs} THEN array(-1, 1)
+  ELSE array(0) END) weights AS {WEIGHT}"""

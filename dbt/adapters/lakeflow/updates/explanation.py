@@ -1,0 +1,128 @@
+"""What a model's next update would do, and why. Nothing here writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.delta.ddl import append_statement
+from dbt.adapters.lakeflow.errors import DataError, StateError
+from dbt.adapters.lakeflow.inputs.feed import Feed
+from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates import streamed
+from dbt.adapters.lakeflow.updates.appends import inspect_appends, new_rows
+from dbt.adapters.lakeflow.updates.apply_changes import Events
+from dbt.adapters.lakeflow.updates.attempt import Attempt
+from dbt.adapters.lakeflow.updates.lifecycle import Run
+from dbt.adapters.lakeflow.updates.recovery import is_unfinished, reason_to_rebuild, recover_side_tables
+from dbt.adapters.lakeflow.updates.stages import stored_stages
+from dbt.adapters.lakeflow.updates.view_choice import as_reason, choose, standing_obstacle
+from dbt.adapters.lakeflow.updates.view_inputs import View
+from dbt.adapters.lakeflow.updates.view_refresh import last_step
+from dbt.adapters.lakeflow.views.clock import Clock
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, Step
+from dbt.adapters.lakeflow.views.rehearsal import rehearse
+
+
+@dataclass(frozen=True)
+class Explanation:
+    # no_op, incremental or full; or `stop`, or `recover` for an update that was cut short.
+    refresh: str
+    reason: str
+    technique: str | None = None
+    notes: Sequence[str] = ()
+    # Those that compute and write the rows.
+    statements: Sequence[str] = ()
+
+
+def explain(spark: Spark, model: ModelSpec, run: Run) -> Explanation:
+    progress = run.progress_of(spark, model)
+    if is_unfinished(spark, progress):
+        return Explanation("recover", "its last update was cut short after the commit, and is finished first")
+    try:
+        progress = recover_side_tables(spark, model, progress)
+        attempt = Attempt(spark, model, run.places, run.log, progress, reason_to_rebuild(spark, model, progress))
+        explanation = _explain_view(View.inspect(attempt)) if model.kind == "materialized_view" else _stream(attempt)
+    except (StateError, DataError) as error:
+        return Explanation("stop", str(error))
+    return replace(explanation, notes=[*explanation.notes, *attempt.warnings])
+
+
+def _stream(attempt: Attempt) -> Explanation:
+    model = attempt.model
+    feed = streamed.inspect(attempt) if model.changes else inspect_appends(attempt)
+    if not feed.query:
+        return Explanation("no_op", "no files yet")
+    if model.changes:
+        events = Events.of(attempt, feed)
+        technique, versions = f"scd{model.changes.scd_type}", events.versions(events.query)
+        statement = versions.rows() if attempt.rebuild else versions.merge_into(model.table.sql, attempt.stored_columns)
+    else:
+        technique, (query, _, _) = "append", new_rows(attempt, feed)
+        statement = query if attempt.rebuild else append_statement(model.table, query)
+    if not (attempt.rebuild or feed.has_input):
+        return Explanation("no_op", streamed.nothing_new(feed))
+    notes = [f"Rules: {', '.join(f'{rule.name} ({rule.action})' for rule in model.rules)}"] if model.rules else []
+    if attempt.rebuild:
+        return Explanation("full", attempt.rebuild, technique, notes, [_build(attempt, statement)])
+    if streamed.edited(attempt):
+        notes.append("Its SQL or rules were edited. The edit applies to new input only.")
+    return Explanation("incremental", _new_input(feed), technique, notes, [statement])
+
+
+def _new_input(feed: Feed) -> str:
+    files = [
+        f"{len(new):,} new {'file' if len(new) == 1 else 'files'} in {spec.declared}" for spec, new in feed.new_files
+    ]
+    tables = [f"new rows in {change.pin.name}" for change in feed.changes if change.has_rows]
+    return ", ".join([*files, *tables]) or "a new input"
+
+
+def _explain_view(view: View) -> Explanation:
+    choice, notes = choose(view), _plan_notes(view)
+    if choice.refresh == "no_op":
+        return Explanation("no_op", choice.reason, notes=notes)
+    if choice.refresh == "full":
+        notes = [note for note in notes if choice.reason not in note]
+        statements = [_build(view.attempt, view.pinned.exact_sql(view.columns))]
+    else:
+        notes.append(f"Estimate: {choice.estimate}")
+        statements = _refresh_statements(view)
+    return Explanation(choice.refresh, choice.reason, choice.technique, notes, statements)
+
+
+def _plan_notes(view: View) -> list[str]:
+    """How it follows a change to any of its inputs, or why it cannot."""
+    if obstacle := standing_obstacle(view):
+        return [f"It is always recomputed: {obstacle}"]
+    try:
+        steps = [*(stage.description for stage in view.plan.stages.values()), view.plan.description]
+    except NotUnderstood as construct:
+        return [f"It is always recomputed: {as_reason(construct)}"]
+    notes = [f"Step {number} {step}" for number, step in enumerate(steps, 1)] if steps[1:] else [f"It {steps[0]}"]
+    try:
+        for clock in map(Clock, view.pinned.moment):
+            rehearse(view.plan, view.current.including(clock.table, clock.read(1, 0)), {}, view.columns)
+    except NotUnderstood as construct:
+        notes.append(f"It is recomputed whenever the clock has moved: {as_reason(construct)}")
+    return notes
+
+
+def _refresh_statements(view: View) -> list[str]:
+    """A stage is taken to change if its inputs do, which only running it can tell."""
+    statements: list[str] = []
+
+    def store(_: TableName, step: Step) -> Read:
+        table = view.attempt.hidden(f"stage{len(statements)}").sql
+        statements.append(f"CREATE TABLE {table} USING parquet AS\n{step.sql}")
+        new, old = (f"SELECT * EXCEPT ({WEIGHT}) FROM {table} WHERE {WEIGHT} {test}" for test in (">= 0", "<= 0"))
+        return Read(new, old, Changes(f"SELECT * FROM {table} WHERE {WEIGHT} <> 0"))
+
+    stored = {name: stage.read for name, stage in stored_stages(view.attempt, view.plan).items()}
+    reads = view.plan.refresh_stages(replace(view.reads, probe=None), stored, store)
+    return [*statements, last_step(view, reads).sql]
+
+
+def _build(attempt: Attempt, query: str) -> str:
+    return f"CREATE OR REPLACE TABLE {attempt.model.table.sql} USING delta AS\n{query}"

@@ -1,0 +1,168 @@
+"""Inspect a view: its query at this moment, what its sources did since the last refresh, and its plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from dbt.adapters.lakeflow.errors import ConfigError, SparkError
+from dbt.adapters.lakeflow.expectations.evaluation import violation
+from dbt.adapters.lakeflow.inputs.batch import batch_sql
+from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery, pin_query
+from dbt.adapters.lakeflow.inputs.signed_changes import read_signed
+from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, read_change
+from dbt.adapters.lakeflow.spec.rules import Rule
+from dbt.adapters.lakeflow.sql.forms import find_forms
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates.attempt import Attempt
+from dbt.adapters.lakeflow.updates.columns import output_columns
+from dbt.adapters.lakeflow.views.clock import Clock
+from dbt.adapters.lakeflow.views.compile.query import compile_view
+from dbt.adapters.lakeflow.views.plan import Read, Reads
+from dbt.adapters.lakeflow.views.view import ViewPlan
+
+# Raise this when the same query would be planned with other stages or other columns in them.
+_COMPILER_VERSION = 2
+
+
+@dataclass
+class _RememberingProbe:
+    """Every query names its tables at their pins, so one answer serves a whole refresh."""
+
+    spark: Spark
+    _columns: dict[str, Sequence[Column]] = field(default_factory=dict)
+    _rows: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def columns_of(self, query: str) -> Sequence[Column]:
+        if query not in self._columns:
+            self._columns[query] = self.spark.columns_of(query)
+        return self._columns[query]
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        if sql not in self._rows:
+            self._rows[sql] = self.spark.row(sql)
+        return self._rows[sql]
+
+
+@dataclass
+class View:
+    """Nothing here writes."""
+
+    attempt: Attempt
+    pinned: PinnedQuery
+    columns: list[Column]
+    # Those that bear on the rows.
+    rules: tuple[Rule, ...]
+    definition: str
+
+    @classmethod
+    def inspect(cls, attempt: Attempt) -> "View":
+        model, pinned = attempt.model, _pin(attempt)
+        columns = output_columns(attempt.spark, pinned.pinned_sql)
+        rules = tuple(rule for rule in model.rules if not rule.only_counts)
+        pinned = replace(pinned, unpinned=pinned.unpinned or _unpinned_rule(attempt.spark, rules))
+        data_hash = replace(model, sql=pinned.sql, rules=rules).data_hash
+        keeps_stages = model.refresh_policy != "full"
+        definition = fingerprint(data_hash, pinned.settings, keeps_stages, _COMPILER_VERSION)
+        return cls(attempt, pinned, columns, rules, definition)
+
+    def redefinition(self) -> str | None:
+        """How it differs from the view that the stored rows belong to."""
+        attempt, last = self.attempt, self.attempt.last
+        assert last is not None
+        if last.definition != self.definition:
+            through_views = essence(self.pinned.sql) != essence(attempt.model.sql)
+            return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"
+        for name, pin in self.pinned.pins.items():
+            before, now = last.tables.get(str(name)), pin.position
+            if before and before.table_id == now.table_id and before.columns_hash != now.columns_hash:
+                return f"the columns of {name} changed"
+        return "its columns changed" if self.columns != attempt.stored_columns else None
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        assert self.attempt.last is not None
+        changes = []
+        for name, pin in self.pinned.pins.items():
+            since = self.attempt.last.tables.get(str(name))
+            if since is None:
+                raise Unreadable(f"it has not read {name} before")
+            changes.append(read_change(self.attempt.spark, pin, since))
+        return changes
+
+    @property
+    def changed_inputs(self) -> list[str]:
+        assert self.attempt.last is not None
+        tables = [str(change.pin.name) for change in self.changes if change.has_rows]
+        return tables + ["the clock"] * (self.attempt.last.moment != self.pinned.moment)
+
+    @cached_property
+    def sizes(self) -> dict[TableName, int]:
+        """Of the sources, in bytes. Asking Delta would make it rebuild each table's state."""
+        before = self.attempt.last.sizes if self.attempt.last else {}
+        try:
+            growth = {change.pin.name: change.growth for change in self.changes} if before else {}
+        except Unreadable:
+            growth = {}
+        return {
+            name: before.get(str(name), 0) + growth.get(name, 0) if pin.bytes is None else pin.bytes
+            for name, pin in self.pinned.pins.items()
+        }
+
+    @cached_property
+    def current(self) -> Reads:
+        tables = {name: Read(f"SELECT * FROM {pin.at()}") for name, pin in self.pinned.pins.items()}
+        return Reads(tables | {Clock(hand).table: Clock(hand).read(at, at) for hand, at in self.pinned.moment.items()})
+
+    @cached_property
+    def reads(self) -> Reads:
+        spark, last = self.attempt.spark, self.attempt.last
+        assert last is not None
+        tables = {change.pin.name: read_signed(spark, change, self.sizes[change.pin.name]) for change in self.changes}
+        clock = {Clock(hand).table: Clock(hand).read(at, last.moment[hand]) for hand, at in self.pinned.moment.items()}
+        return Reads(tables | clock, _RememberingProbe(spark))
+
+    @cached_property
+    def plan(self) -> ViewPlan:
+        last = self.attempt.last
+        assert self.pinned.query is not None
+        try:
+            plan = compile_view(self.pinned.query.tree, self.current, self.attempt.spark.columns_of)
+            # Stages that are stored have passed this check.
+            checked = last is not None and last.stages and last.definition == self.definition
+            if not checked and [c.type for c in plan.columns()] != [c.type for c in self.columns]:
+                raise NotUnderstood("a query whose types change once it is rewritten")
+        except SparkError as error:
+            raise NotUnderstood(f"a query that Spark rejects once rewritten ({error.summary})") from None
+        return plan
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """The record's fields, all but the stages."""
+        return {
+            "definition": self.definition,
+            "tables": {str(name): pin.position for name, pin in self.pinned.pins.items()},
+            "moment": dict(self.pinned.moment),
+            "sizes": {str(name): size for name, size in self.sizes.items()},
+        }
+
+
+def _pin(attempt: Attempt) -> PinnedQuery:
+    forms = find_forms(attempt.model.sql)
+    if any(form.streamed for form in forms):
+        raise ConfigError("A materialized_view cannot read a stream.", "Remove `stream`, or make it a streaming_table.")
+    sql = batch_sql(attempt.spark, attempt.model.sql, attempt.places, attempt.warnings)
+    if forms:
+        return PinnedQuery(attempt.model.sql, sql, {}, {}, None, "the query reads files")
+    return pin_query(attempt.spark, sql, attempt.last.tables if attempt.last else {})
+
+
+def _unpinned_rule(spark: Spark, rules: Sequence[Rule]) -> str | None:
+    for rule in rules:
+        judged = pin_query(spark, f"SELECT {violation(rule)}", {})
+        if judged.unpinned or judged.pins or judged.moment:
+            return f"the rule {rule.name} may judge the same rows differently each time"
+    return None

@@ -1,0 +1,79 @@
+"""Literal ranges around the keys of a change, with which Delta skips the files of the tables that it meets."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.views.plan import Changes, Reads
+
+# Below this size, scanning a table costs less than the query that finds the ranges.
+WORTH_SKIPPING_BYTES = 2 * 1024 * 1024
+_RANGES = 8
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """How a type's values reach Python and come back as constants, exactly and in the same order."""
+
+    to_plain: str
+    to_sql: Callable[[int | str], str]
+    has_distance: bool = True
+
+
+_INTEGER = _Coding("{}", str)
+_CODINGS = {
+    **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), _INTEGER),
+    "date": _Coding("unix_date({})", "date_from_unix_date({})".format),
+    "timestamp": _Coding("unix_micros({})", "timestamp_micros({})".format),
+    "string": _Coding("hex({})", "CAST(X'{}' AS string)".format, has_distance=False),
+}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    ranges: tuple[tuple[str, str], ...]
+    has_null: bool
+
+    def hold(self, value: str) -> str:
+        tests = [f"({value}) >= {low} AND ({value}) <= {high}" for low, high in self.ranges]
+        return f"({' OR '.join([*tests, *[f'({value}) IS NULL'] * self.has_null]) or 'false'})"
+
+
+def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Iterable[TableName]) -> dict[str, Bounds]:
+    """For those of the change's columns that have these lower-case names, if a table that it meets is large."""
+    large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
+    if reads.probe is None or not (names and large and changes.small):
+        return {}
+    every = reads.probe.columns_of(changes.sql)
+    spelled = [column.name.lower() for column in every]
+    columns = [
+        c for c in every if c.name.lower() in names and c.type in _CODINGS and spelled.count(c.name.lower()) == 1
+    ]
+    if not columns:
+        return {}
+    answers = reads.probe.row(_question(changes.sql, columns))
+    return {column.name: _bounds(column, json.loads(answer)) for column, answer in zip(columns, answers, strict=True)}
+
+
+def _question(changes: str, columns: list[Column]) -> str:
+    """Each column's extremes and its widest gaps, so that old rows and new ones do not span the whole table."""
+    sets, answers = [], []
+    for n, column in enumerate(columns):
+        coding, values = _CODINGS[column.type], f"values_{n}"
+        sets.append(f"sort_array(collect_set({coding.to_plain.format(column.sql)})) AS {values}")
+        sets.append(f"count_if({column.sql} IS NULL) AS nulls_{n}")
+        width = "CAST(high AS double) - low" if coding.has_distance else "0"
+        pairs = f"zip_with({values}, slice({values}, 2, size({values})), (low, high) -> struct({width}, low, high))"
+        gaps = f"slice(sort_array(filter({pairs}, gap -> gap.high IS NOT NULL), false), 1, {_RANGES - 1})"
+        ends = f"array(array_min({values}), array_max({values}))"
+        answers.append(f"to_json(struct({ends} AS ends, {gaps} AS gaps, nulls_{n} AS nulls))")
+    return f"SELECT {', '.join(answers)} FROM (SELECT {', '.join(sets)} FROM ({changes}) AS changed)"
+
+
+def _bounds(column: Column, answer: dict[str, object]) -> Bounds:
+    ends, gaps = answer["ends"], answer["gaps"]
+    assert isinstance(ends, list) and isinstance(gaps, list)
+    edges = [] if ends[0] is None else sorted([*ends, *(gap[side] for gap in gaps for side in ("low", "high"))])
+    constants = [_CODINGS[column.type].to_sql(edge) for edge in edges]
+    return Bounds(tuple(zip(constants[::2], constants[1::2], strict=True)), bool(answer["nulls"]))

@@ -1,0 +1,87 @@
+"""Estimate in seconds what a refresh and a recompute would take, and pick the cheaper.
+
+The constants were measured on two cores. A view's own recent timings correct them for its engine and its data.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.views.rehearsal import Rehearsal
+
+_MEGABYTE = 1024 * 1024
+_READ_RATE = 45 * _MEGABYTE
+_WRITE_RATE = 20 * _MEGABYTE
+_COMMIT_SECONDS = 1.0
+_STAGE_SECONDS = 0.7
+# Scanning a table for the few rows that meet a change, against computing from all its rows.
+_SEARCH_SHARE = 0.35
+# A merge rewrites whole files, most of whose rows did not change.
+_REWRITE_FACTOR = 10
+# A recompute must save this much, as it also shows every row as changed to whoever follows the table.
+_LEAST_SAVING_SECONDS = 2.0
+_LEAST_SAVING_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Timing:
+    # incremental or full.
+    refresh: str
+    estimated: float
+    measured: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    incremental: float
+    full: float
+    # What a recompute would add to the views that read this one.
+    downstream: float = 0
+    # The part of both that does not depend on the data.
+    fixed: float = 0
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether past timings could tip the choice, and so are worth the statement that reads them."""
+        return self.incremental - self.fixed > _LEAST_SAVING_SECONDS and self.incremental > self.full / 3
+
+    @property
+    def favours_full(self) -> bool:
+        full = self.full + self.downstream
+        return self.incremental > full + max(_LEAST_SAVING_SECONDS, full * _LEAST_SAVING_SHARE)
+
+    def corrected(self, timings: Sequence[Timing]) -> "Estimate":
+        """By the best recent run of each kind, as a cold or busy engine only ever adds time."""
+        best = {
+            kind: min(ratios)
+            for kind in ("incremental", "full")
+            if (ratios := [each.measured / each.estimated for each in timings if each.refresh == kind])
+        }
+        # A way that was not taken lately is given the other's pace, so that it gets another try.
+        pace = min(best.values(), default=1)
+        full = best.get("full", pace)
+        return Estimate(self.incremental * best.get("incremental", pace), self.full * full, self.downstream * full)
+
+    def __str__(self) -> str:
+        downstream = f" and {self.downstream:,.0f} s downstream" if self.downstream >= 0.5 else ""
+        return f"about {self.full:,.0f} s{downstream} to recompute, {self.incremental:,.0f} s to refresh"
+
+
+def recompute_seconds(source_bytes: int, stages: int, stage_bytes: int, own_bytes: int) -> float:
+    fixed = _COMMIT_SECONDS + stages * _STAGE_SECONDS
+    return fixed + source_bytes / _READ_RATE + (own_bytes + stage_bytes) / _WRITE_RATE
+
+
+def estimate(work: Rehearsal, own_bytes: int, views_downstream: int) -> Estimate:
+    full = recompute_seconds(work.source_bytes, work.stages, work.stage_bytes, own_bytes)
+    fixed = _COMMIT_SECONDS + work.stages_written * _STAGE_SECONDS
+    # The changed rows go through the same query as all rows would.
+    share = 1 if work.sweeping else work.changed_share
+    seconds = fixed + share * work.source_bytes / _READ_RATE + work.searched_bytes * _SEARCH_SHARE / _READ_RATE
+    seconds += work.stage_bytes_written * (1 / _READ_RATE + 1 / _WRITE_RATE)
+    if work.only_appends:
+        seconds += own_bytes * min(share, 1) / _WRITE_RATE
+    else:
+        seconds += own_bytes * (_SEARCH_SHARE / _READ_RATE + min(share * _REWRITE_FACTOR, 1 + share) / _WRITE_RATE)
+    # Each view downstream would have to read all of this one, and is taken to be as large.
+    downstream = views_downstream * max(1 - share, 0) * own_bytes * (1 / _READ_RATE + 1 / _WRITE_RATE)
+    return Estimate(seconds, full, downstream, fixed)

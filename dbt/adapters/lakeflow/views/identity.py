@@ -1,0 +1,71 @@
+"""When two rows are the same row. SQL's equality is too loose for some types, and missing for others."""
+
+import re
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+_NEEDS_A_STAND_IN = re.compile(r"(^|[<:,])(map<|(variant|double|float)\b(?!:)|string collate )")
+_TOLERANCES = {"double": "1e-9", "float": "1e-5"}
+
+
+def identity(column: Column, qualifier: str = "") -> str:
+    """An expression that can be grouped, and that is equal exactly when the column's values are."""
+    return _identity(f"{qualifier}.{column.sql}" if qualifier else column.sql, column.type, 0)
+
+
+def same_rows(columns: Sequence[Column], left: str, right: str) -> str:
+    return " AND ".join(f"{identity(column, left)} <=> {identity(column, right)}" for column in columns)
+
+
+def nearly_same_rows(columns: Sequence[Column], left: str, right: str) -> str:
+    """A sum of floats ends in other digits when its rows come in another order."""
+    tests = []
+    for column in columns:
+        first, second = f"{left}.{column.sql}", f"{right}.{column.sql}"
+        if tolerance := _TOLERANCES.get(column.type):
+            scale = f"greatest(abs({first}), abs({second}), 1)"
+            finite = f"{scale} < double('inf')"
+            tests.append(f"({first} <=> {second} OR ({finite} AND abs({first} - {second}) <= {tolerance} * {scale}))")
+        else:
+            tests.append(same_rows([column], left, right))
+    return " AND ".join(tests)
+
+
+def distinct_values(columns: Sequence[Column]) -> tuple[str, str]:
+    """The SELECT list and the GROUP BY list that give each distinct row once."""
+    items = (c.sql if identity(c) == c.sql else f"any_value({c.sql}) AS {c.sql}" for c in columns)
+    return ", ".join(items), ", ".join(map(identity, columns))
+
+
+def _identity(value: str, type_: str, depth: int) -> str:
+    if not _NEEDS_A_STAND_IN.search(type_):
+        return value
+    kind, _, inside = type_.removesuffix(">").partition("<")
+    each = f"each_{depth}"
+    if kind in ("double", "float"):
+        # Its text tells -0.0 from 0.0, and is slow to make, so only zeros get it.
+        return f"struct({value}, if({value} = 0, CAST({value} AS string), NULL))"
+    if kind == "variant":
+        return f"struct(to_json({value}), schema_of_variant({value}))"
+    if kind == "array":
+        return f"transform({value}, {each} -> {_identity(each, inside, depth + 1)})"
+    if kind == "map":
+        entry = _identity(each, "struct<key:{},value:{}>".format(*_members(inside)), depth + 1)
+        return f"sort_array(transform(map_entries({value}), {each} -> {entry}))"
+    if kind == "struct":
+        fields = (member.partition(":") for member in _members(inside))
+        values = (_identity(f"{value}.{identifier(name)}", field_type, depth) for name, _, field_type in fields)
+        return f"struct({value} IS NULL, {', '.join(values)})"
+    return f"CAST({value} AS binary)"
+
+
+def _members(inside: str) -> list[str]:
+    members, depth, start = [], 0, 0
+    for index, character in enumerate(inside):
+        depth += (character in "<(") - (character in ">)")
+        if character == "," and depth == 0:
+            members.append(inside[start:index])
+            start = index + 1
+    return [*members, inside[start:]]

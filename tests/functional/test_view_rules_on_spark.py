@@ -1,0 +1,40 @@
+"""The same random queries and changes as on DuckDB, with Spark's own name resolution, types and optimizer."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from tests.support.views.engines import TemporaryViews
+from tests.support.views.maintenance import Sources, follow, recompute, run_case
+from tests.support.views.random_queries import TABLES
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [range(12), *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(100, 400, 50))],
+    ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
+)
+def test_random_views_equal_their_queries(project, seeds):
+    def case(seed):
+        return run_case(TemporaryViews(project.connect()), seed, rounds=2)
+
+    assert_all_follow(case, seeds)
+
+
+def test_what_only_spark_reads(project):
+    def case(sql):
+        sources = Sources(TemporaryViews(project.connect()), Random(sql), [t for t in TABLES if t in sql.lower()], 7)
+        return follow(sql, sources, recompute(sql, sources), rounds=2, label="written by hand")
+
+    assert_all_follow(case, (Path(__file__).parents[1] / "fixtures/spark_queries.sql").read_text().split(";\n")[:-1])
+
+
+def assert_all_follow(case, arguments):
+    with ThreadPoolExecutor(2) as pool:
+        cases = [pool.submit(case, argument) for argument in arguments]
+    failures = [f"{error}\n{error.__cause__ or ''}" for each in cases if (error := each.exception())]
+    if failures:
+        pytest.fail("\n\n".join(failures))
+    assert sum(each.result() for each in cases) > len(cases) / 2, "a result that never changes proves little"

@@ -1,0 +1,112 @@
+"""Two engines on which a view's plan can run without Delta: DuckDB in milliseconds, and Spark over temporary views."""
+
+import re
+
+import duckdb
+
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.sql.names import Column
+
+_DUCKDB_SETUP = """
+set threads = 1;
+set default_null_order = 'nulls_first_on_asc_last_on_desc';
+pragma disable_optimizer;
+create macro sequence(low, high) as generate_series(low, high::bigint, if(low <= high, 1, -1));
+create macro array_repeat(item, copies) as list_resize([item], greatest(copies, 0), item);
+create macro raise_error(message) as error(message);
+create macro date_from_unix_date(days) as date '1970-01-01' + days;
+"""
+# Words alone are replaced, as parsing each statement would take most of a case's time.
+_DUCKDB_WORDS = [
+    (re.compile(pattern, re.I), replacement)
+    for pattern, replacement in {
+        "`": '"',
+        "<=>": "IS NOT DISTINCT FROM",
+        r"\* EXCEPT \(": "* EXCLUDE (",
+        r"\bleft (semi|anti) join": r"\1 JOIN",
+        r"\barray\(": "list_value(",
+        r"\bstruct\(": "row(",
+        r"\blateral view\s+explode(\(.*?\)) (\w+) as (\w+)": r"CROSS JOIN LATERAL (SELECT unnest\1 AS \3) AS \2",
+        r"\bexplode\(": "unnest(",
+    }.items()
+]
+_DUCKDB_TYPES = {"integer": "int", "hugeint": "bigint", "varchar": "string"}
+
+
+def _values(columns, rows):
+    def cell(value, type_):
+        return f"cast({'null' if value is None else repr(str(value))} as {type_})"
+
+    listed = (", ".join(map(cell, row, (type_ for _, type_ in columns))) for row in rows or [[None] * len(columns)])
+    names = ", ".join(name for name, _ in columns)
+    return f"select * from (values {', '.join(f'({row})' for row in listed)}) as listed({names}) where {bool(rows)}"
+
+
+class DuckDB:
+    is_spark = False
+
+    def __init__(self):
+        self._connection = duckdb.connect()
+        self._connection.execute(_DUCKDB_SETUP)
+
+    def rows(self, sql):
+        return self._run(sql, self._connection.execute).fetchall()
+
+    recomputed = rows
+
+    def row(self, sql):
+        return self.rows(sql)[0]
+
+    def columns_of(self, query):
+        result = self._run(query, self._connection.sql)
+        types = (str(type_).lower() for type_ in result.types)
+        return [
+            Column(name, _DUCKDB_TYPES.get(type_, type_)) for name, type_ in zip(result.columns, types, strict=True)
+        ]
+
+    def put(self, name, columns, rows):
+        self.store(name, _values(columns, rows))
+
+    def store(self, name, query):
+        self.rows(f"create or replace table {name} as {query}")
+
+    def _run(self, sql, send):
+        sql = " ".join(sql.split())
+        for pattern, replacement in _DUCKDB_WORDS:
+            sql = pattern.sub(replacement, sql)
+        try:
+            return send(sql)
+        except (duckdb.BinderException, duckdb.NotImplementedException) as error:
+            raise SparkError(f"{error}\n{sql}") from None
+
+
+class TemporaryViews:
+    is_spark = True
+
+    def __init__(self, transport):
+        self._transport = transport
+
+    def recomputed(self, query):
+        # With this rule, Spark 4.2 loses the ORDER BY of a limited subquery that lies beneath a scalar subquery.
+        rule = "org.apache.spark.sql.catalyst.optimizer.PushProjectionThroughLimitAndOffset"
+        self.rows(f"set spark.sql.optimizer.excludedRules = {rule}")
+        try:
+            return self.rows(query)
+        finally:
+            self.rows("reset spark.sql.optimizer.excludedRules")
+
+    def rows(self, sql):
+        return self._transport.execute(sql).rows
+
+    def row(self, sql):
+        return self.rows(sql)[0]
+
+    def columns_of(self, query):
+        return [Column(name, type_) for name, type_, _ in self.rows(f"describe query select * from ({query})")]
+
+    def put(self, name, columns, rows):
+        self.rows(f"create or replace temporary view {name} as {_values(columns, rows)}")
+
+    def store(self, name, query):
+        result = self._transport.execute(query)
+        self.put(name, result.columns, result.rows)

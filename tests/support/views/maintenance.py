@@ -1,0 +1,142 @@
+"""Keep a view up to date by its plan, and compare it with its query after each round of random changes."""
+
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.sql.clock import TODAY, constant, stop_clock
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.parsing import parse
+from dbt.adapters.lakeflow.views.clock import Clock
+from dbt.adapters.lakeflow.views.compile.query import compile_view
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, Reads, part_names
+from tests.support.views.random_queries import COLUMNS, FIRST_DAY, TABLES, RandomQueries, random_row
+
+
+class Difference(AssertionError):
+    pass
+
+
+class Sources:
+    """Each table is there as `t0`, `t0_old` and `t0_change`."""
+
+    def __init__(self, engine, random, names, least_rows=0):
+        self.engine, self.random, self.day = engine, random, FIRST_DAY
+        self.rows = {name: self._new_rows(least_rows, 8) for name in names}
+        for name, rows in self.rows.items():
+            engine.put(name, COLUMNS, rows)
+
+    def unchanged(self):
+        tables = {TableName.of(name): Read(*[f"SELECT * FROM {name}"] * 2) for name in self.rows}
+        return Reads({**tables, Clock(TODAY).table: Clock(TODAY).read(self.day, self.day)}, self.engine)
+
+    def change(self, kinds=("none", "inserts", "mixed", "mixed", "mixed")):
+        reads, yesterday = self.unchanged(), self.day
+        self.day += self.random.choice((0, 1, 1, 2))
+        for name in self.rows:
+            if (kind := self.random.choice(kinds)) != "none":
+                reads = reads.including(TableName.of(name), self._changed(name, kind == "inserts"))
+        return reads.including(Clock(TODAY).table, Clock(TODAY).read(self.day, yesterday))
+
+    def _changed(self, name, only_inserts):
+        random, old = self.random, self.rows[name]
+        share = 0 if only_inserts else random.choice((0.15, 0.15, 0.3, 0.5, 1))
+        goes = [random.random() < share for _ in old]
+        gone = [row for row, going in zip(old, goes, strict=True) if going]
+        came = self._new_rows(only_inserts, 3) + random.sample(old, min(len(old), random.choice((0, 0, 1))))
+        came += [(a, random_row(random)[1], c) for a, _, c in gone if random.random() < 0.4]
+        passing = [] if only_inserts else self._new_rows(0, 1)
+        self.rows[name] = [row for row, going in zip(old, goes, strict=True) if not going] + came
+        signed = [(*row, 1) for row in came + passing] + [(*row, -1) for row in gone + passing]
+        self.engine.put(name, COLUMNS, self.rows[name])
+        self.engine.put(f"{name}_old", COLUMNS, old)
+        self.engine.put(f"{name}_change", (*COLUMNS, (WEIGHT, "int")), signed)
+        # On Spark, some tables pass for large ones, so that the key ranges are put to the test too.
+        size = 10**9 if self.engine.is_spark and random.random() < 0.3 else 0
+        changes = Changes(f"SELECT * FROM {name}_change", only_inserts, small=True)
+        return Read(f"SELECT * FROM {name}", f"SELECT * FROM {name}_old", changes, size)
+
+    def _new_rows(self, least, most):
+        return [random_row(self.random) for _ in range(self.random.randint(least, most))]
+
+
+class MaintainedView:
+    def __init__(self, engine, sql, reads):
+        self.engine, self.stages, self.version, self.statements = engine, {}, 0, []
+        self.plan = plan = compile_view(parse(stop_clock(sql, (), str)).tree, reads, engine.columns_of)
+        self.columns = plan.columns()
+        if engine.is_spark and plan.last:
+            # A temporary view takes no MERGE. So the last stage is kept too, and its change is applied here.
+            self.plan = replace(plan, stages={**plan.stages, plan.last.name: plan.last.stored}, last=None)
+        query = self.plan.built(reads, lambda name, rows: self._store(name, f"SELECT *, 0 FROM ({rows}) AS built"))
+        if engine.is_spark:
+            self.rows = Counter(engine.rows(query))
+        else:
+            engine.store("the_view", query)
+            self.rows = Counter(engine.rows("SELECT * FROM the_view"))
+
+    def refresh(self, reads):
+        self.version, self.statements = self.version + 1, []
+        quiet = {name: Read(read.new, read.new) for name, read in self.stages.items()}
+        reads = self.plan.refresh_stages(reads, quiet, lambda name, step: self._store(name, step.sql))
+        if not reads.changed(self.plan.tables):
+            return
+        if self.engine.is_spark:
+            for *row, weight in self.engine.rows(self.plan.root.changes(reads).sql):
+                self.rows[tuple(row)] += weight
+            self.rows = Counter({row: count for row, count in self.rows.items() if count})
+        else:
+            self.statements.append(self.plan.write(reads, "the_view", "SELECT * FROM the_view", self.columns).sql)
+            self.engine.rows(self.statements[-1])
+            self.rows = Counter(self.engine.rows("SELECT * FROM the_view"))
+
+    def _store(self, name, query):
+        table = f"stage{list(self.plan.stages).index(name) + 1}_v{self.version}"
+        names = ", ".join((*part_names(self.plan.stages[name].width), WEIGHT))
+        self.statements.append(f"CREATE TABLE {table} AS {query}")
+        self.engine.store(table, f"SELECT * FROM ({query}) AS stage({names})")
+        weights = {weight for (weight,) in self.engine.rows(f"SELECT {WEIGHT} FROM {table}")} - {0}
+        new, old = (f"SELECT * EXCEPT ({WEIGHT}) FROM {table} WHERE {WEIGHT} {test} 0" for test in (">=", "<="))
+        changes = Changes(f"SELECT * FROM {table} WHERE {WEIGHT} <> 0", only_inserts=weights == {1}, small=True)
+        self.stages[name] = Read(new, old, changes if weights else None)
+        return self.stages[name]
+
+
+def recompute(sql, sources):
+    return Counter(sources.engine.recomputed(sql.replace("current_date", constant(TODAY, sources.day))))
+
+
+def check(view, sql, sources):
+    expected = recompute(sql, sources)
+    if view.rows != expected:
+        raise Difference(f"{sql}\nsources: {sources.rows}\nview: {view.rows}\nquery: {expected}")
+
+
+def run_case(engine, seed, rounds):
+    """Whether the result ever changed. A seed replays its case."""
+    random = Random(seed)
+    while True:
+        sql = RandomQueries(random, engine.is_spark).query(random.choice((1, 2, 2, 3)))
+        sources = Sources(engine, random, [name for name in TABLES if name in sql])
+        try:
+            first_result = recompute(sql, sources)
+        except SparkError:
+            continue  # Each engine refuses some correlated subqueries, so there is nothing to compare with.
+        return follow(sql, sources, first_result, rounds, f"seed {seed}")
+
+
+def follow(sql, sources, first_result, rounds, label):
+    engine, results = sources.engine, [first_result]
+    try:
+        view = MaintainedView(engine, sql, sources.unchanged())
+        for _ in range(rounds):
+            view.refresh(sources.change())
+            check(view, sql, sources)
+            results.append(Counter(view.rows))
+    except Difference as difference:
+        raise Difference(f"{label}: {difference}") from None
+    except Exception as error:
+        kind = Difference if "the table lacks a row" in str(error).partition("SELECT")[0] else AssertionError
+        raise kind(f"{label}: {sql}") from error
+    return any(result != results[0] for result in results)
