@@ -148,9 +148,10 @@ def test_edits_to_the_view_and_to_what_lies_beneath(project):
     project.run()
     project.insert("rows", "3")
     project.describe(described={"description": "Now described."})
-    project.models(broken=view(total.format("id div (id - id)")))
+    project.models(broken=view(total.replace("as total", "div (count(*) - 1) as total").format("id")))
     second = project.run(ok=False)
     assert "DIVIDE_BY_ZERO" in second.error("broken")
+    assert "sum(id) div (count(*) - 1)" in second.error("broken"), "the user's words, not the plan's"
     assert project.rows("broken") == [(0, 2), (1, 1)]
     assert second.refresh("through") == second.refresh("described") == "incremental"
     assert project.sql("describe detail $s.described")[0][3] == "Now described."

@@ -44,10 +44,12 @@ _LOOSENED_TPCDS = {
     "q95": ["web_company_name", "ca_state"],
     "q96": ["s_store_name"],
 }
-# Where any value would not do, as a subquery must give one row.
+# Where any value would not do: a subquery must give one row, or a divisor must not be zero.
 _REPLACED_TPCDS = {
+    "q12": {"INTERVAL 30 days": "INTERVAL 300 days"},
     "q44": {"ss_store_sk = 4": "ss_store_sk = 1"},
     "q58": {"2000-01-03": "2000-01-16", "0.9 *": "0.01 *", "1.1 *": "100 *"},
+    "q98": {"INTERVAL 30 days": "INTERVAL 300 days"},
 }
 _COMPARISONS = (exp.EQ, exp.In, exp.Between, exp.Like, exp.GT, exp.GTE, exp.LT, exp.LTE)
 

@@ -1,7 +1,9 @@
 """Carry out a view's plan: its stages in order, then its own table."""
 
 from dataclasses import replace
+from typing import Any
 
+from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.delta.record import StageTable
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -48,9 +50,36 @@ def last_step(view: View, reads: Reads) -> Step:
 
 def recompute(view: View, choice: Choice) -> Outcome:
     attempt, progress = view.attempt, view.progress
-    query, stages, obstacle = _from_scratch(view)
+    obstacle = standing_obstacle(view)
+    try:
+        if not obstacle and view.plan.stages:
+            return _build(view, choice, progress, *_built_stages(view))
+    except NotUnderstood as construct:
+        obstacle = as_reason(construct)
+    except SparkError as error:
+        if is_conflict(error):
+            raise
+        # If the fault lies in the query itself, that fails too, and in the user's own words.
+        obstacle = f"its stages could not be built ({error.summary})"
     if obstacle and obstacle != choice.reason and attempt.model.refresh_policy.startswith("incremental"):
         attempt.warnings.append(f"It cannot be refreshed incrementally: {obstacle}.")
+    return _build(view, choice, progress, view.pinned.exact_sql(view.columns), {})
+
+
+def _built_stages(view: View) -> tuple[str, Stages]:
+    """Also a query over them for all the view's rows."""
+    stages: Stages = {}
+
+    def store(name: TableName, rows: str) -> Read:
+        stages[name] = build_stage(view.attempt, rows, view.plan.stages[name].width)
+        return stages[name].read
+
+    rows = view.plan.built(view.current, store)
+    return f"SELECT * FROM ({rows}) AS result({identifiers(c.name for c in view.columns)})", stages
+
+
+def _build(view: View, choice: Choice, progress: dict[str, Any], query: str, stages: Stages) -> Outcome:
+    attempt = view.attempt
     attempt.rebuild, attempt.sides = choice.reason, {}
     batch = evaluate(attempt, query, view.columns)
     rows = attempt.build(batch.kept, view.columns, counts=batch.counts, stages=_recorded(stages), **progress)
@@ -58,27 +87,6 @@ def recompute(view: View, choice: Choice) -> Outcome:
     sizes = sum(view.sizes.values()), len(stages), sum(stage.bytes for stage in stages.values()), attempt.landed.growth
     seconds = choice.estimate.full if choice.estimate else recompute_seconds(*sizes)
     return Outcome("full", choice.technique, choice.reason, rows, batch.counts, seconds)
-
-
-def _from_scratch(view: View) -> tuple[str, Stages, str | None]:
-    """A query for all the view's rows, the stages that were built for it, and what rules out a later refresh."""
-    stages: Stages = {}
-
-    def store(name: TableName, rows: str) -> Read:
-        stages[name] = build_stage(view.attempt, rows, view.plan.stages[name].width)
-        return stages[name].read
-
-    obstacle = standing_obstacle(view)
-    try:
-        if not obstacle and view.plan.stages:
-            rows = view.plan.built(view.current, store)
-            return f"SELECT * FROM ({rows}) AS result({identifiers(c.name for c in view.columns)})", stages, None
-    except NotUnderstood as construct:
-        obstacle = as_reason(construct)
-    except SparkError as error:
-        # If the fault lies in the query itself, that fails too, and in the user's own words.
-        obstacle = f"its stages could not be built ({error.summary})"
-    return view.pinned.exact_sql(view.columns), {}, obstacle
 
 
 def _write(view: View, step: Step, reads: Reads, stages: Stages) -> RowChanges:
