@@ -53,7 +53,8 @@ class Trial:
             with ThreadPoolExecutor(2) as pool:
                 faults = pool.map(self._fault, outcome.results.values(), [round_] * len(outcome.results))
             for name, fault in zip(outcome.results, faults, strict=True):
-                print(round_, name, f"{outcome[name].execution_time:.0f} s", fault or outcome[name].message, flush=True)
+                said = fault or f"{outcome[name].message} ({outcome.response(name).get('reason')})"
+                print(round_, name, f"{outcome[name].execution_time:.0f} s", said, flush=True)
                 self.faults |= {name: f"round {round_}: {fault}"} if fault else {}
         for name, results in self.results.items():
             if all(result == results[0] for result in results):
