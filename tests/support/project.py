@@ -4,7 +4,7 @@ import io
 import shutil
 import sys
 from collections import Counter
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -13,6 +13,9 @@ import yaml
 from dbt.cli.main import dbtRunner
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.inputs.batch import batch_sql
+from dbt.adapters.lakeflow.spec.places import Places
+from dbt.adapters.lakeflow.transport.client import Spark
 
 DBT = str(Path(sys.executable).with_name("dbt"))
 
@@ -117,6 +120,13 @@ class Project:
         for statement in statements:
             rows = self._spark.execute(statement.replace("$s", self.schema)).rows
         return rows
+
+    def read(self, arguments, columns="*"):
+        """The rows of a batch read_files, as any statement of dbt's gets them, and its warnings."""
+        spark, warnings = Spark(self.connect, lambda sql: None), []
+        sql = f"select {columns} from read_files({arguments})"
+        with closing(spark):
+            return in_order(spark.execute(batch_sql(spark, sql, Places(str(self.folder)), warnings)).rows), warnings
 
     def source(self, name, columns, *rows, feed=True):
         properties = f"tblproperties (delta.enableChangeDataFeed = {str(feed).lower()})"

@@ -6,7 +6,8 @@ from dbt_common.exceptions import DbtConfigError
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spec.changes import read_changes_spec
-from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
+from dbt.adapters.lakeflow.spec.files import read_files_spec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.spec.rules import read_rule
 from dbt.adapters.lakeflow.sql.forms import FileCall
 
@@ -23,7 +24,7 @@ from dbt.adapters.lakeflow.sql.forms import FileCall
 )
 def test_locations(location, declared, folder, glob):
     spec = read_files_spec(FileCall(location, ()), Places("/project", {"/Volumes/raw": "mapped"}))
-    assert (spec.declared, spec.folder, spec.glob) == (declared, folder, glob)
+    assert (spec.declared, spec.folder, spec.selection.glob) == (declared, folder, glob)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,16 @@
 """The rows of `dbt docs generate`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from dbt.adapters.base import BaseRelation
+
+from dbt.adapters.lakeflow.connections import Handle
 from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.inputs.files.reader import NoSchemaYet
 from dbt.adapters.lakeflow.relation import LakeflowRelation
-from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.sql.names import Column
 
 CATALOG_COLUMNS = (
     *("table_database", "table_schema", "table_name", "table_type", "table_comment", "table_owner"),
@@ -13,12 +18,25 @@ CATALOG_COLUMNS = (
 )
 
 
-def catalog_rows(spark: Spark, relations: Iterable[LakeflowRelation]) -> Iterator[tuple[Any, ...]]:
+def columns_of(handle: Handle, relation: BaseRelation) -> list[Column]:
+    if isinstance(relation, LakeflowRelation) and relation.files:
+        return handle.spark.columns_of(handle.plain_sql(f"SELECT * FROM {relation.files}"))
+    found = describe(handle.spark, relation.render())
+    return found.columns if found else []
+
+
+def catalog_rows(handle: Handle, relations: Iterable[LakeflowRelation]) -> Iterator[tuple[Any, ...]]:
     for relation in relations:
-        found = describe(spark, relation.table_name)
+        name = (relation.database, relation.schema, relation.identifier)
+        if relation.files:
+            with suppress(NoSchemaYet):
+                for index, column in enumerate(columns_of(handle, relation)):
+                    yield (*name, "external", None, None, column.name, index, column.type, None)
+            continue
+        found = describe(handle.spark, relation.table_name)
         if found is None:
             continue
-        table = (relation.database, relation.schema, relation.identifier, "view" if found.is_view else "table")
+        table = (*name, "view" if found.is_view else "table")
         about = (found.details.get("Comment"), found.details.get("Owner"))
         for index, column in enumerate(found.columns):
             yield (*table, *about, column.name, index, column.type, found.column_comments[column.name])

@@ -18,7 +18,7 @@ from dbt_common.exceptions import DbtDatabaseError, DbtRuntimeError
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import ConnectionLost, EngineError, LakeflowError, SparkError
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
-from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.tokens import first_word
 from dbt.adapters.lakeflow.transport.client import Spark
 
@@ -39,8 +39,16 @@ class LakeflowResponse(AdapterResponse):
 
 
 def warn(message: str) -> None:
+    logger.warning(_of_node(message))
+
+
+def tell(message: str) -> None:
+    logger.info(_of_node(message))
+
+
+def _of_node(message: str) -> str:
     node = get_node_info().get("node_name")
-    logger.warning(f"{node}: {message}" if node else message)
+    return f"{node}: {message}" if node else message
 
 
 @contextmanager
@@ -62,6 +70,14 @@ class Handle:
     def cursor(self) -> "Cursor":
         return Cursor(self)
 
+    def plain_sql(self, sql: str) -> str:
+        """With each `read_files` and `stream` replaced by a query that serves on this connection."""
+        warnings: list[str] = []
+        plain = batch_sql(self.spark, sql, self.places, warnings)
+        for warning in warnings:
+            warn(warning)
+        return plain
+
     def close(self) -> None:
         self.spark.close()
 
@@ -77,10 +93,8 @@ class Cursor:
     def execute(self, sql: str, bindings: object = None) -> None:
         if bindings:
             raise DbtRuntimeError("dbt-lakeflow takes no bound parameters. Write the values into the SQL.")
-        spark, warnings = self._handle.spark, list[str]()
-        result = spark.send(batch_sql(spark, sql, self._handle.places, warnings))
-        for warning in warnings:
-            warn(warning)
+        spark = self._handle.spark
+        result = spark.send(self._handle.plain_sql(sql))
         if first_word(sql) in ("set", "reset", "use"):
             spark.repeat_on_reconnect(sql)
         self._rows = result.rows
@@ -100,9 +114,13 @@ class LakeflowConnectionManager(SQLConnectionManager):
     TYPE = "lakeflow"
 
     @property
-    def spark(self) -> Spark:
+    def handle(self) -> Handle:
         handle: Handle = self.get_thread_connection().handle
-        return handle.spark
+        return handle
+
+    @property
+    def spark(self) -> Spark:
+        return self.handle.spark
 
     def __init__(self, profile: Any, mp_context: Any) -> None:
         super().__init__(profile, mp_context)

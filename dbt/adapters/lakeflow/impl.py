@@ -1,5 +1,6 @@
 """The adapter: what dbt and the macros call."""
 
+import io
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,22 +17,27 @@ from dbt_common.clients.agate_helper import table_from_rows
 from dbt_common.invocation import get_invocation_id
 
 from dbt.adapters.lakeflow import nodes
-from dbt.adapters.lakeflow.catalog import CATALOG_COLUMNS, catalog_rows
-from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, LakeflowResponse, dbt_errors, warn
-from dbt.adapters.lakeflow.delta.ddl import store_docs
-from dbt.adapters.lakeflow.delta.tables import describe, table_names
+from dbt.adapters.lakeflow.catalog import CATALOG_COLUMNS, catalog_rows, columns_of
+from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, LakeflowResponse, dbt_errors, tell, warn
+from dbt.adapters.lakeflow.delta.ddl import MAPPED_BY_NAME, is_mapped, needs_mapping, store_docs
+from dbt.adapters.lakeflow.delta.tables import describe, properties, table_names
 from dbt.adapters.lakeflow.errors import NotBuilt, StateError
 from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.nodes import Node, Render
 from dbt.adapters.lakeflow.relation import LakeflowRelation
 from dbt.adapters.lakeflow.seeds import load_seed
+from dbt.adapters.lakeflow.spec.copying import Validation, read_validation
 from dbt.adapters.lakeflow.spec.model import KINDS, ModelSpec, check_ordinary_model, read_layout, refuse_enforcing
 from dbt.adapters.lakeflow.spec.rules import Rule
 from dbt.adapters.lakeflow.sql import quoting
+from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.tokens import without_terminator
 from dbt.adapters.lakeflow.updates.lifecycle import Run, update_model
+from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import protect_stored_rows
 from dbt.adapters.lakeflow.updates.reported_rows import reported_rows, violating_rows
+from dbt.adapters.lakeflow.updates.validation import Validated, validate
 
 
 class LakeflowAdapter(SparkAdapter):
@@ -80,12 +86,12 @@ class LakeflowAdapter(SparkAdapter):
     @available.parse_list
     def get_columns_in_relation(self, relation: BaseRelation) -> list[SparkColumn]:
         with dbt_errors():
-            found = describe(self.connections.spark, relation.render())
+            columns = columns_of(self.connections.handle, relation)
         return [
             SparkColumn(
                 column.name, column.type, table_schema=relation.schema, table_name=relation.name, column_index=index
             )
-            for index, column in enumerate(found.columns if found else ())
+            for index, column in enumerate(columns)
         ]
 
     def get_filtered_catalog(
@@ -98,7 +104,7 @@ class LakeflowAdapter(SparkAdapter):
             relations = {self.Relation.create_from(self.config, config) for config in relation_configs}
         with dbt_errors():
             ours = [relation for relation in relations if isinstance(relation, LakeflowRelation)]
-            rows = list(catalog_rows(self.connections.spark, ours))
+            rows = list(catalog_rows(self.connections.handle, ours))
         texts = [name for name in CATALOG_COLUMNS if name != "column_index"]
         return table_from_rows(rows, CATALOG_COLUMNS, texts), []
 
@@ -121,23 +127,26 @@ class LakeflowAdapter(SparkAdapter):
         return quoting.literal(str(text))
 
     @available
-    def lakeflow_check(self, model: Node, context: Mapping[str, Any]) -> None:
-        """Refuse a wrong config of one of the four materializations, before any hook runs."""
+    def lakeflow_check(self, model: Node, context: Mapping[str, Any]) -> bool:
+        """Refuse a wrong config before any hook runs. False if the model is only to be validated."""
         with dbt_errors():
             if context["flags"].EMPTY or getattr(self.config.args, "sample", None):
                 raise NotBuilt(f"Running a {model['config']['materialized']} with --empty or --sample")
-            if context["var"]("lakeflow_validate", False) and model["config"]["materialized"] == "copy_into":
-                raise NotBuilt("The var `lakeflow_validate`")
-            self.model_spec(model, context)
+            return _validation(self.model_spec(model, context), context) is None
 
     @available
     def lakeflow_update(self, model: Node, context: Mapping[str, Any]) -> AdapterResponse:
         spark = self.connections.spark
         before = spark.statements
         with dbt_errors(), _workable_advice(model):
-            outcome, warnings = update_model(spark, self.model_spec(model, context), self.current_run())
-        for warning in warnings:
-            warn(warning)
+            spec = self.model_spec(model, context)
+            if spec.copy and spec.copy.force:
+                warn("`force` is set, so every run loads every file again, which repeats its rows.")
+            if validation := _validation(spec, context):
+                warn("Validation is on, so nothing is loaded.")
+                outcome = _shown(validate(spark, spec, self.current_run(), validation))
+            else:
+                outcome = update_model(spark, spec, self.current_run(), warn, tell)
         return LakeflowResponse(
             _message=f"OK {outcome}",
             rows_affected=outcome.rows.total,
@@ -167,6 +176,23 @@ class LakeflowAdapter(SparkAdapter):
         live["file_format"] = config.get("file_format") or "delta"
         if config["materialized"] == "incremental" and live["file_format"] == "delta":
             live["incremental_strategy"] = config.get("incremental_strategy") or "merge"
+
+    @available
+    def lakeflow_reads_files(self, sql: str) -> bool:
+        with dbt_errors():
+            return any(isinstance(form.source, FileCall) for form in find_forms(sql))
+
+    @available
+    def lakeflow_table_of_files(self, relation: LakeflowRelation, sql: str, config: Any) -> str:
+        """Plain SQL for a table over files. It gets column mapping if the names in their headers need it."""
+        spark = self.connections.spark
+        with dbt_errors():
+            plain = self.connections.handle.plain_sql(sql)
+            found = describe(spark, relation.table_name)
+            was_mapped = found is not None and found.is_delta and is_mapped(properties(spark, relation.table_name))
+            if was_mapped or needs_mapping(spark.columns_of(without_terminator(plain))):
+                config.model.config["tblproperties"] = {**MAPPED_BY_NAME, **(config.get("tblproperties") or {})}
+        return plain
 
     @available
     def lakeflow_load_seed(self, model: Node, seed: agate.Table, force: bool) -> AdapterResponse:
@@ -234,6 +260,23 @@ def _rebuild_permissions(model: Node, context: Mapping[str, Any]) -> tuple[bool,
     """Whether the user asked for a full refresh, and whether it may lose rows."""
     listed = context["var"]("lakeflow_allow_data_loss", [])
     return bool(context["should_full_refresh"]()), nodes.may_lose_data(model, listed)
+
+
+def _validation(model: ModelSpec, context: Mapping[str, Any]) -> Validation | None:
+    if model.copy is None:
+        return None
+    asked = {"lakeflow_validate": context["var"]("lakeflow_validate", False)}
+    return read_validation(asked, "lakeflow_validate") or model.copy.validation
+
+
+def _shown(validated: Validated) -> Outcome:
+    for warning in validated.warnings:
+        warn(warning)
+    if preview := validated.preview:
+        names, text = [name for name, _ in preview.columns], io.StringIO()
+        table_from_rows(list(preview.rows), names, names).print_table(max_rows=None, max_columns=None, output=text)
+        tell(f"The first rows:\n{text.getvalue()}")
+    return validated.outcome
 
 
 @contextmanager

@@ -1,17 +1,38 @@
 """dbt's handle on a table or view."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from dbt.adapters.spark.relation import SparkRelation
 from dbt_common.exceptions import DbtRuntimeError
 
+from dbt.adapters.lakeflow.connections import dbt_errors
 from dbt.adapters.lakeflow.errors import NotBuilt
-from dbt.adapters.lakeflow.spec.values import unquoted
+from dbt.adapters.lakeflow.spec.values import mapping, unquoted
+from dbt.adapters.lakeflow.sql.forms import FileCall
 from dbt.adapters.lakeflow.sql.names import TableName
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LakeflowRelation(SparkRelation):
+    # For a source with `external`, the call of read_files that stands for it.
+    files: str | None = None
+
+    @classmethod
+    def create_from(cls, quoting: Any, relation_config: Any, **kwargs: Any) -> "LakeflowRelation":
+        external = getattr(relation_config, "external", None)
+        described = external.to_dict(omit_none=True) if external else {}
+        # With `using`, it describes a table that the package dbt-external-tables creates.
+        if described and "using" not in described:
+            with dbt_errors():
+                options = mapping(described, "options")
+            format_ = {"format": described["file_format"]} if "file_format" in described else {}
+            kwargs["files"] = FileCall(described["location"], tuple({**format_, **options}.items())).sql
+        return super().create_from(quoting, relation_config, **kwargs)
+
+    def render(self) -> str:
+        return self.files or super().render()
+
     def __post_init__(self) -> None:
         if self.database and self.database not in (self.schema, "spark_catalog"):
             raise DbtRuntimeError(str(NotBuilt(f"The catalog `{self.database}`")))

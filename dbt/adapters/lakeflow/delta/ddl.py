@@ -8,9 +8,11 @@ from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.spec.model import Docs, Layout
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import assignments, identifier, identifiers, literal, subquery
+from dbt.adapters.lakeflow.sql.types import field_names
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _MAPPING = "delta.columnMapping.mode"
+MAPPED_BY_NAME = {_MAPPING: "name"}
 _NOT_IN_PARQUET_NAMES = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -30,10 +32,10 @@ def create_statement(
             raise ConfigError(f"`partition_by` names `{name}`, which is no column.", choose_from(name, names))
     wanted = {**own_properties, **layout.properties}
     # Delta cannot take column mapping off a table by replacing it.
-    if needs_mapping(columns) or (replacing or {}).get(_MAPPING, "none") != "none":
+    if needs_mapping(columns) or is_mapped(replacing or {}):
         wanted.setdefault(_MAPPING, "name")
     # Nor will it write rows in the commit that maps the columns of a table with a change feed.
-    if wanted.get(_MAPPING, "none") != "none":
+    if is_mapped(wanted):
         wanted.pop(CHANGE_FEED, None)
     clauses = [
         f"CREATE {'' if replacing is None else 'OR REPLACE '}TABLE {table.sql} USING delta",
@@ -51,14 +53,18 @@ def append_statement(table: TableName, query: str) -> str:
     return f"INSERT WITH SCHEMA EVOLUTION INTO {table.sql} BY NAME SELECT * FROM {subquery(query)}"
 
 
+def is_mapped(table_properties: Mapping[str, str]) -> bool:
+    return table_properties.get(_MAPPING, "none") != "none"
+
+
 def needs_mapping(columns: Iterable[Column]) -> bool:
-    return any(_NOT_IN_PARQUET_NAMES.search(name) for c in columns for name in (c.name, *c.nested_names))
+    return any(_NOT_IN_PARQUET_NAMES.search(name) for c in columns for name in (c.name, *field_names(c.tree)))
 
 
 def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]) -> None:
     """Get a table ready for new columns whose names hold spaces or punctuation."""
-    if needs_mapping(columns) and properties(spark, table).get(_MAPPING, "none") == "none":
-        set_properties(spark, table, {_MAPPING: "name"}, {})
+    if needs_mapping(columns) and not is_mapped(properties(spark, table)):
+        set_properties(spark, table, MAPPED_BY_NAME, {})
 
 
 def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str], current: Mapping[str, str]) -> None:

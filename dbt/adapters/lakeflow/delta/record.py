@@ -1,6 +1,6 @@
 """The progress record, which every commit on a model carries."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from mashumaro import DataClassDictMixin
@@ -34,6 +34,8 @@ class FolderPosition(_Stored):
 
     format: str
     columns: list[tuple[str, str]]
+    # The columns whose types came from the table rather than from inference, in lower case.
+    typed_by_table: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,12 @@ class Counts(_Stored):
     rescued: int | None = None
     files: int | None = None
     violations: dict[str, int] = field(default_factory=dict)
+
+    def plus(self, other: "Counts") -> "Counts":
+        pairs = zip(astuple(self)[:-1], astuple(other)[:-1], strict=True)
+        evaluated, dropped, quarantined, rescued, files = (b if a is None else a + (b or 0) for a, b in pairs)
+        violations = {name: count + self.violations.get(name, 0) for name, count in other.violations.items()}
+        return Counts(evaluated, dropped, quarantined, rescued, files, violations)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Run `stream` and `read_files` as plain reads of everything, which moves no progress."""
 
 from dbt.adapters.lakeflow.inputs.files.listing import confirm_unchanged, list_files
-from dbt.adapters.lakeflow.inputs.files.reader import read_files
-from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
+from dbt.adapters.lakeflow.inputs.files.reader import Purpose, read_files
+from dbt.adapters.lakeflow.spec.files import read_files_spec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms, uses_file_metadata
 from dbt.adapters.lakeflow.transport.client import Spark
 
@@ -16,9 +17,11 @@ def whole_input(spark: Spark, sql: str, form: Form, places: Places, warnings: li
     if not isinstance(form.source, FileCall):
         return f"SELECT * FROM {form.source.sql}"
     spec = read_files_spec(form.source, places)
-    files = list_files(spark, spec).new
-    read = read_files(spark, spec, files, None, strict=False, with_metadata=uses_file_metadata(sql))
-    if files:
-        confirm_unchanged(spark, spec, files)
+    listing = list_files(spark, spec)
+    read = read_files(spark, spec, listing.new, None, Purpose(with_metadata=uses_file_metadata(sql)))
+    if read.files:
+        confirm_unchanged(spark, spec, read.files)
+    if not listing.folder_exists:
+        warnings.append(f"Spark finds nothing at {spec.folder}.")
     warnings += read.warnings
     return read.query

@@ -1,24 +1,28 @@
 """A model's query over only what its streams gained since the last update."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.delta.record import FolderPosition, Record, TablePosition
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.delta.tables import describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, NotBuilt, StateError
 from dbt.adapters.lakeflow.inputs.batch import whole_input
-from dbt.adapters.lakeflow.inputs.files.listing import File, confirm_unchanged, list_files
-from dbt.adapters.lakeflow.inputs.files.reader import read_files
+from dbt.adapters.lakeflow.inputs.files.intake import first_step, next_step
+from dbt.adapters.lakeflow.inputs.files.listing import File, confirm_unchanged
+from dbt.adapters.lakeflow.inputs.new_files import NewFiles, read_new_files
 from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, appended_rows, pin_table, read_change
-from dbt.adapters.lakeflow.spec.files import FilesSpec, Places, read_files_spec
+from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
 from dbt.adapters.lakeflow.spec.model import ModelSpec
-from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms, uses_file_metadata
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.spec.places import Places
+from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.streams.shape import require_appendable
 from dbt.adapters.lakeflow.transport.client import Spark
 
 Streams = dict[Form, TableName | FilesSpec]
+# By location, the files that one step of a run leaves to the next.
+Backlog = Mapping[str, Sequence[File]]
 
 
 @dataclass
@@ -29,14 +33,24 @@ class Feed:
     tables: dict[str, TablePosition] = field(default_factory=dict)
     folders: dict[str, FolderPosition] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
-    new_files: list[tuple[FilesSpec, Sequence[File]]] = field(default_factory=list)
-    new_file_columns: list[str] = field(default_factory=list)
-    rescued: int = 0
+    files: list[NewFiles] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def confirm_files(self, spark: Spark) -> None:
-        for spec, files in self.new_files:
-            confirm_unchanged(spark, spec, files)
+        for new in self.files:
+            if new.read.files:
+                confirm_unchanged(spark, new.spec, new.read.files)
+
+    @property
+    def backlog(self) -> Backlog:
+        return {new.spec.declared: new.step.later for new in self.files if new.step.later}
+
+    def add_files(self, new: NewFiles) -> str:
+        self.files.append(new)
+        self.folders[new.spec.declared] = new.read.position
+        self.warnings += new.step.warnings + new.read.warnings
+        self.has_input |= bool(new.read.files or new.step.passed_over)
+        return new.read.query
 
 
 def find_streams(model: ModelSpec, places: Places) -> Streams:
@@ -48,9 +62,11 @@ def find_streams(model: ModelSpec, places: Places) -> Streams:
                 "A copy_into model selects from exactly one read_files(...).",
                 "For example: select * from read_files('landing/orders', format => 'csv').",
             )
-        return {forms[0]: read_files_spec(forms[0].source, places, model.copy.format_options)}
+        return {forms[0]: _excluding(model, model.copy.files_spec(forms[0].source, places))}
     streams: Streams = {
-        form: read_files_spec(form.source, places) if isinstance(form.source, FileCall) else form.source
+        form: _excluding(model, read_files_spec(form.source, places))
+        if isinstance(form.source, FileCall)
+        else form.source
         for form in forms
         if form.streamed
     }
@@ -63,8 +79,16 @@ def find_streams(model: ModelSpec, places: Places) -> Streams:
     return streams
 
 
-def read_feed(spark: Spark, model: ModelSpec, streams: Streams, places: Places, last: Record | None) -> Feed:
-    """With no record, every input is read from its start."""
+def read_feed(
+    spark: Spark,
+    model: ModelSpec,
+    streams: Streams,
+    places: Places,
+    last: Record | None,
+    stored: Sequence[Column],
+    backlog: Backlog | None,
+) -> Feed:
+    """With no record, every input is read from its start. With a backlog, no folder is listed again."""
     feed = Feed(tables=dict(last.tables), folders=dict(last.folders)) if last else Feed()
     _refuse_swapped_inputs(streams, {*feed.tables, *feed.folders})
     queries: dict[str, str] = {}
@@ -73,13 +97,23 @@ def read_feed(spark: Spark, model: ModelSpec, streams: Streams, places: Places, 
             queries[str(source)] = _new_rows(spark, source, feed)
         elif isinstance(source, FilesSpec):
             ledger = TableName(last.sides[LEDGER].name) if last and LEDGER in last.sides else None
-            queries[source.declared] = _new_files(spark, model, source, ledger, feed)
+            known = feed.folders.get(source.declared)
+            step = (
+                first_step(spark, source, ledger, has_begun=known is not None)
+                if backlog is None
+                else next_step(source, backlog.get(source.declared, ()))
+            )
+            queries[source.declared] = feed.add_files(read_new_files(spark, model, source, step, known, stored))
     replacements = {form: queries[_key(source)] for form, source in streams.items()}
     for form in find_forms(model.sql):
         if form not in streams:
             replacements[form] = whole_input(spark, model.sql, form, places, feed.warnings)
     feed.query = replace_forms(model.sql, replacements)
     return feed
+
+
+def _excluding(model: ModelSpec, spec: FilesSpec) -> FilesSpec:
+    return replace(spec, selection=replace(spec.selection, excluded=model.excluded_files))
 
 
 def _key(source: TableName | FilesSpec) -> str:
@@ -123,32 +157,3 @@ def _new_rows(spark: Spark, name: TableName, feed: Feed) -> str:
     feed.changes.append(change)
     feed.has_input |= change.has_rows
     return appended_rows(spark, change)
-
-
-def _new_files(spark: Spark, model: ModelSpec, spec: FilesSpec, ledger: TableName | None, feed: Feed) -> str:
-    listing = list_files(spark, spec, ledger)
-    if listing.changed:
-        feed.warnings.append(
-            f"Files that changed after they were loaded are not loaded again ({len(listing.changed):,}), "
-            f"such as {spec.shown(listing.changed[0])}."
-        )
-    if not listing.folder_exists:
-        feed.warnings.append(f"Spark finds nothing at {spec.folder}.")
-    known = feed.folders.get(spec.declared)
-    read = read_files(
-        spark,
-        spec,
-        listing.new,
-        known,
-        strict=model.copy is not None,
-        with_metadata=uses_file_metadata(model.sql),
-        stored_types=model.types_of_input_columns,
-    )
-    feed.folders[spec.declared] = read.position
-    feed.warnings += read.warnings
-    feed.rescued += read.rescued
-    feed.new_file_columns += read.new_columns
-    if listing.new:
-        feed.has_input = True
-        feed.new_files.append((spec, listing.new))
-    return read.query

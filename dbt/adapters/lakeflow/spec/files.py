@@ -1,46 +1,83 @@
-"""The options of `read_files`."""
+"""A call of `read_files`, validated."""
 
-import posixpath
+import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt, choose_from
+from babel import Locale, UnknownLocaleError
+from babel.numbers import get_decimal_symbol, get_group_symbol
+
+from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spec import values
+from dbt.adapters.lakeflow.spec.file_options import FORMATS, READER_OPTIONS, named_options
+from dbt.adapters.lakeflow.spec.places import URI_ROOT, Places
 from dbt.adapters.lakeflow.sql.forms import FileCall
 
-FORMATS = ("csv", "json", "parquet")
-_FORMATS_NOT_BUILT = ("orc", "avro", "xml", "text", "binaryfile")
-# Spark's CSV reader gets these as they are.
-_CSV_OPTIONS = ("quote", "escape", "nullValue", "ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace")
-_OWN_OPTIONS = (
-    *("format", "header", "sep", "encoding", "multiLine", "schema", "inferColumnTypes"),
-    "rescuedDataColumn",
-)
-_ALIASES = {"delimiter": "sep", "charset": "encoding", "inferschema": "inferColumnTypes"}
-_OPTIONS_NOT_BUILT = (
-    *("schemaHints", "partitionColumns", "fileNamePattern", "modifiedAfter", "modifiedBefore", "mode"),
-    *("ignoreCorruptFiles", "comment", "schemaEvolutionMode", "includeExistingFiles"),
-    *("allowOverwrites", "maxFilesPerTrigger", "maxBytesPerTrigger", "dateFormat", "timestampFormat"),
-)
-_URI_ROOT = r"^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*)?"
+_ADDING_MODES = ("addNewColumns", "addNewColumnsWithTypeWidening")
+_EVOLUTION_MODES = (*_ADDING_MODES, "rescue", "failOnNewColumns", "none")
+_PARSE_MODES = ("PERMISSIVE", "FAILFAST", "DROPMALFORMED")
+_NAME = r"`(?:[^`]|``)+`|[^\s`.,:<>()]+"
+_HINT = re.compile(rf"\s*((?:{_NAME})(?:\.(?:{_NAME}))*)[\s:]+(\S.*?)\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Places:
-    """How a location in a model becomes one that Spark can open."""
+class Selection:
+    """Which of a location's files count."""
 
-    project_folder: str
-    prefixes: Mapping[str, str] = field(default_factory=dict)
+    glob: str = ""
+    name_pattern: str | None = None
+    modified_after: str | None = None
+    modified_before: str | None = None
+    recursive: bool = True
+    only: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
 
-    def resolve(self, location: str) -> str:
-        for prefix in sorted(self.prefixes, key=len, reverse=True):
-            if (location + "/").startswith(prefix.rstrip("/") + "/"):
-                location = self.prefixes[prefix].rstrip("/") + location[len(prefix.rstrip("/")) :]
-                break
-        if root := re.match(_URI_ROOT + "(?=/|$)", location):
-            return root[0] + posixpath.normpath(location[root.end() :] or "/").rstrip("/")
-        return posixpath.normpath(posixpath.join(self.project_folder, location))
+
+@dataclass(frozen=True)
+class Intake:
+    """Which of those an update takes."""
+
+    existing: bool = True
+    overwritten: bool = False
+    loaded: bool = False
+    max_files: int | None = None
+    max_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the call says about the columns."""
+
+    declared: str | None
+    # Each a path into a column, and a type.
+    hints: tuple[tuple[tuple[str, ...], str], ...]
+    infers_types: bool
+    evolution: str
+    # None: every `key=value` folder.
+    partition_columns: tuple[str, ...] | None
+    rescued_column: str | None
+    parse_mode: str
+
+    @property
+    def adds_columns(self) -> bool:
+        return self.evolution in _ADDING_MODES
+
+    @property
+    def widens(self) -> bool:
+        return self.evolution == "addNewColumnsWithTypeWidening"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How text files write dates and numbers, where that is not as SQL does."""
+
+    # A pattern by type.
+    patterns: Mapping[str, str] = field(default_factory=dict)
+    # The decimal mark, and the one between thousands.
+    marks: tuple[str, str] | None = None
+    # The files' words for floats that are not finite, each with Spark's.
+    floats: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,58 +85,132 @@ class FilesSpec:
     # The location as the model declares it, up to any glob. It names the input wherever the project is moved.
     declared: str
     folder: str
-    glob: str
     format: str | None
-    header: bool | None
-    separator: str | None
+    selection: Selection
+    intake: Intake
+    schema: Schema
+    spelling: Spelling
     encoding: str
-    multi_line: bool
-    schema: str | None
-    infer_types: bool
-    rescued_column: str | None
-    csv_options: Mapping[str, str]
+    skips_corrupt: bool
+    # All of them, for the reader of each format.
+    options: Mapping[str, str]
 
     @property
     def folder_path(self) -> str:
-        return re.sub(_URI_ROOT, "", self.folder)
+        return re.sub(URI_ROOT, "", self.folder)
+
+    @property
+    def codec(self) -> str:
+        return codecs.lookup(self.encoding).name
 
     def shown(self, name: str) -> str:
         return f"{self.declared}/{name}" if name else self.declared
 
+    def relative(self, name: str) -> str:
+        """A file's name below the location, whether the user wrote it so or as a message shows it."""
+        return name.removeprefix("./").removeprefix(f"{self.declared}/").removeprefix(f"{self.folder}/")
 
-def path_of_uri(expression: str) -> str:
-    """SQL that takes scheme and authority off a URI. Spark spells them in more than one way."""
-    return f"regexp_replace({expression}, '{_URI_ROOT}', '')"
+    def reader_options(self, format_: str) -> dict[str, str]:
+        return {name: self.options[name] for name in READER_OPTIONS[format_] if name in self.options}
+
+    def flag(self, name: str) -> bool | None:
+        return values.flag(self.options, name) if name in self.options else None
 
 
 def read_files_spec(call: FileCall, places: Places, overrides: Mapping[str, str] | None = None) -> FilesSpec:
-    options = {_option_name(name): value for name, value in (*call.options, *(overrides or {}).items())}
-    if options.get("format", "").lower() in _FORMATS_NOT_BUILT:
-        raise NotBuilt(f"The format '{options['format']}'", f"The formats are {', '.join(FORMATS)}.")
+    options = named_options((*call.options, *(overrides or {}).items()))
+    if re.match(r"\w+://[^/@]*:[^@]*@", call.location):
+        raise ConfigError("A location must not hold credentials.", "Set them in `server_side_parameters`.")
     segments = call.location.rstrip("/").split("/")
     plain = next((i for i, segment in enumerate(segments) if re.search(r"[*?\[{]", segment)), len(segments))
     declared = "/".join(segments[:plain]).removeprefix("./") or "."
     return FilesSpec(
         declared=declared,
         folder=places.resolve(declared),
-        glob="/".join(segments[plain:]),
         format=values.choice(options, "format", FORMATS, "") or None,
-        header=values.flag(options, "header") if "header" in options else None,
-        separator=options["sep"].replace("\\t", "\t") if options.get("sep") else None,
-        encoding=options.get("encoding", "UTF-8"),
-        multi_line=values.flag(options, "multiLine", default=True),
-        schema=options.get("schema"),
-        infer_types=values.flag(options, "inferColumnTypes", default=True),
-        rescued_column=options.get("rescuedDataColumn"),
-        csv_options={name: options[name] for name in _CSV_OPTIONS if name in options},
+        selection=Selection(
+            glob="/".join(segments[plain:]),
+            name_pattern=options.get("fileNamePattern"),
+            modified_after=options.get("modifiedAfter"),
+            modified_before=options.get("modifiedBefore"),
+            recursive=values.flag(options, "recursiveFileLookup", default=True),
+        ),
+        intake=Intake(
+            existing=values.flag(options, "includeExistingFiles", default=True),
+            overwritten=values.flag(options, "allowOverwrites"),
+            max_files=values.count(options, "maxFilesPerTrigger"),
+            max_bytes=values.byte_count(options, "maxBytesPerTrigger"),
+        ),
+        schema=_schema(options),
+        spelling=_spelling(options),
+        encoding=_encoding(options.get("encoding", "UTF-8")),
+        skips_corrupt=values.flag(options, "ignoreCorruptFiles"),
+        options=options,
     )
 
 
-def _option_name(written: str) -> str:
-    known = (*_OWN_OPTIONS, *_CSV_OPTIONS)
-    name = ({option.lower(): option for option in known} | _ALIASES).get(written.lower())
-    if name is not None:
-        return name
-    if written.lower() in {option.lower() for option in _OPTIONS_NOT_BUILT}:
-        raise NotBuilt(f"The read_files option `{written}`")
-    raise ConfigError(f"read_files has no option `{written}`.", choose_from(written, known))
+def _schema(options: Mapping[str, str]) -> Schema:
+    declared, partitions = options.get("schema"), options.get("partitionColumns")
+    schema = Schema(
+        declared=declared,
+        hints=tuple(map(_hint, _items(options.get("schemaHints", "")))),
+        infers_types=values.flag(options, "inferColumnTypes", default=True),
+        evolution=values.choice(
+            options, "schemaEvolutionMode", _EVOLUTION_MODES, "none" if declared else "addNewColumns"
+        ),
+        partition_columns=None if partitions is None else tuple(values.unquoted(n.strip()) for n in _items(partitions)),
+        rescued_column=options.get("rescuedDataColumn"),
+        parse_mode=values.choice(options, "mode", _PARSE_MODES, "PERMISSIVE"),
+    )
+    if declared and (schema.hints or schema.adds_columns):
+        other = "`schemaHints`" if schema.hints else f"schemaEvolutionMode '{schema.evolution}'"
+        raise ConfigError(
+            f"`schema` fixes the columns, so {other} cannot apply.", "Put the types in `schemaHints` alone."
+        )
+    return schema
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas outside brackets and backticks."""
+    items, depth = [""], 0
+    for piece in re.findall(r"`[^`]*`|.", text, re.DOTALL):
+        depth += (piece in ("<", "(")) - (piece in (">", ")"))
+        if piece == "," and depth == 0:
+            items.append("")
+        else:
+            items[-1] += piece
+    return [item for item in items if item.strip()]
+
+
+def _hint(item: str) -> tuple[tuple[str, ...], str]:
+    hint = _HINT.fullmatch(item)
+    if hint is None:
+        raise ConfigError(
+            f"'{item.strip()}' in `schemaHints` is not a name and a type.", "Write 'id int, at.day date'."
+        )
+    return tuple(map(values.unquoted, re.findall(_NAME, hint[1]))), hint[2]
+
+
+def _spelling(options: Mapping[str, str]) -> Spelling:
+    patterns = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}
+    floats = {"nanValue": "NaN", "positiveInf": "Infinity", "negativeInf": "-Infinity"}
+    return Spelling(
+        patterns={type_: options[name] for type_, name in patterns.items() if name in options},
+        marks=_marks(options["locale"]) if "locale" in options else None,
+        floats={options[name]: word for name, word in floats.items() if name in options},
+    )
+
+
+def _marks(tag: str) -> tuple[str, str]:
+    try:
+        locale = Locale.parse(tag.replace("-", "_"))
+    except (ValueError, UnknownLocaleError):
+        raise ConfigError(f"`locale` cannot be '{tag}'.", "Use a language tag, such as de-DE.") from None
+    return get_decimal_symbol(locale), get_group_symbol(locale)
+
+
+def _encoding(name: str) -> str:
+    try:
+        return "UTF-8" if codecs.lookup(name).name in ("utf-8", "utf-8-sig") else name
+    except LookupError:
+        raise ConfigError(f"`encoding` cannot be '{name}'.", "Try UTF-8 or windows-1252.") from None

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt, choose_from
+from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt
 from dbt.adapters.lakeflow.spec import values
 from dbt.adapters.lakeflow.spec.changes import ChangesSpec, read_changes_spec
+from dbt.adapters.lakeflow.spec.copying import COPY_KEYS, CopySpec, read_copy_spec
 from dbt.adapters.lakeflow.spec.rules import Rule
 from dbt.adapters.lakeflow.spec.values import Config
 from dbt.adapters.lakeflow.sql.forms import find_forms
@@ -18,7 +19,7 @@ KINDS = (*ACCUMULATING_KINDS, "materialized_view")
 REFRESH_POLICIES = ("auto", "incremental", "incremental_strict", "full")
 
 _KEYS_OF_ONE_KIND = {
-    "copy_into": ("format_options", "copy_options", "adopt_existing"),
+    "copy_into": COPY_KEYS,
     "apply_changes": (
         *("keys", "sequence_by", "stored_as_scd_type", "apply_as_deletes", "column_list", "except_column_list"),
         *("track_history_column_list", "track_history_except_column_list"),
@@ -26,6 +27,7 @@ _KEYS_OF_ONE_KIND = {
 }
 _KEYS = (
     *("partition_by", "tblproperties", "location_root", "file_format", "allow_data_loss", "refresh_policy"),
+    "exclude_files",
     *(key for keys in _KEYS_OF_ONE_KIND.values() for key in keys),
 )
 _KEYS_OF_DBT = (
@@ -41,7 +43,7 @@ _NOT_BUILT_ON_ANY_TABLE = (
 )
 _NOT_BUILT = (
     *_NOT_BUILT_ON_ANY_TABLE,
-    *("pattern", "files", "exclude_files", "validate_rows", "apply_as_truncates", "from_snapshot"),
+    *("apply_as_truncates", "from_snapshot"),
     *("history_retention", "ignore_null_updates", "ignore_null_updates_column_list"),
     *("ignore_null_updates_except_column_list", "sql_header"),
 )
@@ -63,13 +65,6 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class CopySpec:
-    format_options: Mapping[str, str]
-    merge_schema: bool
-    adopt_existing: bool
-
-
-@dataclass(frozen=True)
 class ModelSpec:
     name: str
     kind: str
@@ -85,6 +80,7 @@ class ModelSpec:
     refresh_policy: str = "auto"
     # Materialized views that read it, however indirectly.
     views_downstream: int = 0
+    excluded_files: tuple[str, ...] = ()
     copy: CopySpec | None = None
     changes: ChangesSpec | None = None
 
@@ -101,13 +97,12 @@ class ModelSpec:
 
     @property
     def types_of_input_columns(self) -> dict[str, str]:
-        """The declared types of the columns that the query passes on, rather than computes."""
+        return self.passed_on({name: type_ for name, type_ in self.declared_types.items() if type_})
+
+    def passed_on(self, types: Mapping[str, str]) -> dict[str, str]:
+        """Those of these columns that the query takes from its input, rather than computes."""
         computed = aliases_in(self.sql)
-        return {
-            name.lower(): "string" if type_.lower().startswith(("string", "varchar", "char")) else type_
-            for name, type_ in self.declared_types.items()
-            if type_ and name.lower() not in computed
-        }
+        return {name: type_ for name, type_ in types.items() if name.lower() not in computed}
 
     @property
     def fixed_settings(self) -> dict[str, str]:
@@ -143,6 +138,8 @@ def read_model_spec(
         raise NotBuilt("`on_configuration_change` other than apply")
     values.choice(config, "file_format", ("delta",), "delta")
     kind = config["materialized"]
+    if kind not in ACCUMULATING_KINDS:
+        _refuse_exclusions(config)
     for owner, keys in _KEYS_OF_ONE_KIND.items():
         for key in keys if owner != kind else ():
             if config.get(key) is not None:
@@ -159,7 +156,8 @@ def read_model_spec(
         full_refresh=full_refresh,
         allow_data_loss=allow_data_loss,
         refresh_policy=values.choice(config, "refresh_policy", REFRESH_POLICIES, "auto"),
-        copy=_copy_spec(config) if kind == "copy_into" else None,
+        excluded_files=values.texts(config, "exclude_files"),
+        copy=read_copy_spec(config) if kind == "copy_into" else None,
         changes=read_changes_spec(config) if kind == "apply_changes" else None,
     )
 
@@ -176,14 +174,13 @@ def read_layout(config: Config, table: TableName) -> Layout:
 def check_ordinary_model(config: Config, sql: str, rules: Sequence[Rule]) -> None:
     """Refuse what dbt's own materializations would silently ignore."""
     _refuse_not_built(config, _NOT_BUILT_ON_ANY_TABLE)
+    _refuse_exclusions(config)
     for form in find_forms(sql):
         if form.streamed:
             raise ConfigError(
                 f"A {config['materialized']} keeps no progress, so it cannot read a stream.",
                 "Remove `stream`, or make the model a streaming_table.",
             )
-        if config["materialized"] == "view":
-            raise NotBuilt("read_files() in a view", "Make the model a table, or ephemeral.")
     refuse_enforcing(rules, f"a {config['materialized']}")
 
 
@@ -196,22 +193,14 @@ def refuse_enforcing(rules: Sequence[Rule], subject: str) -> None:
             )
 
 
+def _refuse_exclusions(config: Config) -> None:
+    if config.get("exclude_files"):
+        raise ConfigError(
+            f"`exclude_files` has no meaning for a {config['materialized']}.", "Pick the files with a glob instead."
+        )
+
+
 def _refuse_not_built(config: Config, keys: Sequence[str]) -> None:
     for key in keys:
         if config.get(key) not in (None, False):
             raise NotBuilt(f"The config `{key}`")
-
-
-def _copy_spec(config: Config) -> CopySpec:
-    given = values.mapping(config, "copy_options")
-    options = {name.lower(): value for name, value in given.items()}
-    for name in given:
-        if name.lower() not in ("mergeschema", "force"):
-            raise ConfigError(f"`copy_options` has no `{name}`.", choose_from(name, ("mergeSchema", "force")))
-    if values.flag(options, "force"):
-        raise NotBuilt("The copy option `force`")
-    return CopySpec(
-        format_options=values.mapping(config, "format_options"),
-        merge_schema=values.flag(options, "mergeschema"),
-        adopt_existing=values.flag(config, "adopt_existing"),
-    )

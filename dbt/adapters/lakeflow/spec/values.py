@@ -1,5 +1,6 @@
 """Read single values out of a config, with errors that name the key and the valid choices."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,21 @@ def choice(config: Config, key: str, choices: Sequence[str], default: str) -> st
         if str(value).lower() == option.lower():
             return option
     raise ConfigError(f"`{key}` cannot be '{value}'.", choose_from(str(value), choices))
+
+
+def count(config: Config, key: str, least: int = 1) -> int | None:
+    value = config.get(key)
+    if value is not None and not (str(value).isdecimal() and int(value) >= least):
+        raise ConfigError(f"`{key}` must be a whole number from {least} up, not '{value}'.")
+    return value if value is None else int(value)
+
+
+def byte_count(config: Config, key: str) -> int | None:
+    value = config.get(key)
+    size = re.fullmatch(r"([1-9]\d*) ?([kmgt]?)b?", str(value).lower())
+    if value is not None and size is None:
+        raise ConfigError(f"`{key}` cannot be '{value}'.", "Give a number of bytes, or a size such as '10g'.")
+    return size and int(size[1]) << 10 * " kmgt".index(size[2] or " ")
 
 
 def texts(config: Config, key: str) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Find `stream`, `read_files` and `watermark` in SQL, and replace them with relations that Spark can read."""
 
-import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from sqlglot.tokens import Token, TokenType
 
 from dbt.adapters.lakeflow.errors import ConfigError, NotBuilt
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, literal_text, subquery
 from dbt.adapters.lakeflow.sql.tokens import STRINGS, Edit, closing_bracket, splice, tokenize, word, word_at
 
 FILE_METADATA = "_metadata"
@@ -29,6 +28,11 @@ _NOT_AN_ALIAS = _CLAUSE_AFTER_FROM | {
 class FileCall:
     location: str
     options: tuple[tuple[str, str], ...]
+
+    @property
+    def sql(self) -> str:
+        options = (f"{identifier(name)} => {literal(value)}" for name, value in self.options)
+        return f"read_files({', '.join((literal(self.location), *options))})"
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def find_forms(sql: str) -> list[Form]:
     forms: list[Form] = []
     for index, select in _relation_starts(tokens):
         if not forms or tokens[index].start >= forms[-1].stop:
-            forms += filter(None, [_form_at(tokens, index, select)])
+            forms += filter(None, [_form_at(sql, tokens, index, select)])
     return forms
 
 
@@ -115,7 +119,7 @@ def _relation_starts(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
             expecting = level.in_from and text in ("join", ",")
 
 
-def _form_at(tokens: Sequence[Token], first: int, select: int) -> Form | None:
+def _form_at(sql: str, tokens: Sequence[Token], first: int, select: int) -> Form | None:
     streamed = word(tokens[first]) == "stream" and (word_at(tokens, first + 1) == "(" or _is_name(tokens, first + 1))
     bracketed = streamed and word_at(tokens, first + 1) == "("
     index = first + streamed + bracketed
@@ -124,7 +128,7 @@ def _form_at(tokens: Sequence[Token], first: int, select: int) -> Form | None:
     if called in _NOT_BUILT:
         raise NotBuilt(f"{called}()")
     if called == "read_files":
-        source, index = _file_call(tokens, index + 1)
+        source, index = _file_call(sql, tokens, index + 1)
     elif streamed:
         source, index = _table_name(tokens, index)
     else:
@@ -160,7 +164,7 @@ def _table_name(tokens: Sequence[Token], index: int) -> tuple[TableName, int]:
     return TableName.of(*parts), index + 1
 
 
-def _file_call(tokens: Sequence[Token], opening: int) -> tuple[FileCall, int]:
+def _file_call(sql: str, tokens: Sequence[Token], opening: int) -> tuple[FileCall, int]:
     closing = closing_bracket(tokens, opening)
     arguments: list[list[Token]] = [[]]
     for token in tokens[opening + 1 : closing]:
@@ -169,6 +173,9 @@ def _file_call(tokens: Sequence[Token], opening: int) -> tuple[FileCall, int]:
         else:
             arguments[-1].append(token)
     location, *options = arguments
+    for option in options:
+        if len(option) == 4 and word(option[2]) in ("date", "timestamp"):
+            del option[2]
     if not (
         closing
         and location
@@ -180,16 +187,20 @@ def _file_call(tokens: Sequence[Token], opening: int) -> tuple[FileCall, int]:
             "read_files() takes a path in quotes, then options with constant values.",
             "For example: read_files('landing/orders', format => 'csv', header => true).",
         )
-    pairs = tuple((option[0].text, _constant(option[2:])) for option in options)
-    return FileCall(_constant(location), pairs), closing + 1
+    pairs = tuple((option[0].text, _constant(sql, option[2:])) for option in options)
+    return FileCall(_constant(sql, location), pairs), closing + 1
 
 
-def _constant(tokens: Sequence[Token]) -> str:
-    text = tokens[0].text
-    for before, token in itertools.pairwise(tokens):
+def _constant(sql: str, tokens: Sequence[Token]) -> str:
+    if tokens[0].token_type not in STRINGS:
+        return tokens[0].text
+    literals: list[str] = []
+    for token in tokens:
+        written = sql[token.start : token.end + 1]
         # sqlglot splits 'it''s' in two, where Spark reads one doubled quote.
-        text += ("'" if before.end + 1 == token.start else "") + token.text
-    return text
+        doubled = bool(literals) and sql[token.start - 1] == written[0]
+        literals.append(literals.pop() + written if doubled else written)
+    return "".join(map(literal_text, literals))
 
 
 def _stars(tokens: Sequence[Token], select: int, relation: int, alias: str | None) -> Iterator[int]:

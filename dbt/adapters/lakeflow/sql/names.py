@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.sql.types import Type, parse_type
 
 STATE_SCHEMA_SUFFIX = "__lakeflow"
-_NESTED_NAME = re.compile(r"(struct<|,(?!\d+\)))([^:<>]*):")
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,8 @@ class Column:
         return identifier(self.name)
 
     @property
-    def nested_names(self) -> list[str]:
-        return [name for _, name in _NESTED_NAME.findall(self.type)]
-
-    @property
-    def type_sql(self) -> str:
-        return _NESTED_NAME.sub(lambda field: f"{field[1]}{identifier(field[2])}:", self.type)
+    def tree(self) -> Type:
+        return parse_type(self.type, displayed=True)
 
     @property
     def comparable(self) -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 # Spark expands ${...} before it parses a statement, even inside a string.
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\u0000"})
+_ESCAPED = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[01][0-7]{2}|.)|''|\"\"", re.DOTALL)
+_MEANINGS = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 
 
 def identifier(name: str) -> str:
@@ -20,6 +22,20 @@ def identifiers(names: Iterable[str], qualifier: str = "") -> str:
 
 def literal(text: str) -> str:
     return "'" + text.translate(_ESCAPES).replace("${", "$\\{") + "'"
+
+
+def literal_text(written: str) -> str:
+    """The text that Spark reads from a string literal."""
+
+    def meaning(escape: re.Match[str]) -> str:
+        code = escape[1]
+        if code is None:
+            return written[0] if escape[0][0] == written[0] else escape[0]
+        if len(code) == 1:
+            return _MEANINGS.get(code, code)
+        return chr(int(code[1:], 16) if code[0] in "uU" else int(code, 8))
+
+    return written[2:-1] if written[0] in "rR" else _ESCAPED.sub(meaning, written[1:-1])
 
 
 def literals(texts: Iterable[str]) -> str:
@@ -48,10 +64,9 @@ def glob_literal(path: str) -> str:
 
 def glob_of(folder: str, names: Iterable[str]) -> str:
     """A Hadoop glob for exactly these files. Spark silently skips any that are missing."""
-    members = [glob_literal(name) for name in names]
-    if any("/" in member for member in members):
-        # Hadoop expands such a list in a step of its own, which uses up one level of escapes.
-        members = [glob_literal(member) for member in members]
+    # With a slash in the list, Hadoop looks up each name rather than list the folder and match every entry against
+    # every name. That step uses up one level of escapes.
+    members = (f"./{glob_literal(glob_literal(name))}" for name in names)
     return f"{glob_literal(folder)}/{{{','.join(members)}}}"
 
 

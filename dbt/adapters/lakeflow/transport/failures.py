@@ -6,7 +6,7 @@ from dbt.adapters.lakeflow.errors import SparkError
 
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)(?:\.[A-Z0-9_.]+)?\]")
 _NOISE = re.compile(
-    r"^(?:Error running query: |Job aborted due to stage failure: .*?executor [^)]*\): "
+    r"^(?:Error running query: |\[USER_RAISED_EXCEPTION\] |Job aborted due to stage failure: .*?executor [^)]*\): "
     r"|\[[A-Z0-9_.]+\] (?=[a-z]+\.[\w.$]+: )|(?:[a-z]\w*\.)+[\w$]*(?:Exception|Error)\w*: )+"
 )
 # These only say that something beneath them failed.

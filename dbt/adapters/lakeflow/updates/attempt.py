@@ -16,8 +16,9 @@ from dbt.adapters.lakeflow.delta.progress import Progress
 from dbt.adapters.lakeflow.delta.record import Outbox, Record, SideTable
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, KIND
 from dbt.adapters.lakeflow.events.log import EventLog
-from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.inputs.feed import Backlog
 from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.outcome import RowChanges
@@ -32,6 +33,9 @@ class Attempt:
     progress: Progress
     # Why the table is built anew; None when it is updated.
     rebuild: str | None
+    # What the step before left to this one, and what this one leaves to the next.
+    backlog: Backlog | None = None
+    left_over: Backlog = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     clock: int = field(default_factory=lambda: time.time_ns() // 1_000_000)

@@ -1,12 +1,14 @@
 """How the columns of new rows may differ from those of the table that stores them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.delta.ddl import allow_column_names
-from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.delta.ddl import allow_column_names, set_properties
+from dbt.adapters.lakeflow.delta.tables import describe, properties
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
-from dbt.adapters.lakeflow.sql.quoting import subquery
+from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.types import Type, field_names, widens
 from dbt.adapters.lakeflow.transport.client import Spark
 
 
@@ -27,20 +29,71 @@ def cast_columns(query: str, columns: Sequence[Column], types: Mapping[str, str 
     return f"SELECT {', '.join(items)} FROM {subquery(query)}"
 
 
-def added_columns(stored: Sequence[Column], incoming: Sequence[Column], castable: Collection[str] = ()) -> list[Column]:
-    """Raises if a column has another type than before. `castable` holds the types that may be converted."""
+def added_columns(stored: Sequence[Column], incoming: Sequence[Column]) -> list[Column]:
+    """Raises if a column has another type than before."""
     known = by_name(stored)
     for column in incoming:
         before = known.get(column.name.lower(), column)
-        if column.type not in (before.type, "void", *castable):
-            raise StateError(
-                f"The column `{column.name}` is stored as {before.type}, and the query now gives {column.type}.",
-                f"Cast it to {before.type} in the model. Or: {FULL_REFRESH}",
-            )
+        if column.type not in (before.type, "void"):
+            raise _retyped(before, column)
     return [column for column in incoming if column.name.lower() not in known]
+
+
+@dataclass(frozen=True)
+class Growth:
+    """What an append changes in a table's columns."""
+
+    # Those that are new, or have new nested fields.
+    added: list[Column]
+    # Paths into columns, each with its wider type.
+    widened: list[tuple[tuple[str, ...], str]]
+
+    @classmethod
+    def of(
+        cls, stored: Sequence[Column], incoming: Sequence[Column], widen: bool, castable: Collection[str] = ()
+    ) -> "Growth":
+        """Raises for any other change of a type, except from one of the `castable` types."""
+        known, growth = by_name(stored), cls([], [])
+        for column in incoming:
+            before = known.get(column.name.lower())
+            if before is None:
+                growth.added.append(column)
+            elif not growth._take((before.name,), before.tree, column.tree, widen):
+                if column.type not in ("void", *castable):
+                    raise _retyped(before, column)
+            elif len([*field_names(column.tree)]) > len([*field_names(before.tree)]):
+                growth.added.append(column)
+        return growth
+
+    def prepare(self, spark: Spark, table: TableName) -> None:
+        allow_column_names(spark, table, self.added)
+        if self.widened:
+            set_properties(spark, table, {"delta.enableTypeWidening": "true"}, properties(spark, table))
+        for path, type_ in self.widened:
+            spark.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {'.'.join(map(identifier, path))} TYPE {type_}")
+
+    def _take(self, path: tuple[str, ...], before: Type, now: Type, widen: bool) -> bool:
+        if isinstance(before, str) and isinstance(now, str):
+            if widen and widens(before, now):
+                self.widened.append((path, now))
+            return before == now or (widen and (widens(before, now) or widens(now, before)))
+        if isinstance(before, str) or isinstance(now, str) or before.kind != now.kind:
+            return False
+        # Delta matches nested fields by position, so new ones must come last.
+        return len(before.parts) <= len(now.parts) and all(
+            name.lower() == other.lower() and self._take((*path, name), old, new, widen)
+            for (name, old), (other, new) in zip(before.parts, now.parts, strict=False)
+        )
 
 
 def accept_columns(spark: Spark, side_table: TableName, incoming: Sequence[Column]) -> None:
     """Make sure before the commit that a side table can take the rows that it will be owed after it."""
     description = describe(spark, side_table)
-    allow_column_names(spark, side_table, added_columns(description.columns if description else [], incoming))
+    Growth.of(description.columns if description else [], incoming, widen=True).prepare(spark, side_table)
+
+
+def _retyped(before: Column, now: Column) -> StateError:
+    return StateError(
+        f"The column `{now.name}` is stored as {before.type}, and the query now gives {now.type}.",
+        f"Cast it to {before.type} in the model. Or: {FULL_REFRESH}",
+    )

@@ -9,9 +9,11 @@ from dbt.adapters.lakeflow.delta.record import Record
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER, QUARANTINE
 from dbt.adapters.lakeflow.delta.tables import describe
 from dbt.adapters.lakeflow.errors import StateError
-from dbt.adapters.lakeflow.inputs.files.listing import loaded_files_now_gone
-from dbt.adapters.lakeflow.spec.files import Places, read_files_spec
-from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.inputs.feed import find_streams
+from dbt.adapters.lakeflow.inputs.files.listing import files_loaded_in_several_versions, loaded_files_now_gone
+from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
+from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.forms import FileCall
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
@@ -32,6 +34,20 @@ def refuse_data_loss(spark: Spark, model_name: str, progress: Progress, places: 
         raise StateError(f"A full refresh {loss}.", f"To rebuild it all the same, {allow_data_loss(model_name)}.")
 
 
+def refuse_to_pass_over_loaded_files(spark: Spark, model: ModelSpec, progress: Progress, places: Places) -> None:
+    """A stream that takes only new files starts again from nothing."""
+    if model.kind not in ACCUMULATING_KINDS or progress.kind not in ACCUMULATING_KINDS:
+        return
+    sources = find_streams(model, places).values()
+    if any(isinstance(source, FilesSpec) and not source.intake.existing for source in sources) and spark.count(
+        f"SELECT 1 FROM {model.table.sql} LIMIT 1"
+    ):
+        raise StateError(
+            "A full refresh would lose the rows of every loaded file, as `includeExistingFiles` is false.",
+            f"To rebuild it all the same, {allow_data_loss(model.name)}.",
+        )
+
+
 def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
     ledger = before.sides.get(LEDGER)
     if ledger is None:
@@ -42,6 +58,8 @@ def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
         spec = read_files_spec(FileCall(location, ()), places)
         if gone := loaded_files_now_gone(spark, spec, TableName(ledger.name)):
             return f"would lose the rows of loaded files that are gone ({len(gone):,}), such as {spec.shown(gone[0])}"
+        if overwritten := files_loaded_in_several_versions(spark, spec, TableName(ledger.name)):
+            return f"would lose the rows of earlier versions of files, such as {spec.shown(overwritten[0])}"
     return None
 
 

@@ -59,7 +59,7 @@ def _stream(attempt: Attempt) -> Explanation:
         technique, versions = f"scd{model.changes.scd_type}", events.versions(events.query)
         statement = versions.rows() if attempt.rebuild else versions.merge_into(model.table.sql, attempt.stored_columns)
     else:
-        technique, (query, _, _) = "append", new_rows(attempt, feed)
+        technique, query = "append", new_rows(attempt, feed).query
         statement = query if attempt.rebuild else append_statement(model.table, query)
     if not (attempt.rebuild or feed.has_input):
         return Explanation("no_op", streamed.nothing_new(feed))
@@ -73,7 +73,9 @@ def _stream(attempt: Attempt) -> Explanation:
 
 def _new_input(feed: Feed) -> str:
     files = [
-        f"{len(new):,} new {'file' if len(new) == 1 else 'files'} in {spec.declared}" for spec, new in feed.new_files
+        f"{count:,} new {'file' if count == 1 else 'files'} in {new.spec.declared}"
+        for new in feed.files
+        if (count := len(new.read.files) + len(new.step.later))
     ]
     tables = [f"new rows in {change.pin.name}" for change in feed.changes if change.has_rows]
     return ", ".join([*files, *tables]) or "a new input"

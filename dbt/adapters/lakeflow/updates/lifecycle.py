@@ -14,13 +14,14 @@ from dbt.adapters.lakeflow.delta.record import Record
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, properties
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
 from dbt.adapters.lakeflow.events.log import EventLog
-from dbt.adapters.lakeflow.spec.files import Places
+from dbt.adapters.lakeflow.inputs.feed import Backlog
 from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.appends import update_by_appending
 from dbt.adapters.lakeflow.updates.apply_changes import update_by_applying_changes
 from dbt.adapters.lakeflow.updates.attempt import Attempt, own_marks
-from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss
+from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss, refuse_to_pass_over_loaded_files
 from dbt.adapters.lakeflow.updates.materialized_view import update_view
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import reason_to_rebuild, recover_side_tables
@@ -48,9 +49,25 @@ class Run:
         return read_progress(spark, model.table, lambda identity: self.log.find_copy(spark, identity))
 
 
-def update_model(spark: Spark, model: ModelSpec, run: Run) -> tuple[Outcome, list[str]]:
-    """The outcome, and warnings for the user."""
-    update, started = _Update(spark, model, run), time.monotonic()
+def update_model(
+    spark: Spark, model: ModelSpec, run: Run, warn: Callable[[str], None], tell: Callable[[str], None]
+) -> Outcome:
+    """One update, or one for each step of a backlog of files."""
+    total, before = Outcome.idle(""), None
+    for number in count(1):
+        outcome, attempt = _one_update(_Update(spark, model, run, before))
+        total = total.then(outcome)
+        for warning in attempt.warnings:
+            warn(warning)
+        if not attempt.left_over:
+            break
+        tell(f"Step {number}, {outcome}. Files to go: {sum(map(len, attempt.left_over.values())):,}.")
+        model, before = replace(model, full_refresh=False), attempt
+    return total
+
+
+def _one_update(update: "_Update") -> tuple[Outcome, Attempt]:
+    model, run, started = update.model, update.run, time.monotonic()
     try:
         outcome, attempt = update.until_done()
     except LakeflowError as error:
@@ -64,7 +81,7 @@ def update_model(spark: Spark, model: ModelSpec, run: Run) -> tuple[Outcome, lis
     if record is not None:
         shared = record.shared or (not attempt.committed and attempt.progress.foreign_write is not None)
         run.log.copy_record(model.table, replace(record, shared=shared), attempt.version)
-    return outcome, attempt.warnings
+    return outcome, attempt
 
 
 @dataclass
@@ -72,6 +89,7 @@ class _Update:
     spark: Spark
     model: ModelSpec
     run: Run
+    step_before: Attempt | None
     # Kept across tries, so that a retry after the commit only finishes its side effects.
     done: tuple[Outcome, Attempt] | None = None
 
@@ -109,7 +127,9 @@ class _Update:
             rebuild = reason_to_rebuild(self.spark, self.model, recovered)
             if self.model.full_refresh and not self.model.allow_data_loss:
                 refuse_data_loss(self.spark, self.model.name, recovered, self.run.places)
+                refuse_to_pass_over_loaded_files(self.spark, self.model, recovered, self.run.places)
             attempt = Attempt(self.spark, self.model, self.run.places, self.run.log, recovered, rebuild)
+            attempt.backlog = self._backlog(recovered)
             self.done = _RUNNERS[self.model.kind](attempt), attempt
         except (Cancelled, ConnectionLost, EngineError):
             raise
@@ -123,6 +143,14 @@ class _Update:
                 raise Superseded(f"Another run updated {self.model.table} first.", "Run the model again.") from error
             raise
         return attempt
+
+    def _backlog(self, progress: Progress) -> Backlog | None:
+        """It serves the first try only, and only if no other run has loaded anything since."""
+        before, self.step_before = self.step_before, None
+        if before is None or progress.record is None:
+            return None
+        last = before.committed or before.progress.record
+        return before.left_over if last and last.attempt == progress.record.attempt else None
 
     def _tidy(self, attempt: Attempt) -> None:
         """Remove what is no longer needed, and bring comments and properties in line with the model."""

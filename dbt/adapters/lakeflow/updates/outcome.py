@@ -1,6 +1,7 @@
 """What an update did, and how dbt says so."""
 
-from dataclasses import dataclass, field
+import operator
+from dataclasses import astuple, dataclass, field, replace
 
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.record import Counts
@@ -39,10 +40,18 @@ class Outcome:
     counts: Counts = field(default_factory=Counts)
     # How many seconds the cost model gave it, before any correction by past timings.
     estimate: float | None = None
+    steps: int = 1
 
     @classmethod
     def idle(cls, reason: str) -> "Outcome":
         return cls("no_op", "no_op", reason)
+
+    def then(self, step: "Outcome") -> "Outcome":
+        """This and a later step of the same run, as one."""
+        if "no_op" in (self.refresh, step.refresh):
+            return step if self.refresh == "no_op" else self
+        rows = RowChanges(*map(operator.add, astuple(self.rows), astuple(step.rows)))
+        return replace(self, rows=rows, counts=self.counts.plus(step.counts), steps=self.steps + 1)
 
     def __str__(self) -> str:
         if self.refresh == "no_op":
@@ -51,6 +60,8 @@ class Outcome:
         details = [str(self.rows)]
         if counts.files:
             details[0] += f" from {counts.files:,} {'file' if counts.files == 1 else 'files'}"
+        if self.steps > 1:
+            details[0] += f" in {self.steps:,} steps"
         tallies = {"dropped": counts.dropped, "quarantined": counts.quarantined, "rescued": counts.rescued}
         details += [f"{count:,} {fate}" for fate, count in tallies.items() if count]
         return f"{self.refresh}: {self.reason + ', ' if self.refresh == 'full' else ''}{', '.join(details)}"

@@ -7,8 +7,8 @@ from dbt.adapters.lakeflow.delta.progress import Progress, read_progress
 from dbt.adapters.lakeflow.delta.side_tables import QUARANTINE
 from dbt.adapters.lakeflow.delta.tables import KIND, describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
-from dbt.adapters.lakeflow.spec.files import Places
 from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
+from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss, refuse_data_loss

@@ -1,6 +1,6 @@
 """The steps that the three materializations which read streams have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -33,7 +33,10 @@ def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcom
 
 def inspect(attempt: Attempt) -> Feed:
     streams = find_streams(attempt.model, attempt.places)
-    feed = read_feed(attempt.spark, attempt.model, streams, attempt.places, attempt.last)
+    feed = read_feed(
+        attempt.spark, attempt.model, streams, attempt.places, attempt.last, attempt.stored_columns, attempt.backlog
+    )
+    attempt.left_over = feed.backlog
     attempt.warnings += feed.warnings
     return feed
 
@@ -46,9 +49,15 @@ def idle(attempt: Attempt, feed: Feed, query: str) -> Outcome:
     ensure_quarantine(attempt, query)
     # Recovery may have written off a lost quarantine, which lasts only once it is recorded.
     written_off = attempt.progress.record != attempt.progress.last_seen
-    if written_off or any(change.overdue(attempt.clock) for change in feed.changes):
+    # A folder that was empty when the stream began has no files to pass over later.
+    began = any(not new.spec.intake.existing and new.spec.declared not in _known_folders(attempt) for new in feed.files)
+    if written_off or began or any(change.overdue(attempt.clock) for change in feed.changes):
         attempt.move_position(tables=feed.tables, folders=feed.folders)
     return Outcome.idle(nothing_new(feed))
+
+
+def _known_folders(attempt: Attempt) -> Collection[str]:
+    return attempt.last.folders if attempt.last else ()
 
 
 def nothing_new(feed: Feed) -> str:
@@ -57,10 +66,11 @@ def nothing_new(feed: Feed) -> str:
 
 def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, Any]:
     """Owe the new files to the ledger, and give the fields that the record needs."""
-    files = [{"input": spec.declared, **vars(file)} for spec, new in feed.new_files for file in new]
+    files = [row for new in feed.files for row in new.ledger_rows]
     if feed.folders:
         attempt.owe(LEDGER, outbox_of_rows(attempt.spark, attempt.new_outbox("files"), files, LEDGER_FIELDS))
-        counts = replace(counts, files=len(files), rescued=feed.rescued)
+        reads = [new.read for new in feed.files]
+        counts = replace(counts, files=sum(len(r.files) for r in reads), rescued=sum(r.rescued for r in reads))
     feed.confirm_files(attempt.spark)
     if edited(attempt):
         attempt.warnings.append(

@@ -1,80 +1,130 @@
-"""Give raw values their types without changing any, and tell which ones do not fit."""
+"""Give raw values their types, nested ones field by field and by name, and tell which ones do not fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.inputs.files.raw import RawField, RawFiles
-from dbt.adapters.lakeflow.sql.quoting import literal
-from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.inputs.files.scalars import from_text, from_typed
+from dbt.adapters.lakeflow.spec.files import Spelling
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, literals
+from dbt.adapters.lakeflow.sql.types import Nested, Type
 
-_DAY = r"\d{4}-\d\d-\d\d"
-# Spark's casts take more, such as 007 for a number and 2024 for a date, but that would alter the value.
-_SPELLINGS = {
-    "bigint": r"0|-?[1-9]\d*",
-    "double": r"-?(0|[1-9]\d*)(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?",
-    "boolean": r"(?i:true|false)",
-    "date": _DAY,
-    "timestamp": _DAY + r"([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?)?",
-}
-_KEYS_WITH_VALUES = literal('":(?!null)')
+_OBJECT = "map<string, variant>"
 
 
 @dataclass(frozen=True)
 class Conversion:
+    # NULL where the raw value does not fit.
     value: str
-    # None when every value fits.
-    fits: str | None = None
+    # Whether there is a raw value to lose. None when every value fits.
+    given: str | None = None
+    # Whether a part of it was lost.
+    lost_inside: str | None = None
+
+    def misfit(self, value: str | None = None) -> str | None:
+        """`value` is a column that already holds the converted value."""
+        if self.given is None:
+            return self.lost_inside
+        inside = f" OR {self.lost_inside}" if self.lost_inside else ""
+        return f"((({value or self.value}) IS NULL AND {self.given}){inside}) IS TRUE"
 
 
-def convert(field: RawField, type_: str, inferred: bool) -> Conversion:
-    """A type that the user declared takes whatever Spark can cast; an inferred one must keep the value."""
-    raw = field.column
-    if field.type == type_:
-        return Conversion(raw)
-    cast = f"try_cast({raw} AS {type_})"
-    if field.type != "string":
-        return _checked(raw, cast, f"try_cast({cast} AS {field.type}) <=> {raw}")
-    if "<" in type_:
-        # from_json silently leaves out nested fields that it does not know or cannot convert.
-        parsed = f"from_json({raw}, {literal(type_)})"
-        kept, given = (f"regexp_count({text}, {_KEYS_WITH_VALUES})" for text in (f"to_json({parsed})", raw))
-        return Conversion(parsed, f"({raw} IS NULL OR {kept} <=> {given})")
-    cast = f"try_cast(trim({raw}) AS {type_})"
-    tests = [f"{cast} IS NOT NULL"]
-    if inferred and type_ in _SPELLINGS:
-        tests.append(f"trim({raw}) RLIKE {literal(f'^(?:{_SPELLINGS[type_]})$')}")
-    if inferred and type_ == "double":
-        exact = "decimal(38, 18)"
-        tests.append(
-            f"(length({raw}) <= 15 OR {raw} RLIKE '[eE]' "
-            f"OR try_cast({raw} AS {exact}) = try_cast(CAST({cast} AS string) AS {exact}))"
+@dataclass(frozen=True)
+class Converter:
+    spelling: Spelling
+    # Whether the type was inferred, so that it must keep each value as it is written.
+    inferred: bool
+    drops_unknown_fields: bool = False
+    depth: int = 0
+
+    def convert(self, raw: str, found: Type, type_: Type) -> Conversion:
+        if found == type_:
+            return Conversion(raw)
+        if found == "void":
+            return Conversion(f"CAST(NULL AS {type_})")
+        if isinstance(type_, str):
+            return self._scalar(raw, found, type_)
+        if found == "string":
+            parsed = self.convert(f"try_parse_json({raw})", "variant", type_)
+            return replace(parsed, given=f"trim({raw}) NOT IN ('', 'null')")
+        if found == "variant":
+            shape = "array<variant>" if type_.kind == "array" else _OBJECT
+            opened, given = f"try_cast({raw} AS {shape})", f"NOT is_variant_null({raw}) AND {raw} IS NOT NULL"
+            if type_.kind == "struct":
+                return replace(self._object(raw, opened, type_), given=given)
+            parts = (("element", "variant"),) if type_.kind == "array" else (("key", "string"), ("value", "variant"))
+            return replace(self._collection(opened, Nested(type_.kind, parts), type_), given=given)
+        if isinstance(found, Nested) and found.kind == type_.kind:
+            return (self._struct if type_.kind == "struct" else self._collection)(raw, found, type_)
+        if type_.kind == "array":
+            # XML cannot tell a list of one from a single element.
+            return self._collection(
+                f"if({raw} IS NULL, NULL, array({raw}))", Nested("array", (("element", found),)), type_
+            )
+        return Conversion(f"CAST(NULL AS {type_})", f"{raw} IS NOT NULL")
+
+    def _scalar(self, raw: str, found: Type, type_: str) -> Conversion:
+        if isinstance(found, Nested):
+            whole = {"string": f"to_json({raw})", "variant": f"try_parse_json(to_json({raw}))"}
+            return Conversion(whole.get(type_, f"CAST(NULL AS {type_})"), f"{raw} IS NOT NULL")
+        if found not in ("string", "variant"):
+            return Conversion(from_typed(raw, found, type_, self.inferred), f"{raw} IS NOT NULL")
+        text = as_text(raw, found)
+        if type_ == "string":
+            return Conversion(text)
+        value = from_text(text, type_, self.spelling, self.inferred)
+        if found == "variant" and self.spelling.marks:
+            # JSON's own numbers always have a point.
+            bare = from_text(text, type_, replace(self.spelling, marks=None), self.inferred)
+            value = f"if(schema_of_variant({raw}) = 'STRING', {value}, {bare})"
+        return Conversion(value, f"trim({text}) <> ''")
+
+    def _struct(self, raw: str, found: Nested, type_: Nested) -> Conversion:
+        parts = {
+            name: self.convert(f"{raw}.{identifier(name)}", found.part(name) or "void", part)
+            for name, part in type_.parts
+        }
+        unknown = [f"{raw}.{identifier(name)} IS NOT NULL" for name, _ in found.parts if type_.part(name) is None]
+        return self._fields(raw, parts, unknown)
+
+    def _object(self, raw: str, opened: str, type_: Nested) -> Conversion:
+        def field(name: str) -> str:
+            # A path is far cheaper than the map, but cannot hold every name.
+            if re.fullmatch(r"[\w -]+", name):
+                return f"""try_variant_get({raw}, {literal(f'$["{name}"]')})"""
+            return f"try_element_at({opened}, {literal(name)})"
+
+        parts = {name: self.convert(field(name), "variant", part) for name, part in type_.parts}
+        entry = f"entry{self.depth}"
+        test = f"{entry}.key NOT IN ({literals(parts)}) AND CAST({entry}.value AS string) IS NOT NULL"
+        recased = f"lower({entry}.key) IN ({literals(map(str.lower, parts))})"
+        unknown = (
+            f"exists(map_entries({opened}), {entry} -> {test} AND {recased if self.drops_unknown_fields else 'true'})"
         )
-    return _checked(f"nullif(trim({raw}), '')", cast, " AND ".join(tests))
+        return replace(self, drops_unknown_fields=False)._fields(opened, parts, [unknown])
+
+    def _fields(self, whole: str, parts: dict[str, Conversion], unknown: list[str]) -> Conversion:
+        items = ", ".join(f"{literal(name)}, {part.value}" for name, part in parts.items())
+        losses = [
+            *filter(None, (part.misfit() for part in parts.values())),
+            *(() if self.drops_unknown_fields else unknown),
+        ]
+        lost = f"({' OR '.join(losses)}) IS TRUE" if losses else None
+        return Conversion(f"if({whole} IS NULL, NULL, named_struct({items}))", lost_inside=lost)
+
+    def _collection(self, raw: str, found: Nested, type_: Nested) -> Conversion:
+        item, inner = f"item{self.depth}", replace(self, depth=self.depth + 1)
+        last = inner.convert(item, found.parts[-1][1], type_.parts[-1][1])
+        if type_.kind == "array":
+            value, items = f"transform({raw}, {item} -> {last.value})", raw
+        else:
+            value, items = f"transform_values({raw}, (key{self.depth}, {item}) -> {last.value})", f"map_values({raw})"
+        lost = last.misfit() and f"exists({items}, {item} -> {last.misfit()}) IS TRUE"
+        if type_.kind == "map" and found.parts[0] != type_.parts[0]:
+            return Conversion(f"CAST({value} AS {type_})", lost_inside=lost)
+        return Conversion(value, lost_inside=lost)
 
 
-def infer_types(spark: Spark, raw: RawFiles, fields: Sequence[RawField]) -> dict[str, str]:
-    """For each field's column, the first candidate type that all of its values fit."""
-    types = {field.column: field.type for field in fields}
-    undecided = []
-    for field in fields:
-        if field.candidates and "<" in field.candidates[0]:
-            types[field.column] = field.candidates[0]
-        elif field.candidates:
-            undecided.append(field)
-    if undecided:
-        choices = spark.row(f"SELECT {', '.join(map(_first_fit, undecided))} FROM ({raw.query})")
-        types |= {field.column: choice for field, choice in zip(undecided, choices, strict=True)}
-    return types
-
-
-def _checked(given: str, cast: str, test: str) -> Conversion:
-    fits = f"({given} IS NULL OR ({test}) IS TRUE)"
-    return Conversion(f"if({fits}, {cast}, NULL)", fits)
-
-
-def _first_fit(field: RawField) -> str:
-    tests = "".join(
-        f"WHEN bool_and({convert(field, type_, inferred=True).fits}) THEN {literal(type_)} "
-        for type_ in field.candidates
-    )
-    return f"CASE WHEN count(nullif(trim({field.column}), '')) = 0 THEN 'string' {tests}ELSE 'string' END"
+def as_text(raw: str, found: Type) -> str:
+    if isinstance(found, Nested):
+        return f"to_json({raw})"
+    return {"string": raw, "binary": f"base64({raw})"}.get(found, f"CAST({raw} AS string)")

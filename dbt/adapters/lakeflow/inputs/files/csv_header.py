@@ -1,76 +1,158 @@
-"""Work out the separator and the column names of a CSV file from its first lines."""
+"""Work out the separator, the header and the column names of a CSV file from its first lines."""
 
-import csv
-import io
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.errors import ConfigError, DataError
+from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.inputs.files.csv_records import Record, filled_records, find_separator, usual_width
+from dbt.adapters.lakeflow.inputs.files.raw import Expected
+from dbt.adapters.lakeflow.spec import values
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 
-_SEPARATORS = (",", ";", "\t", "|")
-_SAMPLE_ROWS = 20
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n])"?[\r\n]')
+_VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+# Years, months and days head the columns of a cross table.
+_PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}")
 
 
 @dataclass(frozen=True)
 class CsvLayout:
     separator: str
-    has_header: bool
-    names: list[str]
+    names: tuple[str, ...]
+    # Fields beyond the named ones, which a separator at the end of each line makes.
+    spare: int = 0
+    # Filled records before the data, the header among them.
+    preamble: int = 0
+    # Whether those are a header on the first line, which Spark can skip by itself.
+    plain_header: bool = False
+    title: str = field(default="", compare=False)
 
 
-def read_layout(spec: FilesSpec, file: str, head: str, declared: Sequence[str]) -> CsvLayout | None:
-    """None for a file with nothing but blank lines. `declared` holds the names in the `schema` option."""
-    if not head.strip():
-        return None
+def skipped_lines(spec: FilesSpec) -> int:
+    return values.count(spec.options, "skipRows", least=0) or 0
+
+
+def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> CsvLayout | None:
+    """None for a file with no records."""
     if "\0" in head:
         raise DataError(f"{file} is not {spec.encoding} text.", "Name its encoding, as in encoding => 'UTF-16'.")
-    quote = spec.csv_options.get("quote", '"')
-    if len(spec.separator or ",") != 1 or len(quote) != 1:
-        raise ConfigError("`sep` and `quote` must each be one character.")
-    separator = spec.separator or _separator(file, head, quote)
-    first, *rest = _records(head, separator, quote)
-    names = [name.strip() for name in first]
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|$)", head.replace(spec.options.get("lineSep", "\n"), "\n"))
+    announced = _SEPARATOR_LINE.match(head)
+    cut = skipped_lines(spec) or bool(announced)
+    body, known = "".join(lines[cut:]), {name.lower() for name in (*expected.known, *expected.declared)}
+    separator = spec.options.get("sep", "").replace("\\t", "\t") or (announced and announced[1])
+    separator = separator or find_separator(spec, file, body, known)
+    records, skipped = (filled_records(spec, text, separator) for text in (body, "".join(lines[:cut])))
+    if not records:
+        return None
 
-    has_header = spec.header
+    has_header = spec.flag("header")
     if has_header is None:
-        has_header = not declared or bool({n.lower() for n in names} & {n.lower() for n in declared})
+        has_header = not expected.declared or _known_header(records, known) is not None
+        if not has_header and _reads_as_header(records):
+            raise DataError(
+                f"The first line of {file} has no name that is in `schema`: {separator.join(records[0])[:80]!r}.",
+                "Use the header's names, set header => true with enforceSchema => true to go by position, "
+                "or set header => false if the line is data.",
+            )
     if not has_header:
-        return CsvLayout(separator, False, list(declared) or [f"_c{n}" for n in range(len(names))])
+        return CsvLayout(separator, _by_position(expected, usual_width(records)), preamble=len(skipped))
 
-    too_narrow = len(rest) >= min(len(names), 2) and all(len(row) > len(names) for row in rest if any(row))
-    if (too_narrow and any(map(any, rest))) or names.count("") * 2 >= len(names) > 2 or not any(names):
-        raise DataError(
-            f"The first line of {file} does not name its columns: {separator.join(first)[:80]!r}.",
-            "Remove any lines above the header. If there is no header, set header => false and `schema`.",
-        )
-    names = [name or f"_c{n}" for n, name in enumerate(names)]
+    at = _header_position(spec, file, records, known, separator)
+    header, rows = records[at], records[at + 1 :]
+    width = max(len(header), usual_width(rows))
+    while width > len(header) or not header[-1]:
+        # Nothing but a separator at the end of the line made this field.
+        if width > len(header) or any(len(row) >= len(header) and row[len(header) - 1] for row in rows):
+            break
+        header = header[:-1]
+    if any(any(row[len(header) :]) for row in rows):
+        width = len(records[at])
+    names = _by_position(expected, len(header)) if spec.flag("enforceSchema") else _names(file, header, known)
+    plain = not (skipped or at) and filled_records(spec, body.lstrip("\r\n").splitlines()[0], separator) != []
+    title = separator.join(filter(None, records[0])) if at else ""
+    return CsvLayout(separator, names, max(width - len(names), 0), len(skipped) + at + 1, plain, title)
+
+
+def _by_position(expected: Expected, width: int) -> tuple[str, ...]:
+    return tuple(expected.declared or expected.positional or (f"_c{n}" for n in range(width)))
+
+
+def _names(file: str, header: Record, known: Collection[str]) -> tuple[str, ...]:
+    names = tuple(name or f"_c{n}" for n, name in enumerate(header))
     repeated = [name for name, count in Counter(name.lower() for name in names).items() if count > 1]
     if repeated:
         raise DataError(f"The header of {file} has `{repeated[0]}` twice.", "Rename one of the columns.")
-    if declared and not {n.lower() for n in names} & {n.lower() for n in declared}:
-        raise DataError(f"The header of {file} has no column that `schema` names.", "Use the header's names.")
-    return CsvLayout(separator, True, names)
-
-
-def _records(head: str, separator: str, quote: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, quotechar=quote)
-    return list(islice(filter(None, reader), _SAMPLE_ROWS))
-
-
-def _separator(file: str, head: str, quote: str) -> str:
-    """The one that splits the first line, and splits most other lines into as many fields."""
-
-    def fit(separator: str) -> tuple[bool, bool, int]:
-        widths = [len(record) for record in _records(head, separator, quote)]
-        usual = Counter(widths[1:] or widths).most_common(1)[0][0]
-        return widths[0] == usual > 1, widths[0] > 1, usual
-
-    best, second = sorted(_SEPARATORS, key=fit, reverse=True)[:2]
-    if fit(best)[0] and fit(second)[0]:
+    if known and not _names_any(names, known):
         raise DataError(
-            f"The columns of {file} could be separated by {best!r} or by {second!r}.", "Say which with `sep`."
+            f"The header of {file} has none of the expected columns, such as `{min(known)}`: "
+            f"{', '.join(names)[:80]!r}.",
+            "Give the file its header, leave it out with `exclude_files` or a glob, "
+            "or name one of its columns in `schemaHints` if they are meant to be new.",
         )
-    return best
+    return names
+
+
+def _header_position(spec: FilesSpec, file: str, records: list[Record], known: Collection[str], separator: str) -> int:
+    """Lines above the header are passed over only where none of them could be the header."""
+    if (at := _known_header(records, known)) is not None:
+        return at
+    width = usual_width(records)
+    at = next((n for n, record in enumerate(records) if not _is_title(record, width)), 0)
+    candidate, rows = records[at], records[at + 1 :]
+    if _names_any(candidate, known) or (not at and spec.flag("enforceSchema")):
+        return at
+    overflows = bool(rows) and all(any(row[len(candidate) :]) for row in rows) and len(rows) >= min(len(candidate), 2)
+    if at:
+        doubtful = overflows or not (_reads_as_header(records[at:]) or (width > 2 and not _has_values(candidate)))
+        # A header with unnamed columns, as pandas writes for an index.
+        if doubtful and len(records[0]) == width == 2 and not records[0][0]:
+            return 0
+    else:
+        headless = spec.flag("header") is None and bool(rows) and _has_values(candidate) and _alike(candidate, rows[0])
+        second_header = "skipRows" not in spec.options and len(rows) > 2 and _reads_as_header(rows)
+        doubtful = overflows or headless or second_header
+    if doubtful:
+        raise DataError(
+            f"The first line of {file} does not clearly name its columns: {separator.join(records[0])[:80]!r}.",
+            "Set `skipRows` to the number of lines above the header, or set `sep`. "
+            "If there is no header, set header => false and `schema`.",
+        )
+    return at
+
+
+def _known_header(records: Sequence[Record], known: Collection[str]) -> int | None:
+    """Below the first line, one known name could be a value that happens to read the same."""
+    counts = [len({cell.lower() for cell in record}.intersection(known)) for record in records]
+    return 0 if counts[0] else next((n for n, count in enumerate(counts) if count > 1), None)
+
+
+def _is_title(record: Record, width: int) -> bool:
+    filled = sum(map(bool, record))
+    return width > 1 and (filled == 1 or (len(record) < width and filled * 2 <= width))
+
+
+def _names_any(record: Sequence[str], known: Collection[str]) -> bool:
+    return any(cell.lower() in known for cell in record)
+
+
+def _is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell) is not None
+
+
+def _has_values(record: Record) -> bool:
+    return any(_is_value(cell) and not _PERIOD.fullmatch(cell) for cell in record)
+
+
+def _alike(one: Record, other: Record) -> bool:
+    return all(_is_value(a) == _is_value(b) for a, b in zip(one, other, strict=False) if a and b)
+
+
+def _reads_as_header(records: Sequence[Record]) -> bool:
+    """Whether the first is all distinct words, above a column of nothing but numbers or dates."""
+    first, *rows = records
+    words = all(first) and len(set(first)) == len(first) and not any(map(_is_value, first))
+    columns = ([row[n] for row in rows if len(row) > n and row[n]] for n in range(len(first)))
+    return words and len(first) > 1 and any(cells and all(map(_is_value, cells)) for cells in columns)

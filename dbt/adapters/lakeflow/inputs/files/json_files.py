@@ -1,4 +1,4 @@
-"""JSON: an object on each line, or a file that is one array or one indented object.
+"""JSON: a value on each line, or files whose arrays and objects span lines.
 
 Records are parsed as variants, which keep numbers exactly as they are written.
 """
@@ -6,63 +6,107 @@ Records are parsed as variants, which keep numbers exactly as they are written.
 import re
 from collections.abc import Sequence
 
-from dbt.adapters.lakeflow.errors import NotBuilt
-from dbt.adapters.lakeflow.inputs.files.listing import open_files
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawField, RawFiles, group_by_start
+from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
+from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, Expected, RawField, RawFiles
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.values import setting
-from dbt.adapters.lakeflow.sql.quoting import literal
+from dbt.adapters.lakeflow.sql.quoting import literal, literals
+from dbt.adapters.lakeflow.sql.types import Nested, Type, parse_type
 from dbt.adapters.lakeflow.transport.client import Spark
 
 # A document starts an array over several lines, or an object whose second line starts no other object.
-_DOCUMENT = r"^(?:\xEF\xBB\xBF)?\s*(?:\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)|\{[^\r\n]*[\r\n]\s*[\x22},])"
+_DOCUMENT = r"^(?:\xEF\xBB\xBF)?\s*(?:\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)|\{[^\r\n]*[\r\n]\s*[^{\s])"
 _PADDING = "^[\\s\ufeff]+"
+# A string cannot hold a line break, so this only ever stands between two values.
+_BETWEEN_VALUES = r"([}\]])[ \t]*+[\r\n]\s*+(?=[{\[])"
+# Spark's variants hold no more.
+_LARGEST_DOCUMENT = 100 << 20
 
 
-def read_json(spark: Spark, spec: FilesSpec, names: Sequence[str]) -> RawFiles:
-    if spec.encoding.upper() not in ("UTF-8", "UTF8"):
-        raise NotBuilt("JSON in another encoding than UTF-8")
-    texts = []
-    for alike in group_by_start(spark, spec, names, f"head RLIKE {literal(_DOCUMENT)}"):
-        options = {"wholetext": setting(bool(re.match(_DOCUMENT, alike.head)))}
-        texts.append(
-            f"SELECT regexp_replace(value, {literal(_PADDING)}, '') AS text, input_file_name() AS {URI} "
-            f"FROM {open_files(spark, spec, alike.names, 'text', options)}"
-        )
-    records = _records("\nUNION ALL\n".join(texts))
+def read_json(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
+    elements = _elements(spec, _texts(spark, spec, files))
+    if name := spec.options.get("singleVariantColumn"):
+        query = f"SELECT element, if(element IS NULL, text, NULL) AS {MALFORMED}, {URI} FROM ({elements})"
+        return [RawFiles(query, [RawField(name, "element", "variant")], can_be_malformed=True)]
+    records = _records(elements)
     found = spark.execute(f"""
-        SELECT min(key), schema_of_variant_agg(value)
-        FROM (SELECT {URI}, posexplode(record) AS (position, key, value), text FROM ({records}))
+        SELECT min_by(key, {URI}), schema_of_variant_agg(value)
+        FROM (SELECT {URI}, explode(record) AS (key, value), text FROM ({records}))
         GROUP BY lower(key)
         ORDER BY min(struct({URI}, nullif(instr(text, concat('"', key, '"')), 0))), 1""").rows
     fields = [
-        RawField(name, f"field_{index}", candidates=_candidates(type_)) for index, (name, type_) in enumerate(found)
+        RawField(name, f"field_{index}", "variant", _candidates(spec, parse_type(type_)))
+        for index, (name, type_) in enumerate(found)
     ]
-    items = [f"CAST(try_element_at(lowered, lower({literal(f.name)})) AS string) AS {f.column}" for f in fields]
+    items = [f"try_element_at(lowered, lower({literal(field.name)})) AS {field.column}" for field in fields]
     query = f"""SELECT {", ".join((*items, MALFORMED, URI))}
         FROM (SELECT *, transform_keys(record, (key, value) -> lower(key)) AS lowered FROM ({records}))"""
-    return RawFiles(query, fields)
+    return [RawFiles(query, fields, can_be_malformed=True)]
 
 
-def _records(texts: str) -> str:
+def _texts(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
+    by_form: dict[bool, list[File]] = {False: [], True: []}
+    for alike in group_by_start(spark, spec, files, f"head RLIKE {literal(_DOCUMENT)}", Checks(utf8=True)):
+        # Spark finds the ends of lines in UTF-8 only.
+        by_form[re.match(_DOCUMENT, alike.text(spec)) is not None or spec.codec != "utf-8"] += alike.files
+    for file in by_form[True]:
+        if file.size > _LARGEST_DOCUMENT:
+            raise DataError(
+                f"{spec.shown(file.name)} is one JSON document of over {_LARGEST_DOCUMENT >> 20} MB.",
+                "Save it as UTF-8 with one record on each line.",
+            )
+    text = "value" if spec.codec == "utf-8" else f"decode(CAST(value AS binary), {literal(spec.encoding)})"
+    text = f"regexp_replace({text}, {literal(_PADDING)}, '')"
+    texts = {False: text, True: f"regexp_replace({text}, {literal(_BETWEEN_VALUES)}, '$1,')"}
+    reads = [
+        f"SELECT {texts[whole]} AS text, input_file_name() AS {URI} "
+        f"FROM {open_files(spark, spec, members, 'text', {'wholetext': setting(whole)})}"
+        for whole, members in by_form.items()
+        if members
+    ]
+    return "\nUNION ALL\n".join(reads) or f"SELECT '' AS text, '' AS {URI}"
+
+
+def _elements(spec: FilesSpec, texts: str) -> str:
     # Spark's parser ignores whatever follows the first value. Inside brackets, that is an error.
-    values = "try_cast(try_parse_json(concat('[', text, ']')) AS array<variant>)"
+    bracketed = f"concat('[', text, {literal(chr(10) + ']')})"
+    values = f"try_cast(try_parse_json({bracketed}) AS array<variant>)"
+    if options := spec.reader_options("json"):
+        settings = literals(text for pair in options.items() for text in pair)
+        values = f"try_cast(from_json({bracketed}, 'variant', map({settings})) AS array<variant>)"
     elements = f"flatten(transform({values}, v -> coalesce(try_cast(v AS array<variant>), array(v))))"
+    return f"""SELECT {URI}, text, element
+        FROM (
+            SELECT {URI}, if(size(elements) > 1, left(text, 4096), text) AS text, elements
+            FROM (SELECT *, {elements} AS elements FROM ({texts}))
+        )
+        LATERAL VIEW explode(coalesce(elements, array(CAST(NULL AS variant)))) AS element"""
+
+
+def _records(elements: str) -> str:
     # Two keys that differ only in case would be one column.
     distinct_keys = "size(array_distinct(transform(map_keys(parsed), key -> lower(key)))) = size(parsed)"
-    return f"""SELECT {URI}, text, if({distinct_keys}, parsed, NULL) AS record,
-               if({distinct_keys}, NULL, coalesce(to_json(element), text)) AS {MALFORMED}
-        FROM (
-            SELECT {URI}, if(size(elements) > 1, left(text, 4096), text) AS text, element,
-                   try_cast(element AS map<string, variant>) AS parsed
-            FROM (SELECT *, {elements} AS elements FROM ({texts}))
-            LATERAL VIEW explode(coalesce(elements, array(CAST(NULL AS variant)))) AS element
-        )"""
+    whole = f"parsed IS NOT NULL AND {distinct_keys}"
+    return f"""SELECT {URI}, text, if({whole}, parsed, NULL) AS record,
+               if({whole}, NULL, coalesce(to_json(element), text)) AS {MALFORMED}
+        FROM (SELECT *, try_cast(element AS map<string, variant>) AS parsed FROM ({elements}))"""
 
 
-def _candidates(variant_type: str) -> tuple[str, ...]:
-    """Spark's type for a variant's values, as types that a Delta column can have."""
-    type_ = re.sub(r"\bDECIMAL\(\d+,\d+\)", "DOUBLE", variant_type)
-    type_ = re.sub(r"\b(VOID|VARIANT)\b(?![:`])|\bOBJECT<>", "STRING", type_)
-    type_ = re.sub(r"\bOBJECT<", "STRUCT<", type_)
-    return () if type_ == "STRING" else (type_ if "<" in type_ else type_.lower(),)
+def _candidates(spec: FilesSpec, found: Type) -> tuple[Type, ...]:
+    """Numbers are doubles if that keeps their digits. What fits no other type stays JSON text."""
+    if spec.flag("primitivesAsString"):
+        return _storable(found, {}), "string"
+    exact = {"bigint": "bigint", "boolean": "boolean"}
+    rounded = {**exact, "decimal": "double", "double": "double"}
+    return tuple(dict.fromkeys((_storable(found, rounded), _storable(found, exact), "string")))
+
+
+def _storable(found: Type, leaves: dict[str, str]) -> Type:
+    if isinstance(found, str):
+        return leaves.get(found.partition("(")[0], "string")
+    stored = Nested(found.kind, ())
+    for name, part in found.parts:
+        stored = stored if stored.part(name) else stored.with_part(name, _storable(part, leaves))
+    return stored if stored.parts else "string"

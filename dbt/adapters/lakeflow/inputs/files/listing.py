@@ -1,17 +1,21 @@
 """Which files a location holds, and which of them the ledger has not seen. Spark does the listing."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import SparkError, Superseded
-from dbt.adapters.lakeflow.spec.files import FilesSpec, path_of_uri
+from dbt.adapters.lakeflow.spec.files import FilesSpec
+from dbt.adapters.lakeflow.spec.places import URI_ROOT
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.quoting import assignments, glob_literal, glob_of, identifier, literal
+from dbt.adapters.lakeflow.sql.quoting import assignments, glob_literal, glob_of, identifier, literal, literals
 from dbt.adapters.lakeflow.transport.client import Spark
 
-LEDGER_FIELDS = "input: string, name: string, size: bigint, modified: bigint"
+# A row for each version of a file. `loaded` is false for one that includeExistingFiles passed over.
+LEDGER_FIELDS = "input: string, name: string, size: bigint, modified: bigint, loaded: boolean"
+# Spark skips these too, except where a glob matches such a folder.
+_HIDDEN = r"(^|/)(\.|_[^/=]*(/|$))"
 
 
 @dataclass(frozen=True, order=True)
@@ -25,34 +29,52 @@ class File:
 @dataclass(frozen=True)
 class Listing:
     new: list[File]
-    # Loaded before, and different now.
-    changed: list[str]
+    # Seen before, and different now.
+    changed: list[File]
     folder_exists: bool = True
 
 
 def list_files(spark: Spark, spec: FilesSpec, ledger: TableName | None = None) -> Listing:
-    query = f"SELECT *, false FROM ({_everything(spec)})"
+    query = f"SELECT *, false FROM ({_selected(spec)})"
     if ledger is not None:
-        query = f"""SELECT found.*, loaded.name IS NOT NULL FROM ({_everything(spec)}) AS found
-            LEFT JOIN {ledger.sql} AS loaded ON loaded.input = {literal(spec.declared)} AND loaded.name = found.name
-            WHERE NOT (loaded.size <=> found.size AND loaded.modified <=> found.modified)"""
+        query = f"""SELECT found.*, seen.name IS NOT NULL FROM ({_selected(spec)}) AS found
+            LEFT JOIN (
+                SELECT name, collect_list(struct(size, modified)) AS versions
+                FROM {_entries(spec, ledger)} GROUP BY name
+            ) AS seen ON seen.name = found.name
+            WHERE array_contains(seen.versions, struct(found.size, found.modified)) IS NOT TRUE"""
     rows = _unless_missing(spark, query)
+    # A glob can match a file, and the folder that it is in.
+    found = sorted({(File(name, size, modified), seen) for name, size, modified, seen in rows or ()})
     return Listing(
-        new=sorted(File(name, size, modified) for name, size, modified, loaded in rows or () if not loaded),
-        changed=sorted(name for name, _, _, loaded in rows or () if loaded),
-        folder_exists=rows is not None or bool(spec.glob),
+        new=[file for file, seen in found if not seen],
+        changed=[file for file, seen in found if seen],
+        folder_exists=rows is not None or bool(spec.selection.glob or spec.selection.only),
     )
 
 
+def names_in_ledger(spark: Spark, spec: FilesSpec, ledger: TableName, names: Sequence[str]) -> set[str]:
+    return {
+        n for (n,) in spark.execute(f"SELECT name FROM {_entries(spec, ledger)} AND name IN ({literals(names)})").rows
+    }
+
+
 def loaded_files_now_gone(spark: Spark, spec: FilesSpec, ledger: TableName) -> list[str]:
-    loaded = f"SELECT name FROM {ledger.sql} WHERE input = {literal(spec.declared)}"
-    rows = _unless_missing(spark, f"{loaded} EXCEPT SELECT name FROM ({_everything(spec)})")
+    loaded = f"SELECT DISTINCT name FROM {_entries(spec, ledger)} AND loaded"
+    rows = _unless_missing(spark, f"{loaded} EXCEPT SELECT name FROM ({_selected(spec)})")
     return sorted(row[0] for row in (spark.execute(loaded).rows if rows is None else rows))
+
+
+def files_loaded_in_several_versions(spark: Spark, spec: FilesSpec, ledger: TableName) -> list[str]:
+    query = (
+        f"SELECT name FROM {_entries(spec, ledger)} AND loaded GROUP BY name HAVING count(DISTINCT size, modified) > 1"
+    )
+    return sorted(row[0] for row in spark.execute(query).rows)
 
 
 def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:
     """Spark reads on without a file that vanished after it was listed, and it must not count as loaded."""
-    rows = _unless_missing(spark, _listed(spec, identifier(exact_glob(spec, [file.name for file in files]))))
+    rows = _unless_missing(spark, _listed(spec, identifier(_exact_glob(spec, [file.name for file in files]))))
     if different := sorted(set(files) - {File(*row) for row in rows or ()}):
         raise Superseded(
             f"{spec.shown(different[0].name)} changed or vanished while it was being loaded.",
@@ -60,33 +82,56 @@ def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> N
         )
 
 
-def exact_glob(spec: FilesSpec, names: Sequence[str]) -> str:
-    return glob_literal(spec.folder) if list(names) == [""] else glob_of(spec.folder, names)
-
-
-def name_in_folder(spec: FilesSpec, uri: str) -> str:
+def name_in_folder(spec: FilesSpec, path: str) -> str:
     """SQL for a file's name relative to the location."""
-    return f"substring({path_of_uri(uri)}, {len(spec.folder_path) + 2})"
+    return f"substring(regexp_replace({path}, {literal(URI_ROOT)}, ''), {len(spec.folder_path) + 2})"
 
 
 def open_files(
-    spark: Spark, spec: FilesSpec, names: Sequence[str], reader: str, options: Mapping[str, str], schema: str = ""
+    spark: Spark, spec: FilesSpec, files: Sequence[File], reader: str, options: Mapping[str, str], schema: str = ""
 ) -> str:
     """A temporary view of these files. It lists them once, so one that vanishes later fails the read."""
     view = f"__lakeflow_files_{uuid.uuid4().hex}"
-    options = {**options, "path": exact_glob(spec, names), "recursiveFileLookup": "true"}
+    options = {**options, "path": _exact_glob(spec, [file.name for file in files]), "recursiveFileLookup": "true"}
     try:
         spark.execute(f"CREATE TEMPORARY VIEW {view} {schema} USING {reader} OPTIONS {assignments(options)}")
     except SparkError as error:
         if error.is_any("PATH_NOT_FOUND"):
-            raise Superseded(f"{spec.shown(names[0])} vanished while it was being loaded.") from None
+            raise Superseded(f"{spec.shown(files[0].name)} vanished while it was being loaded.") from None
         raise
     return view
 
 
-def _everything(spec: FilesSpec) -> str:
-    glob = glob_literal(spec.folder) + (f"/{spec.glob}" if spec.glob else "")
-    return _listed(spec, f"{identifier(glob)} WITH (recursiveFileLookup = 'true')")
+def _exact_glob(spec: FilesSpec, names: Sequence[str]) -> str:
+    return glob_literal(spec.folder) if list(names) == [""] else glob_of(spec.folder, names)
+
+
+def _entries(spec: FilesSpec, ledger: TableName) -> str:
+    return f"{ledger.sql} WHERE input = {literal(spec.declared)}"
+
+
+def _selected(spec: FilesSpec) -> str:
+    selection = spec.selection
+    glob = glob_literal(spec.folder) + (f"/{selection.glob}" if selection.glob else "")
+    if selection.only:
+        glob = _exact_glob(spec, [spec.relative(name) for name in selection.only])
+    options = {"recursiveFileLookup": "true"}
+    if selection.name_pattern:
+        options["pathGlobFilter"] = selection.name_pattern
+    listed = _listed(spec, f"{identifier(glob)} WITH {assignments(options)}")
+    return f"SELECT * FROM ({listed}) WHERE {' AND '.join(_tests(spec))}"
+
+
+def _tests(spec: FilesSpec) -> Iterator[str]:
+    selection = spec.selection
+    yield f"name NOT RLIKE {literal(_HIDDEN)}"
+    for comparison, moment in ((">", selection.modified_after), ("<", selection.modified_before)):
+        if moment:
+            yield f"modified {comparison} unix_millis(timestamp {literal(moment)})"
+    if not selection.recursive:
+        yield f"regexp_count(name, '/') <= {selection.glob.count('/')}"
+    if selection.excluded:
+        yield f"name NOT IN ({literals(map(spec.relative, selection.excluded))})"
 
 
 def _listed(spec: FilesSpec, path: str) -> str:

@@ -2,6 +2,13 @@
   using {{ config.get('file_format') or 'delta' }}
 {%- endmacro %}
 
+{% macro lakeflow__create_table_as(temporary, relation, compiled_code, language='sql') -%}
+  {%- if not temporary and config.get('file_format') == 'delta' and adapter.lakeflow_reads_files(compiled_code) -%}
+    {%- set compiled_code = adapter.lakeflow_table_of_files(relation, compiled_code, config) -%}
+  {%- endif -%}
+  {{ spark__create_table_as(temporary, relation, compiled_code, language) }}
+{%- endmacro %}
+
 {#- The change data feed lets materialized views downstream refresh incrementally.
     Delta refuses it in a CREATE TABLE AS that maps columns. -#}
 {% macro lakeflow__tblproperties_clause() -%}

@@ -7,6 +7,10 @@
 
 {% materialization view, adapter='lakeflow' %}
   {% do adapter.lakeflow_prepare_ordinary(model, context) %}
+  {% if adapter.lakeflow_reads_files(compiled_code) %}
+    {{ log(model.name ~ ": A view in Spark cannot read files this way, so it is built as a table.", info=true) }}
+    {{ return(materialization_table_spark()) }}
+  {% endif %}
   {{ return(materialization_view_spark()) }}
 {% endmaterialization %}
 

@@ -18,7 +18,10 @@
 
 {% macro lakeflow_materialize() %}
   {% set relation = this.incorporate(type='table') %}
-  {% do adapter.lakeflow_check(model, context) %}
+  {% if not adapter.lakeflow_check(model, context) %}
+    {% do store_result('main', response=adapter.lakeflow_update(model, context)) %}
+    {{ return({'relations': []}) }}
+  {% endif %}
   {{ lakeflow_run_hooks(pre_hooks) }}
   {% do store_result('main', response=adapter.lakeflow_update(model, context)) %}
   {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}

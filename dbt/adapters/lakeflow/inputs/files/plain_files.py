@@ -1,0 +1,33 @@
+"""text and binaryFile, whose columns are fixed."""
+
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
+from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
+from dbt.adapters.lakeflow.inputs.files.raw import URI, Expected, RawField, RawFiles, as_they_are
+from dbt.adapters.lakeflow.spec.files import FilesSpec
+from dbt.adapters.lakeflow.sql.quoting import literal
+from dbt.adapters.lakeflow.transport.client import Spark
+
+_LINE_END = r"\r\n|\r|\n"
+
+
+def read_text(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
+    for alike in group_by_start(spark, spec, files, "true", Checks(utf8=True)):
+        alike.text(spec)
+    options, value = spec.reader_options("text"), "value"
+    if spec.codec != "utf-8":
+        # Spark finds the ends of lines in UTF-8 only.
+        value = f"decode(CAST(value AS binary), {literal(spec.encoding)})"
+        if not spec.flag("wholetext"):
+            end = f"\\Q{options['lineSep']}\\E" if "lineSep" in options else _LINE_END
+            last_end = literal(f"(?:{end})\\z")
+            value = f"explode(split(regexp_replace({value}, {last_end}, ''), {literal(end)}))"
+        options = {"wholetext": "true"}
+    lines = f"SELECT value, input_file_name() AS {URI} FROM {open_files(spark, spec, files, 'text', options)}"
+    return [RawFiles(f"SELECT {value} AS field_0, {URI} FROM ({lines})", [RawField("value", "field_0")])]
+
+
+def read_binary(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
+    view = open_files(spark, spec, files, "binaryFile", {})
+    return [as_they_are(view, spark.columns_of(f"SELECT * FROM {view}"))]

@@ -1,0 +1,94 @@
+"""The query that gives raw files their columns, and rescues or refuses what does not fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.inputs.files.conversion import Conversion, Converter, as_text
+from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes
+from dbt.adapters.lakeflow.inputs.files.listing import name_in_folder
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawFiles, decoded
+from dbt.adapters.lakeflow.spec.files import FilesSpec
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal
+from dbt.adapters.lakeflow.sql.types import Type
+
+WHOLE_RECORD = "_corrupt_record"
+_REMEDY = "Nothing was loaded. Correct the file, or keep such values with rescuedDataColumn => '_rescued_data'."
+
+
+@dataclass(frozen=True)
+class Misfit:
+    key: str
+    test: str
+    text: str
+    complaint: str
+
+
+@dataclass(frozen=True)
+class Projection:
+    # Has the columns, the rescue column if there is one, and URI.
+    query: str
+    # A row for each that was rescued or dropped, with `account`, its JSON. None when there can be none.
+    troubled: str | None
+
+
+def project(
+    spec: FilesSpec, raw: RawFiles, columns: Sequence[tuple[str, Type]], given: GivenTypes, rescue_column: str | None
+) -> Projection:
+    values, misfits = [], []
+    if raw.can_be_malformed:
+        misfits.append(Misfit(WHOLE_RECORD, f"{MALFORMED} IS NOT NULL", MALFORMED, "is not a whole record"))
+    for number, (name, type_) in enumerate(columns):
+        field, conversion = raw.field(name), Conversion(f"CAST(NULL AS {type_})")
+        if field is not None:
+            drops = rescue_column is None and spec.schema.evolution == "none"
+            converter = Converter(spec.spelling, not given.mentions(name), drops)
+            conversion = converter.convert(field.column, field.type, type_)
+            if test := conversion.misfit(f"value_{number}"):
+                misfits.append(
+                    Misfit(name, test, as_text(field.column, field.type), f"in column `{name}` is no {type_}")
+                )
+        values.append(f"{conversion.value} AS value_{number}")
+    names = {name.lower() for name, _ in columns}
+    for field in raw.fields if rescue_column else ():
+        if field.name.lower() not in names:
+            text = as_text(field.column, field.type)
+            misfits.append(Misfit(field.name, f"{text} IS NOT NULL", text, ""))
+
+    # Spark moves no filter past a value that it takes to be random. So each conversion is done once, and no condition
+    # in the model can remove a row before it is checked.
+    converted = f"(SELECT *, {', '.join(values)}, spark_partition_id() AS barrier FROM ({raw.query}))"
+    mode = spec.schema.parse_mode
+    judged = misfits if rescue_column is None else [misfit for misfit in misfits if misfit.key == WHOLE_RECORD]
+    judged = judged if rescue_column is None or mode != "PERMISSIVE" else []
+    condition = "true"
+    if judged and mode == "DROPMALFORMED":
+        condition = f"NOT ({_any(judged)})"
+    elif judged:
+        refusals = "".join(f"WHEN {misfit.test} THEN raise_error({_message(spec, misfit)}) " for misfit in judged)
+        condition = f"CASE {refusals}ELSE barrier = spark_partition_id() END"
+
+    items = [f"value_{number} AS {identifier(name)}" for number, (name, _) in enumerate(columns)]
+    if rescue_column:
+        rescued = f"if({_any(misfits)}, {_account(misfits)}, NULL)" if misfits else "CAST(NULL AS string)"
+        items.append(f"{rescued} AS {identifier(rescue_column)}")
+    troubled = f"SELECT {_account(misfits)} AS account FROM {converted} WHERE {_any(misfits)}"
+    return Projection(
+        f"SELECT {', '.join(items)}, {URI} FROM {converted} WHERE {condition}",
+        troubled if misfits and (rescue_column or mode == "DROPMALFORMED") else None,
+    )
+
+
+def _any(misfits: Sequence[Misfit]) -> str:
+    """A long chain of ORs would overflow the stack of Spark's planner."""
+    return f"CASE {''.join(f'WHEN {misfit.test} THEN true ' for misfit in misfits)}ELSE false END"
+
+
+def _account(misfits: Sequence[Misfit]) -> str:
+    entries = "".join(f"{literal(misfit.key)}, if({misfit.test}, {misfit.text}, NULL), " for misfit in misfits)
+    return f"to_json(named_struct({entries}'_file_path', {decoded(URI)}), map('ignoreNullFields', 'true'))"
+
+
+def _message(spec: FilesSpec, misfit: Misfit) -> str:
+    file = f"concat_ws('/', {literal(spec.declared)}, nullif({name_in_folder(spec, decoded(URI))}, ''))"
+    complaint = literal(f"' {misfit.complaint}. {_REMEDY}")
+    return f"concat('In ', {file}, ', \\'', left({misfit.text}, 200), {complaint})"

@@ -1,0 +1,60 @@
+"""What one `stream read_files`, or a `copy_into`, has to load."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.delta.record import FolderPosition
+from dbt.adapters.lakeflow.inputs.files.intake import Step
+from dbt.adapters.lakeflow.inputs.files.reader import FilesRead, Purpose, read_files
+from dbt.adapters.lakeflow.spec.files import FilesSpec
+from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.sql.forms import uses_file_metadata
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.transport.client import Spark
+
+# Of files that are passed over, the newest show the columns.
+_SAMPLED_FILES = 100
+
+
+@dataclass(frozen=True)
+class NewFiles:
+    spec: FilesSpec
+    step: Step
+    read: FilesRead
+
+    @property
+    def ledger_rows(self) -> list[dict[str, object]]:
+        fates = ((self.read.files, True), (self.step.passed_over, False))
+        return [{"input": self.spec.declared, **vars(f), "loaded": loaded} for files, loaded in fates for f in files]
+
+
+def read_new_files(
+    spark: Spark, model: ModelSpec, spec: FilesSpec, step: Step, known: FolderPosition | None, stored: Sequence[Column]
+) -> NewFiles:
+    purpose = _purpose(model, known, stored)
+    if step.passed_over:
+        sample = sorted(step.passed_over, key=lambda file: file.modified)[-_SAMPLED_FILES:]
+        known = read_files(spark, spec, sorted(sample), known, purpose).position
+    return NewFiles(spec, step, read_files(spark, spec, step.files, known, purpose))
+
+
+def _purpose(model: ModelSpec, known: FolderPosition | None, stored: Sequence[Column]) -> Purpose:
+    purpose = Purpose(
+        with_metadata=uses_file_metadata(model.sql),
+        may_retype=model.changes is None,
+        stored_types=model.types_of_input_columns,
+    )
+    if model.copy is None:
+        return purpose
+    # A column that the table had before any file brought it has a type that someone chose.
+    inferred = {name.lower() for name, _ in known.columns} - set(known.typed_by_table) if known else set()
+    chosen = model.passed_on({c.name: str(c.tree) for c in stored if c.name.lower() not in inferred})
+    by_number = re.search(r"\b_c\d+\b", model.sql)
+    names = [column.name for column in stored] or list(model.declared_types)
+    return replace(
+        purpose,
+        strict=True,
+        stored_types={**chosen, **purpose.stored_types},
+        positional=() if by_number else list(model.passed_on(dict.fromkeys(names, ""))),
+    )

@@ -1,0 +1,25 @@
+"""Where a location in a model lies."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+URI_ROOT = r"^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*)?"
+
+
+@dataclass(frozen=True)
+class Places:
+    project_folder: str
+    # The profile's `paths`.
+    prefixes: Mapping[str, str] = field(default_factory=dict)
+
+    def resolve(self, location: str) -> str:
+        """As a path that Spark can open."""
+        for prefix in sorted(self.prefixes, key=len, reverse=True):
+            if (location + "/").startswith(prefix.rstrip("/") + "/"):
+                location = self.prefixes[prefix].rstrip("/") + location[len(prefix.rstrip("/")) :]
+                break
+        if root := re.match(URI_ROOT + "(?=/|$)", location):
+            return root[0] + posixpath.normpath(location[root.end() :] or "/").rstrip("/")
+        return posixpath.normpath(posixpath.join(self.project_folder, location))

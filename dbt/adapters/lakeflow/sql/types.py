@@ -1,0 +1,125 @@
+"""Spark's types as trees, so that nested ones can be compared and merged by name."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+_OPENING = re.compile(r"(struct|object|array|map)<", re.IGNORECASE)
+_LEAF = re.compile(r"(?:[^<>,()]|\([^)]*\))+")
+_QUOTED_NAME = re.compile(r" ?(?:`((?:[^`]|``)*)`|(\w+)): ?")
+# DESCRIBE does not quote the names of fields, which may hold commas and colons.
+_DISPLAYED_NAME = re.compile(r"((?:[^<>:,]*,)*[^<>,]*):")
+_PART_NAMES = {"array": ("element",), "map": ("key", "value")}
+_INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
+
+
+@dataclass(frozen=True)
+class Nested:
+    # struct, array or map. An array's part is named `element`, and a map's are `key` and `value`.
+    kind: str
+    parts: tuple[tuple[str, "Type"], ...]
+
+    def part(self, name: str) -> "Type | None":
+        return next((type_ for own, type_ in self.parts if own.lower() == name.lower()), None)
+
+    def with_part(self, name: str, type_: "Type") -> "Nested":
+        if self.part(name) is None:
+            return Nested(self.kind, (*self.parts, (name, type_)))
+        return Nested(self.kind, tuple((own, type_ if own.lower() == name.lower() else t) for own, t in self.parts))
+
+    def __str__(self) -> str:
+        parts = (f"{identifier(name)}:{type_}" if self.kind == "struct" else str(type_) for name, type_ in self.parts)
+        return f"{self.kind}<{','.join(parts)}>"
+
+
+Type = str | Nested
+
+
+def parse_type(text: str, displayed: bool = False) -> Type:
+    """Text that cannot be taken apart stays one leaf."""
+
+    def parse(at: int) -> tuple[Type, int]:
+        opening = _OPENING.match(text, at)
+        if opening is None:
+            leaf = _match(_LEAF, text, at)
+            return leaf[0].strip().lower(), leaf.end()
+        kind, at, parts = opening[1].lower().replace("object", "struct"), opening.end(), list[tuple[str, Type]]()
+        while text[at] != ">":
+            at += bool(parts)
+            if kind == "struct":
+                found = _match(_DISPLAYED_NAME if displayed else _QUOTED_NAME, text, at)
+                name, at = found[1] if displayed else found[2] or found[1].replace("``", "`"), found.end()
+            else:
+                name = _PART_NAMES[kind][len(parts)]
+            type_, at = parse(at)
+            parts.append((name, type_))
+        return Nested(kind, tuple(parts)), at + 1
+
+    try:
+        type_, end = parse(0)
+    except (ValueError, IndexError):
+        return text
+    return type_ if end == len(text) else text
+
+
+def field_names(type_: Type) -> Iterator[str]:
+    for name, part in type_.parts if isinstance(type_, Nested) else ():
+        yield name
+        yield from field_names(part)
+
+
+def grown(known: Type, found: Type, widen: bool = False) -> Type:
+    """`known` with the fields that only `found` has. A leaf keeps its type, unless it may be widened."""
+    if isinstance(known, str) and isinstance(found, str):
+        return found if widen and widens(known, found) else known
+    if isinstance(known, str) or isinstance(found, str) or known.kind != found.kind:
+        return known
+    for name, part in found.parts:
+        before = known.part(name)
+        known = known.with_part(name, part if before is None else grown(before, part, widen))
+    return known
+
+
+def with_type_at(known: Type | None, path: Sequence[str], type_: Type) -> Type:
+    """Whatever is missing on the way is made: `element` names an array's part, and any other word a field."""
+    if not path:
+        return type_
+    first, *rest = path
+    if not (isinstance(known, Nested) and (known.kind == "struct" or known.part(first))):
+        known = Nested("array" if first == "element" else "struct", ())
+    return known.with_part(first, with_type_at(known.part(first), rest, type_))
+
+
+def is_integer(type_: Type) -> bool:
+    return type_ in _INTEGER_DIGITS
+
+
+def is_number(type_: Type) -> bool:
+    return is_integer(type_) or type_ in ("float", "double") or str(type_).startswith("decimal")
+
+
+def widens(narrow: str, wide: str) -> bool:
+    """Whether Delta can change a column's type in this way, which keeps every value."""
+    if is_integer(narrow) and is_integer(wide):
+        return _INTEGER_DIGITS[narrow] < _INTEGER_DIGITS[wide]
+    if wide == "double":
+        return narrow in ("tinyint", "smallint", "int", "float")
+    before, after = _digits(narrow), _digits(wide)
+    if before and after and not is_integer(wide):
+        return narrow != wide and before[0] <= after[0] and before[1] <= after[1]
+    return (narrow, wide) == ("date", "timestamp_ntz")
+
+
+def _digits(type_: str) -> tuple[int, int] | None:
+    """Before and after the point."""
+    if decimal := re.fullmatch(r"decimal\((\d+),(\d+)\)", type_):
+        return int(decimal[1]) - int(decimal[2]), int(decimal[2])
+    return (max(_INTEGER_DIGITS[type_], 10), 0) if is_integer(type_) else None
+
+
+def _match(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
+    if found := pattern.match(text, at):
+        return found
+    raise ValueError(text)
