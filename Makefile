@@ -14,6 +14,7 @@ test: lint
 	$(JAVA) $(BIN)/pytest
 
 test-long: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[long]'
 	$(JAVA) $(BIN)/pytest -m long
 
 lint: setup
@@ -24,6 +25,8 @@ lint: setup
 
 bench: setup
 	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild
+	$(JAVA) $(BIN)/python -m benchmarks.large_files
+	$(JAVA) $(BIN)/python -m benchmarks.many_files
 
 setup: .venv/installed
 	@$(JAVA) sh scripts/ensure_java.sh
@@ -37,5 +40,5 @@ setup: .venv/installed
 # Run it with the oldest supported Python, so that every pin installs on all of them.
 constraints:
 	rm -rf build/constraints && $(PYTHON) -m venv build/constraints
-	build/constraints/bin/pip install --quiet '.[dev]'
+	build/constraints/bin/pip install --quiet '.[dev,long]'
 	build/constraints/bin/pip freeze --exclude dbt-lakeflow > constraints.txt

@@ -4,22 +4,11 @@ python -m benchmarks.refresh_against_rebuild [--scale 1] [--rounds 5]
 """
 
 import argparse
-import os
-import shutil
-import subprocess
-import sys
-import time
-from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
-import yaml
-from dbt.cli.main import dbtRunner
+from benchmarks.harness import WORK, Timing, generate_tpch, require_equal, run, server, write_project
+from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
 
-from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
-from scripts.thrift_server import free_port, thrift_server
-
-WORK = Path(".bench").resolve()
 # A new JVM takes this long to compile the code that plans Delta's statements.
 WARM_UP_ROUNDS = 5
 SHARE_APPENDED = 0.001
@@ -42,35 +31,6 @@ VIEWS = {
 }
 
 
-@dataclass(frozen=True)
-class Timing:
-    model: float
-    command: float
-
-
-def write_project(schema: str, output: dict[str, object], config: dict[str, str]) -> None:
-    folder = WORK / schema
-    (folder / "models").mkdir(parents=True)
-    profile = {"bench": {"target": "only", "outputs": {"only": {**output, "schema": schema, "threads": 1}}}}
-    (folder / "profiles.yml").write_text(yaml.safe_dump(profile))
-    (folder / "dbt_project.yml").write_text(yaml.safe_dump({"name": schema, "profile": "bench", "models": config}))
-    for name, sql in VIEWS.items():
-        (folder / "models" / f"{name}.sql").write_text(sql)
-
-
-def run(schema: str, view: str, expected_refresh: str | None = None) -> Timing:
-    folders = ["--project-dir", str(WORK / schema), "--profiles-dir", str(WORK / schema)]
-    started = time.perf_counter()
-    outcome = dbtRunner().invoke(["run", "--select", view, "--quiet", *folders])
-    elapsed = time.perf_counter() - started
-    if not outcome.success:
-        sys.exit(f"{schema}.{view} failed. {outcome.exception or ''}")
-    (result,) = outcome.result.results
-    if result.adapter_response.get("refresh") != expected_refresh:
-        sys.exit(f"{schema}.{view}: expected {expected_refresh}, got {result.message}")
-    return Timing(result.execution_time, elapsed)
-
-
 def append(spark: ThriftTransport, low: int, high: int) -> None:
     for table, key in (("orders", "o_orderkey"), ("lineitem", "l_orderkey")):
         rows = f"SELECT * FROM parquet.`{WORK}/tpch/{table}.parquet` WHERE {key} > {low} AND {key} <= {high}"
@@ -79,10 +39,8 @@ def append(spark: ThriftTransport, low: int, high: int) -> None:
 
 def load(spark: ThriftTransport, scale: float, rounds: int) -> list[int]:
     """Loads all but the newest orders, and returns the order keys that divide those into batches."""
-    generator = Path(sys.executable).with_name("tpchgen-cli")
     tables = ("customer", "orders", "lineitem")
-    options = ["--scale-factor", str(scale), "--tables", ",".join(tables), "--output-dir", str(WORK / "tpch")]
-    subprocess.run([generator, "parquet", *options], check=True, capture_output=True)
+    generate_tpch("parquet", scale, tables)
     spark.execute("CREATE SCHEMA tpch")
     for table in tables:
         spark.execute(
@@ -95,25 +53,19 @@ def load(spark: ThriftTransport, scale: float, rounds: int) -> list[int]:
     return bounds
 
 
-def require_equal(spark: ThriftTransport, view: str) -> None:
-    digest = "SELECT count(*), sum(CAST(xxhash64(*) AS decimal(38, 0))) FROM {}." + view
-    if spark.execute(digest.format("refreshed")).rows != spark.execute(digest.format("rebuilt")).rows:
-        sys.exit(f"{view} differs from its rebuild.")
-
-
 def measure(spark: ThriftTransport, bounds: list[int]) -> dict[str, list[tuple[Timing, Timing]]]:
     for view in VIEWS:
-        run("refreshed", view, "full")
+        run("refreshed", view, refresh="full")
     timings: dict[str, list[tuple[Timing, Timing]]] = {view: [] for view in VIEWS}
     for number in range(1, len(bounds)):
         append(spark, bounds[number - 1], bounds[number])
         for view in VIEWS:
             # The refresh goes first, so it is the one that pays for Delta's new snapshots of the sources.
-            pair = run("refreshed", view, "incremental"), run("rebuilt", view)
+            pair = run("refreshed", view, refresh="incremental"), run("rebuilt", view)
             print(f"round {number}, {view}: {pair[0].model:.2f} s against {pair[1].model:.2f} s", flush=True)
             timings[view].append(pair)
     for view in VIEWS:
-        require_equal(spark, view)
+        require_equal(spark, f"refreshed.{view}", f"rebuilt.{view}")
     return {view: pairs[WARM_UP_ROUNDS:] for view, pairs in timings.items()}
 
 
@@ -130,16 +82,11 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
-    shutil.rmtree(WORK, ignore_errors=True)
-    port = free_port()
-    server = {"method": "thrift", "host": "127.0.0.1", "port": port}
-    write_project("refreshed", {**server, "type": "lakeflow"}, {"+materialized": "materialized_view"})
-    # dbt-spark's default would add up to five seconds of sleep to each rebuild.
-    peer = {**server, "type": "spark", "poll_interval": 0}
-    write_project("rebuilt", peer, {"+materialized": "table", "+file_format": "delta"})
-    with thrift_server(WORK / "server", port):
-        spark = ThriftTransport(ThriftServer("127.0.0.1", port), {})
+    with server() as (spark, output):
+        write_project("refreshed", output, {"+materialized": "materialized_view"}, VIEWS)
+        # dbt-spark's default would add up to five seconds of sleep to each rebuild.
+        peer = {**output, "type": "spark", "poll_interval": 0}
+        write_project("rebuilt", peer, {"+materialized": "table", "+file_format": "delta"}, VIEWS)
         report(measure(spark, load(spark, arguments.scale, WARM_UP_ROUNDS + arguments.rounds)))
 
 

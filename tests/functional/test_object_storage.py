@@ -1,0 +1,67 @@
+"""Files on S3-compatible storage, served on loopback."""
+
+import subprocess
+
+import pytest
+
+from scripts.thrift_server import free_port
+from tests.support.files import from_files
+from tests.support.project import DBT, Project
+
+pytestmark = pytest.mark.long
+ACCESS_KEY, SECRET_KEY = "made-up-access-key", "made-up-secret-key"
+
+
+@pytest.fixture
+def storage():
+    # These come with the `long` extra only.
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    port = free_port()
+    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    server.start()
+    login = {"aws_access_key_id": ACCESS_KEY, "aws_secret_access_key": SECRET_KEY, "region_name": "us-east-1"}
+    yield boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **login)
+    server.stop()
+
+
+def test_files_load_through_s3a_and_no_log_holds_the_credentials(storage, tmp_path, monkeypatch):
+    monkeypatch.setenv("TEST_ACCESS_KEY", ACCESS_KEY)
+    monkeypatch.setenv("TEST_SECRET_KEY", SECRET_KEY)
+    s3a = {
+        "endpoint": storage.meta.endpoint_url,
+        "endpoint.region": "us-east-1",
+        "path.style.access": "true",
+        # The default chain of providers would go on to ask a cloud's metadata service.
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": "{{ env_var('TEST_ACCESS_KEY') }}",
+        "secret.key": "{{ env_var('TEST_SECRET_KEY') }}",
+    }
+    settings = {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()}
+    settings["spark.jars.packages"] = "org.apache.hadoop:hadoop-aws:3.5.0"
+    project = Project(tmp_path, "stored", {"server_side_parameters": settings})
+    project.models(loaded=from_files("'s3a://landing/orders'", columns="id, day, _metadata.file_name"))
+    project.write(
+        "tests/expected.sql",
+        "select 1 from {{ ref('loaded') }} having sort_array(collect_list(concat_ws('/', id, day, file_name))) "
+        "<> array('1/2024-01-01/a b.csv', '2/2024-01-02/b+c.csv')",
+    )
+    storage.create_bucket(Bucket="landing")
+
+    def dbt(*arguments):
+        return subprocess.run([DBT, *arguments], cwd=tmp_path, capture_output=True, text=True).stdout
+
+    storage.put_object(Bucket="landing", Key="orders/day=2024-01-01/a b.csv", Body=b"id\n1\n")
+    first = dbt("run", "--debug")
+    assert "first build, +1 row from 1 file" in first
+    storage.put_object(Bucket="landing", Key="orders/day=2024-01-02/b+c.csv", Body=b"ID\n2\n")
+    project.models(missing=from_files("'s3a://no-such-bucket/orders'"))
+    second = dbt("build", "--debug")
+    assert "incremental: +1 row from 1 file" in second
+    assert "PASS=2 WARN=0 ERROR=1" in second
+
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    for text in (first.encode(), second.encode(), dbt("debug").encode(), *written):
+        assert ACCESS_KEY.encode() not in text
+        assert SECRET_KEY.encode() not in text
