@@ -39,6 +39,23 @@ class FolderPosition(_Stored):
 
 
 @dataclass(frozen=True)
+class Backfill(_Stored):
+    """A flow that has had its one run."""
+
+    name: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    # A hash of its SQL, and the columns which that gave.
+    definition: str = ""
+    columns: list[tuple[str, str]] = field(default_factory=list)
+    # How many files each location held.
+    files: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return f"`{self.name}`" if self.name else f"from {', '.join(self.inputs) or 'no input'}"
+
+
+@dataclass(frozen=True)
 class Outbox(_Stored):
     """Rows that a side table is owed: those of `table` on `route`, or else `rows`, typed by `fields`."""
 
@@ -95,6 +112,7 @@ class Record(_Stored):
     fixed_settings: dict[str, str] = field(default_factory=dict)
     tables: dict[str, TablePosition] = field(default_factory=dict)
     folders: dict[str, FolderPosition] = field(default_factory=dict)
+    backfills: list[Backfill] = field(default_factory=list)
     # Of the last update that had input.
     counts: Counts = field(default_factory=Counts)
     sides: dict[str, SideTable] = field(default_factory=dict)

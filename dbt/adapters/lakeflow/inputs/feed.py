@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from dbt.adapters.lakeflow.delta.record import FolderPosition, Record, TablePosition
+from dbt.adapters.lakeflow.delta.record import Backfill, FolderPosition, Record, TablePosition
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.delta.tables import describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, NotBuilt, StateError
+from dbt.adapters.lakeflow.inputs.backfills import resolve_backfills
 from dbt.adapters.lakeflow.inputs.batch import whole_input
 from dbt.adapters.lakeflow.inputs.files.intake import first_step, next_step
 from dbt.adapters.lakeflow.inputs.files.listing import File, confirm_unchanged
@@ -32,6 +34,9 @@ class Feed:
     # Inputs that the query no longer reads keep their positions, so that reading one again repeats nothing.
     tables: dict[str, TablePosition] = field(default_factory=dict)
     folders: dict[str, FolderPosition] = field(default_factory=dict)
+    backfills: list[Backfill] = field(default_factory=list)
+    # Those of them that this update runs.
+    due: list[Backfill] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     files: list[NewFiles] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -40,6 +45,11 @@ class Feed:
         for new in self.files:
             if new.read.files:
                 confirm_unchanged(spark, new.spec, new.read.files)
+
+    @property
+    def positions(self) -> dict[str, Any]:
+        """As fields of the record."""
+        return {"tables": self.tables, "folders": self.folders, "backfills": self.backfills}
 
     @property
     def backlog(self) -> Backlog:
@@ -54,7 +64,7 @@ class Feed:
 
 
 def find_streams(model: ModelSpec, places: Places) -> Streams:
-    """The inputs whose progress the model keeps. Refuses a query that cannot be run batch by batch."""
+    """The inputs whose progress the model keeps."""
     forms = find_forms(model.sql)
     if model.copy is not None:
         if len(forms) != 1 or not isinstance(forms[0].source, FileCall):
@@ -63,26 +73,21 @@ def find_streams(model: ModelSpec, places: Places) -> Streams:
                 "For example: select * from read_files('landing/orders', format => 'csv').",
             )
         return {forms[0]: _excluding(model, model.copy.files_spec(forms[0].source, places))}
-    streams: Streams = {
-        form: _excluding(model, read_files_spec(form.source, places))
-        if isinstance(form.source, FileCall)
-        else form.source
-        for form in forms
-        if form.streamed
-    }
+    streams: Streams = {}
+    for form in (form for form in forms if form.streamed):
+        source = form.source
+        streams[form] = _excluding(model, read_files_spec(source, places)) if isinstance(source, FileCall) else source
     if not streams:
         raise ConfigError(
             f"The query of a {model.kind} model must read a stream.",
             "Select from stream(ref(...)) or stream read_files(...), or make the model a materialized_view.",
         )
-    require_appendable(model.sql, forms)
     return streams
 
 
 def read_feed(
     spark: Spark,
     model: ModelSpec,
-    streams: Streams,
     places: Places,
     last: Record | None,
     stored: Sequence[Column],
@@ -90,6 +95,13 @@ def read_feed(
 ) -> Feed:
     """With no record, every input is read from its start. With a backlog, no folder is listed again."""
     feed = Feed(tables=dict(last.tables), folders=dict(last.folders)) if last else Feed()
+    if model.copy is None:
+        backfills = resolve_backfills(spark, model.sql, places, last)
+        feed.backfills, feed.due, feed.warnings = backfills.record, backfills.due, backfills.warnings
+        feed.has_input, model = bool(feed.due), replace(model, sql=backfills.sql)
+    streams = find_streams(model, places)
+    if model.copy is None:
+        require_appendable(model.sql, find_forms(model.sql))
     _refuse_swapped_inputs(streams, {*feed.tables, *feed.folders})
     queries: dict[str, str] = {}
     for source in streams.values():

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 
 from dbt.adapters.lakeflow.errors import NotBuilt
-from dbt.adapters.lakeflow.sql.forms import Form, replace_forms
+from dbt.adapters.lakeflow.sql.forms import FileCall, Form, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls, is_aggregate_name
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, function_name, parse
 from dbt.adapters.lakeflow.sql.tokens import tokenize, word
 
-_STREAM = "__lakeflow_stream"
+# A relation whose name starts like this gives each of its rows to one update only.
+STREAM = "__lakeflow_stream"
 _USE_A_VIEW = "Keep this model to row-by-row work and joins with tables, and do the rest in a materialized_view."
 _WHOLE_INPUT_CLAUSES = {
     "distinct": "DISTINCT",
@@ -28,7 +29,7 @@ _WORDS_TO_UNDERSTAND = {
 
 
 def require_appendable(sql: str, forms: Sequence[Form]) -> None:
-    stand_ins = {form: f"SELECT * FROM {_STREAM if form.streamed else 'files'}" for form in forms}
+    stand_ins = {form: f"SELECT * FROM {STREAM if form.streamed else 'files'}" for form in forms}
     try:
         tree = parse(replace_forms(sql, stand_ins)).tree
     except NotUnderstood as unknown:
@@ -46,12 +47,37 @@ def require_appendable(sql: str, forms: Sequence[Form]) -> None:
         raise NotBuilt("A stream that the final SELECT does not read", "Select from it, or remove it.")
 
 
+def unstreamed_inputs(sql: str) -> list[TableName | FileCall] | None:
+    """What a query reads, or None if it may read a stream."""
+    forms = {f"{STREAM if form.streamed else '__lakeflow_files'}_{n}": form for n, form in enumerate(find_forms(sql))}
+    try:
+        tree = parse(replace_forms(sql, {form: f"SELECT * FROM {name}" for name, form in forms.items()})).tree
+    except NotUnderstood:
+        return None
+    inputs: list[TableName | FileCall] = []
+    waiting, seen = [tree], set[int]()
+    while waiting:
+        for table in waiting.pop().walk(prune=lambda node: isinstance(node, exp.With)):
+            if not isinstance(table, exp.Table) or not table.name:
+                continue
+            if table.name.startswith(STREAM):
+                return None
+            if table.name in forms:
+                inputs.append(forms[table.name].source)
+            elif (cte := defining_cte(table)) is None:
+                inputs.append(TableName.of(*(part.name for part in table.parts)))
+            elif id(cte) not in seen:
+                seen.add(id(cte))
+                waiting.append(cte.this)
+    return inputs
+
+
 def _streams(node: exp.Expr) -> bool:
     """Whether this relation reads a stream. Raises if it does so in a way that batches would get wrong."""
     if isinstance(node, exp.Table):
         cte = defining_cte(node)
         recursive = cte is not None and any(cte is ancestor for ancestor in _ancestors(node))
-        streamed = node.name == _STREAM or (cte is not None and not recursive and _streams(cte.this))
+        streamed = node.name.startswith(STREAM) or (cte is not None and not recursive and _streams(cte.this))
         streamed = _joined(streamed, node)
     elif isinstance(node, exp.Subquery | exp.Lateral):
         streamed = _joined(_streams(node.this), node)
@@ -87,7 +113,9 @@ def _combined(node: exp.SetOperation) -> bool:
     if (left or right) and not (isinstance(node, exp.Union) and not node.args.get("distinct")):
         raise _refusal(f"{node.key.upper()}{' without ALL' if isinstance(node, exp.Union) else ''}")
     if left != right:
-        raise NotBuilt("A UNION ALL branch with no stream", "Stream every branch.")
+        raise NotBuilt(
+            "An inner UNION ALL branch with no stream", "Stream every branch, or make it a backfill at the top level."
+        )
     return left
 
 

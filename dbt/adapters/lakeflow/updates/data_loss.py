@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.delta.record import Record
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER, QUARANTINE
 from dbt.adapters.lakeflow.delta.tables import describe
 from dbt.adapters.lakeflow.errors import StateError
+from dbt.adapters.lakeflow.inputs.backfills import count_files
 from dbt.adapters.lakeflow.inputs.feed import find_streams
 from dbt.adapters.lakeflow.inputs.files.listing import files_loaded_in_several_versions, loaded_files_now_gone
 from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
@@ -49,6 +50,10 @@ def refuse_to_pass_over_loaded_files(spark: Spark, model: ModelSpec, progress: P
 
 
 def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
+    for backfill in before.backfills:
+        for location, count in backfill.files.items():
+            if count_files(spark, location, places) < count:
+                return f"would lose the rows of files that a backfill loaded from {location}, which are gone"
     ledger = before.sides.get(LEDGER)
     if ledger is None:
         return None

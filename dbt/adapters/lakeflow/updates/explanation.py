@@ -78,7 +78,7 @@ def _new_input(feed: Feed) -> str:
         if (count := len(new.read.files) + len(new.step.later))
     ]
     tables = [f"new rows in {change.pin.name}" for change in feed.changes if change.has_rows]
-    return ", ".join([*files, *tables]) or "a new input"
+    return ", ".join([*files, *tables, *(f"the backfill {backfill.label}" for backfill in feed.due)]) or "a new input"
 
 
 def _explain_view(view: View) -> Explanation:

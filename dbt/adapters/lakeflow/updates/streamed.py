@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.delta.outbox import outbox_of_rows
 from dbt.adapters.lakeflow.delta.record import Counts
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, SparkError, StateError
-from dbt.adapters.lakeflow.inputs.feed import Feed, find_streams, read_feed
+from dbt.adapters.lakeflow.inputs.feed import Feed, read_feed
 from dbt.adapters.lakeflow.inputs.files.listing import LEDGER_FIELDS
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import ensure_quarantine
@@ -32,9 +32,8 @@ def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcom
 
 
 def inspect(attempt: Attempt) -> Feed:
-    streams = find_streams(attempt.model, attempt.places)
     feed = read_feed(
-        attempt.spark, attempt.model, streams, attempt.places, attempt.last, attempt.stored_columns, attempt.backlog
+        attempt.spark, attempt.model, attempt.places, attempt.last, attempt.stored_columns, attempt.backlog
     )
     attempt.left_over = feed.backlog
     attempt.warnings += feed.warnings
@@ -51,8 +50,9 @@ def idle(attempt: Attempt, feed: Feed, query: str) -> Outcome:
     written_off = attempt.progress.record != attempt.progress.last_seen
     # A folder that was empty when the stream began has no files to pass over later.
     began = any(not new.spec.intake.existing and new.spec.declared not in _known_folders(attempt) for new in feed.files)
-    if written_off or began or any(change.overdue(attempt.clock) for change in feed.changes):
-        attempt.move_position(tables=feed.tables, folders=feed.folders)
+    renamed = attempt.last is not None and feed.backfills != attempt.last.backfills
+    if written_off or began or renamed or any(change.overdue(attempt.clock) for change in feed.changes):
+        attempt.move_position(**feed.positions)
     return Outcome.idle(nothing_new(feed))
 
 
@@ -76,4 +76,4 @@ def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, An
         attempt.warnings.append(
             "Its SQL or rules were edited. The edit applies to new input only; --full-refresh applies it to all rows."
         )
-    return {"definition": attempt.model.data_hash, "tables": feed.tables, "folders": feed.folders, "counts": counts}
+    return {"definition": attempt.model.data_hash, "counts": counts, **feed.positions}
