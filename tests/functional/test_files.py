@@ -71,9 +71,9 @@ def test_a_backlog_commits_in_steps_and_resumes_after_a_kill(slow_project, monke
     crash.arm(3, "after")
     killed = project.run("-s", "by_count", ok=False)
     assert "by_count: Step 1, full: first build, +2 rows from 2 files. Files to go: 3." in killed.output
+    crash.arm(None, None)
     assert project.rows("by_count") == [(0,), (1,), (2,), (3,)]
 
-    crash.arm(None, None)
     resumed = project.run()
     assert resumed["by_count"].message == "OK incremental: +1 row from 1 file"
     assert resumed["by_size"].message == "OK full: first build, +5 rows from 5 files in 2 steps"

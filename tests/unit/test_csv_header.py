@@ -27,6 +27,7 @@ def layout(head, known=(), declared=(), **options):
         (",a\n0,1\n1,2\n", ",", "_c0 a", 1),
         (",a,b\n0,1,2\n", ",", "_c0 a b", 1),
         ("a,b,\n1,2,3\n", ",", "a b _c2", 1),
+        ("a,b,,\n1,2,,\n", ",", "a b", 1),
         ("a,b\n1,2,\n3,4,\n", ",", "a b", 1),
         ("country,2023,2024\nUS,1,2\n", ",", "country 2023 2024", 1),
         ("name\nAda\nBo\n", ",", "name", 1),

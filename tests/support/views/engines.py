@@ -1,11 +1,13 @@
 """Two engines on which a view's plan can run without Delta: DuckDB in milliseconds, and Spark over temporary views."""
 
+import json
 import re
 
 import duckdb
 
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import literal
 
 _DUCKDB_SETUP = """
 set threads = 1;
@@ -35,6 +37,8 @@ _DUCKDB_TYPES = {"integer": "int", "hugeint": "bigint", "varchar": "string"}
 
 def _values(columns, rows):
     def cell(value, type_):
+        if isinstance(value, dict | list):
+            return f"from_json({literal(json.dumps(value, default=str))}, {literal(type_)})"
         return f"cast({'null' if value is None else repr(str(value))} as {type_})"
 
     listed = (", ".join(map(cell, row, (type_ for _, type_ in columns))) for row in rows or [[None] * len(columns)])

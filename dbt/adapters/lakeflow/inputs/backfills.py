@@ -86,8 +86,8 @@ def _named(inputs: Sequence[TableName | FileCall], places: Places) -> list[str]:
 def _file_counts(spark: Spark, query: str, places: Places) -> dict[str, int]:
     locations = [form.source.location for form in find_forms(query) if isinstance(form.source, FileCall)]
     counts = {location: count_files(spark, location, places) for location in locations}
-    for location in (location for location, count in counts.items() if not count):
-        raise DataError(f"A backfill runs only once, and {location} has no files.", "Check the path.")
+    if empty := [location for location, count in counts.items() if not count]:
+        raise DataError(f"A backfill runs only once, and {empty[0]} has no files.", "Check the path.")
     return counts
 
 
@@ -110,10 +110,8 @@ def _refuse_repeats(
     sql: str, places: Places, last: Record, due: Sequence[Backfill], dropped: Sequence[Backfill]
 ) -> None:
     """An edit must not pass for a new flow, whose rows would then be there twice."""
-    streamed, were_streamed = (
-        set(_named([f.source for f in find_forms(sql) if f.streamed], places)),
-        {*last.tables, *last.folders},
-    )
+    streamed = set(_named([form.source for form in find_forms(sql) if form.streamed], places))
+    were_streamed = {*last.tables, *last.folders}
     backfilled = {name for backfill in dropped for name in backfill.inputs}
     if again := (streamed - were_streamed) & backfilled:
         raise StateError(

@@ -116,6 +116,9 @@ def _masks(sql: str, tokens: Sequence[Token]) -> Iterator[Edit]:
             yield _as_text(sql, token, tokens[last])
         elif _is_rewritten_call(tokens, index):
             yield Edit(token.start, token.start, _CALL)
+        elif word(token) == "window" and word_at(tokens, index + 1) in (".", ",", "as", "from", ")"):
+            # The column that the function window() gives, which sqlglot takes for the WINDOW clause.
+            yield Edit(token.start, token.end + 1, f"`{token.text}`")
         index = last + 1
 
 
@@ -138,6 +141,8 @@ def _end_of_interval(tokens: Sequence[Token], index: int) -> int:
 
 def _is_rewritten_call(tokens: Sequence[Token], index: int) -> bool:
     name = word(tokens[index])
+    if name == "window":
+        return word_at(tokens, index + 1) == "("
     if name in ("any", "some") and word_at(tokens, index + 1) == "(":
         return word_at(tokens, index - 1) not in ("like", "ilike") and word_at(tokens, index + 2) != "select"
     if tokens[index].token_type != TokenType.VAR or word_at(tokens, index + 1) != "(":

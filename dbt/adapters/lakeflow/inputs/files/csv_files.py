@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.inputs.files.csv_header import CsvLayout, read_layout, skipped_lines
 from dbt.adapters.lakeflow.inputs.files.heads import HEAD_LINES, Checks, Lookalikes, group_by_start
 from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
@@ -13,6 +14,8 @@ from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _FIRST_RECORD = r'^(?:\xEF\xBB\xBF)?\s*+(?:[^"\r\n]++|"[^"]*+"|")*+'
+_ROWS_END_IN_A_SEPARATOR = _FIRST_RECORD + r"\s*+[^\r\n]*+(?<=[,;\t|])"
+_LINES_OF_COMMENTS = 1000
 
 
 def read_csv(spark: Spark, spec: FilesSpec, files: Sequence[File], expected: Expected) -> list[RawFiles]:
@@ -37,12 +40,19 @@ def _layouts(
     usual_quoting = all(spec.options.get(name, '"') == '"' for name in ("quote", "escape"))
     special = wide or not usual_quoting or "lineSep" in spec.options
     checks = Checks(utf8=True, quotes=not special and "comment" not in spec.options and spec.flag("multiLine") is None)
-    likeness = "head" if special else f"regexp_extract(head, {literal(_FIRST_RECORD)}, 0)"
-    lines = HEAD_LINES + skipped_lines(spec)
+    first_lines = f"regexp_extract(head, {literal(_FIRST_RECORD)}, 0), head RLIKE {literal(_ROWS_END_IN_A_SEPARATOR)}"
+    likeness = "head" if special else first_lines
+    lines = HEAD_LINES + skipped_lines(spec) + _LINES_OF_COMMENTS * ("comment" in spec.options)
+
+    def layout_of(alike: Lookalikes) -> CsvLayout | None:
+        layout = read_layout(spec, alike.shown, alike.text(spec), expected)
+        if layout is None and alike.is_cut(lines):
+            raise DataError(f"{alike.shown} has no record in its first lines.", "Set `skipRows` to get past them.")
+        return layout
+
     alone = []
     for alike in group_by_start(spark, spec, files, likeness, checks, lines):
-        head = alike.text(spec)
-        layout = read_layout(spec, alike.shown, head, expected)
+        head, layout = alike.text(spec), layout_of(alike)
         opens_with_data = layout is not None and (layout.plain_header or not layout.preamble)
         if (
             alike.files[1:]
@@ -54,7 +64,7 @@ def _layouts(
         elif layout is not None:
             yield alike, layout
     for alike in group_by_start(spark, spec, alone, "head", Checks(), lines):
-        if layout := read_layout(spec, alike.shown, alike.text(spec), expected):
+        if layout := layout_of(alike):
             yield alike, layout
 
 

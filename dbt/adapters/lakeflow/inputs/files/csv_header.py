@@ -62,14 +62,11 @@ def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> Cs
 
     at = _header_position(spec, file, records, known, separator)
     header, rows = records[at], records[at + 1 :]
-    width = max(len(header), usual_width(rows))
-    while width > len(header) or not header[-1]:
-        # Nothing but a separator at the end of the line made this field.
-        if width > len(header) or any(len(row) >= len(header) and row[len(header) - 1] for row in rows):
-            break
+    overflows = any(any(row[len(header) :]) for row in rows)
+    width = len(header) if overflows else max(len(header), usual_width(rows))
+    # Separators at the end of each line make fields with neither name nor values.
+    while not header[-1] and not any(any(row[len(header) - 1 :]) for row in rows):
         header = header[:-1]
-    if any(any(row[len(header) :]) for row in rows):
-        width = len(records[at])
     names = _by_position(expected, len(header)) if spec.flag("enforceSchema") else _names(file, header, known)
     plain = not (skipped or at) and filled_records(spec, body.lstrip("\r\n").splitlines()[0], separator) != []
     title = separator.join(filter(None, records[0])) if at else ""

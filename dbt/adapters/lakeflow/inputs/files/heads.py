@@ -39,6 +39,10 @@ class Lookalikes:
     # Whether the files are large, and no record in them spans lines.
     splittable: bool = False
 
+    def is_cut(self, lines: int) -> bool:
+        """Whether the file may go on after `start`."""
+        return len(self.start) >= _HEAD_BYTES or self.start.count(b"\n") >= lines - 1
+
     def text(self, spec: FilesSpec) -> str:
         for magic, (fact, remedy) in _PACKED.items():
             if self.start.startswith(magic):
