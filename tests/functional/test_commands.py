@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.project import DBT, expect, model, view
 
 FILES = "read_files('{}', format => 'csv')"
@@ -22,6 +24,7 @@ def stored_files(project):
     return {path for schema in (folder, *schemas) for path in schema.rglob("*")}
 
 
+@pytest.mark.long
 def test_explain_tells_the_next_run_and_writes_nothing(thrift_project):
     project = thrift_project
     project.source("rows", "id int, x int", "1, 1", "2, 1")

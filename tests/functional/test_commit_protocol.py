@@ -82,8 +82,13 @@ def crash_at_every_write(pipeline, monkeypatch, prepare, *flags):
     return crashes
 
 
-def test_an_update_survives_a_crash_before_and_after_each_write(project, monkeypatch):
-    pipeline = Pipeline(project)
+@pytest.mark.parametrize(
+    "names",
+    [("changed", "staged"), pytest.param(("copied", "streamed", "viewed"), marks=pytest.mark.long)],
+    ids="_".join,
+)
+def test_an_update_survives_a_crash_before_and_after_each_write(project, monkeypatch, names):
+    pipeline = Pipeline(project, names)
     pipeline.grow()
     project.run()
     crashes = crash_at_every_write(pipeline, monkeypatch, pipeline.grow)
@@ -91,12 +96,14 @@ def test_an_update_survives_a_crash_before_and_after_each_write(project, monkeyp
     # The outbox, the commit, each side table, and the outbox's removal.
     # For `staged`: the new stage, the commit, and the removal of the old stage and of one that a crash left.
     writes = {name: len(statements) // 2 for name, statements in crashes.items()}
-    assert writes == {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 4}
+    assert writes.items() <= {"copied": 5, "streamed": 4, "changed": 6, "viewed": 4, "staged": 4}.items()
     pipeline.grow()
-    assert project.run().refresh("staged") == "incremental"
+    outcome = project.run()
+    assert all(outcome.refresh(name) == "incremental" for name in names if name != "viewed")
     pipeline.check()
     assert not [name for name in project.hidden_tables() if "outbox" in name]
-    assert len(project.rows("streamed", "distinct luck")) == len(pipeline.rows) // 2
+    if "streamed" in names:
+        assert len(project.rows("streamed", "distinct luck")) == len(pipeline.rows) // 2
 
 
 @pytest.mark.long
@@ -133,7 +140,9 @@ def test_a_build_that_never_reached_the_catalog_is_taken_over(project):
     pipeline.check()
 
 
-@pytest.mark.parametrize("flags", [(), ("--full-refresh",)], ids=["update", "full_refresh"])
+@pytest.mark.parametrize(
+    "flags", [(), pytest.param(("--full-refresh",), marks=pytest.mark.long)], ids=["update", "full_refresh"]
+)
 def test_a_run_that_loses_a_race_writes_nothing_twice(thrift_project, monkeypatch, flags):
     """Another process does the whole update just before this one's commit is sent."""
     project = thrift_project
@@ -157,6 +166,7 @@ def test_a_run_that_loses_a_race_writes_nothing_twice(thrift_project, monkeypatc
     pipeline.check()
 
 
+@pytest.mark.long
 def test_runs_at_the_same_moment(thrift_project):
     project = thrift_project
     pipeline = Pipeline(project, ("copied", "streamed"))

@@ -167,6 +167,7 @@ def test_missing_java_and_an_unreachable_host_each_give_one_line(tmp_path):
     assert "hunter2" not in output + (tmp_path / "logs/dbt.log").read_text()
 
 
+@pytest.mark.long
 def test_a_server_without_delta_gives_one_line(tmp_path):
     port = free_port()
     project = Project(tmp_path / "project", "analytics", {"method": "thrift", "host": "127.0.0.1", "port": port})

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.project import expect, model
 
 STREAM = "select * from stream($s.rows)"
@@ -115,6 +117,7 @@ def test_a_broken_fail_rule_writes_nothing(project):
     assert project.rows("strict__quarantine", "id") == [(2,)]
 
 
+@pytest.mark.long
 def test_three_chained_tables_warn_drop_and_fail(project):
     def land(name, *orders):
         lines = (json.dumps(dict(zip(("id", "amount", "customer"), order, strict=True))) for order in orders)

@@ -5,6 +5,8 @@ import json
 import os
 from datetime import date
 
+import pytest
+
 from tests.support.faults import Crash, intercept
 from tests.support.files import from_files, write_parquet
 from tests.support.project import model
@@ -80,6 +82,7 @@ def test_a_backlog_commits_in_steps_and_resumes_after_a_kill(slow_project, monke
     assert project.rows("by_count") == project.rows("by_size") == [(number,) for number in range(5)]
 
 
+@pytest.mark.long
 def test_which_files_a_stream_takes(slow_project):
     project = slow_project
     project.write("landing/old.csv", "id\n1\n")

@@ -1,5 +1,7 @@
 """`materialized_view`, against its own query as Spark computes it."""
 
+import pytest
+
 from tests.support.project import expect, model, view
 
 SALES = "id int, region string, qty int, price decimal(12,2), fee decimal(6,2), weight double, note string"
@@ -133,6 +135,7 @@ def test_a_recompute_says_why(project):
     assert "It would have to be recomputed, because no incremental rule for PIVOT" in outcome.error("strict")
 
 
+@pytest.mark.long
 def test_edits_to_the_view_and_to_what_lies_beneath(project):
     project.source("rows", "id int", "1", "2")
     project.source("growing", "id int", "1")

@@ -47,8 +47,8 @@ def test_seed_cells_are_stored_exactly_and_an_unchanged_seed_is_left_alone(any_p
     assert project.rows("cells") == [(7,)]
 
 
-def test_dbts_own_materializations_and_commands(any_project):
-    project = any_project
+def test_dbts_own_materializations_and_commands(slow_project):
+    project = slow_project
     project.source("people", "id int, site int, name string", "1, 1, 'ann'", "1, 2, 'bob'")
     project.write("landing/a.csv", "id,qty\n1,5\n")
     project.models(

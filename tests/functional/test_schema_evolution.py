@@ -2,6 +2,8 @@
 
 from decimal import Decimal
 
+import pytest
+
 from tests.support.files import from_files, rescued, write_parquet
 from tests.support.project import expect
 
@@ -34,6 +36,7 @@ def test_each_evolution_mode(slow_project):
     assert project.rows("failing", "id, at.area, `new one`") == [(1, None, None), (2, 7, "x")]
 
 
+@pytest.mark.long
 def test_types_widen_only_when_asked(slow_project):
     project = slow_project
     write_parquet(project, "parquet/1.parquet", "select 1 as id, [{'n': 1}] as items")

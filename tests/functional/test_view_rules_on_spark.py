@@ -23,6 +23,7 @@ def test_random_views_equal_their_queries(project, seeds):
     assert_all_follow(case, seeds)
 
 
+@pytest.mark.long
 def test_what_only_spark_reads(project):
     def case(sql):
         sources = Sources(TemporaryViews(project.connect()), Random(sql), [t for t in TABLES if t in sql.lower()], 7)

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.support.faults import intercept
 from tests.support.project import model, view
 
 STRICT = {"refresh_policy": "incremental_strict"}
 
 
+@pytest.mark.long
 def test_nested_and_wide_columns(project):
     def row(number, tag):
         fields = ", ".join(f"'field {index}', {number + index}" for index in range(40))
@@ -61,6 +64,7 @@ def test_commits_that_say_little_or_nothing(project):
         project.assert_equals_query("extremes", sql)
 
 
+@pytest.mark.long
 def test_views_on_other_models(thrift_project):
     project = thrift_project
     project.source("events", "id int, day date, amount decimal(9, 2), seq int", feed=False)
