@@ -19,7 +19,7 @@ from tests.support.views.tpc_queries import tpcds_queries, tpch_queries
 
 pytestmark = pytest.mark.long
 # These stay equal to their queries, but one of their steps goes over all its input. docs/materialized-views.md has why.
-SWEEPING_TPCDS = set()
+SWEEPING_TPCDS = {"q9"}
 
 
 def test_tpch(project, tmp_path):

@@ -47,6 +47,7 @@ _LOOSENED_TPCDS = {
 # Where any value would not do: a subquery must give one row, or a divisor must not be zero.
 _REPLACED_TPCDS = {
     "q12": {"INTERVAL 30 days": "INTERVAL 300 days"},
+    "q20": {"INTERVAL 30 days": "INTERVAL 300 days"},
     "q44": {"ss_store_sk = 4": "ss_store_sk = 1"},
     "q58": {"2000-01-03": "2000-01-16", "0.9 *": "0.01 *", "1.1 *": "100 *"},
     "q98": {"INTERVAL 30 days": "INTERVAL 300 days"},
