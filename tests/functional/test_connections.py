@@ -11,9 +11,10 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
+from pyhive import hive
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
-from dbt.adapters.lakeflow.errors import Cancelled
+from dbt.adapters.lakeflow.errors import Cancelled, SparkError
 from scripts.thrift_server import free_port, thrift_server
 from tests.support.project import DBT, Project, model
 
@@ -83,6 +84,22 @@ def test_scalars_and_errors_are_the_same_on_both_methods(any_project):
     assert "[UNRESOLVED_COLUMN.WITH_SUGGESTION]" in failed.error("unresolved")
     assert "org.apache" not in failed.output
     assert "Project [" not in failed.output
+
+
+def test_a_failure_whose_reason_comes_late_is_still_reported(thrift_project, monkeypatch):
+    poll, withheld = hive.Cursor.poll, []
+
+    def late(cursor, **options):
+        status = poll(cursor, **options)
+        if status.errorMessage and not withheld:
+            withheld.append(status.errorMessage)
+            status.errorMessage = None
+        return status
+
+    monkeypatch.setattr(hive.Cursor, "poll", late)
+    with pytest.raises(SparkError, match="on purpose"):
+        thrift_project.sql("select raise_error('on purpose')")
+    assert withheld
 
 
 def test_a_write_is_not_sent_again_after_a_dropped_connection(thrift_project):

@@ -29,6 +29,7 @@ logging.getLogger("thrift.transport.TSocket").disabled = True
 _UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
 # The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.
 _LONG_POLL = {"hive.server2.long.polling.timeout": "250ms"}
+_POLLS_FOR_A_REASON = 100
 _NETWORK_ERRORS = (TException, OSError, EOFError)
 _TYPE_NAMES = {"null": "void", "user_defined": "string"}
 
@@ -104,6 +105,12 @@ class ThriftTransport:
                 cursor.cancel()
                 raise Cancelled
             pause = min(pause * 1.3, 0.05)
+        # Spark marks a statement as failed a moment before it stores the reason.
+        for _ in range(_POLLS_FOR_A_REASON):
+            if status.operationState != TOperationState.ERROR_STATE or status.errorMessage:
+                break
+            self._cancelled.wait(0.05)
+            status = cursor.poll(get_progress_update=False)
         return status
 
     @contextmanager
