@@ -7,8 +7,8 @@ from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.inputs.files.conversion import as_text
 from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes
 from dbt.adapters.lakeflow.inputs.files.inference import first_fits
-from dbt.adapters.lakeflow.inputs.files.listing import name_in_folder
-from dbt.adapters.lakeflow.inputs.files.raw import URI, RawField, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.listing import name_of_uri
+from dbt.adapters.lakeflow.inputs.files.raw import RawField, RawFiles
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.types import Nested, Type, grown, widens
 from dbt.adapters.lakeflow.transport.client import Spark
@@ -80,7 +80,7 @@ class Evolution:
             before = known.get(field.name.lower(), ("", None))[1]
             if before is None or grown(before, (*field.candidates, field.type)[0]) != before:
                 (file,) = self.spark.row(
-                    f"SELECT min({name_in_folder(self.spec, decoded(URI))}) FROM ({raw.query}) "
+                    f"SELECT min({name_of_uri(self.spec)}) FROM ({raw.query}) "
                     f"WHERE {as_text(field.column, field.type)} IS NOT NULL"
                 )
                 news = f"the column `{field.name}`" if before is None else f"a field in `{field.name}`"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder
-from dbt.adapters.lakeflow.inputs.files.raw import TEXT_CANDIDATES, URI, RawField, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.listing import File, name_of_uri
+from dbt.adapters.lakeflow.inputs.files.raw import TEXT_CANDIDATES, RawField, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
 
@@ -23,7 +23,7 @@ def with_folder_columns(spec: FilesSpec, keys: Sequence[str], raw: RawFiles) -> 
     items = []
     for number, key in enumerate(keys):
         pattern = literal(f"(?i)(?:^|/)\\Q{key}\\E=([^/]*)/")
-        found = f"regexp_extract({name_in_folder(spec, decoded(URI))}, {pattern})"
+        found = f"regexp_extract({name_of_uri(spec)}, {pattern})"
         # Writers escape the value a second time, and have a word for NULL.
         value = f"nullif(nullif(coalesce({decoded(found)}, {found}), ''), '__HIVE_DEFAULT_PARTITION__')"
         if key.lower() in fields:

@@ -8,7 +8,7 @@ from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.csv_files import read_csv
 from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start, is_compressed
 from dbt.adapters.lakeflow.inputs.files.json_files import read_json
-from dbt.adapters.lakeflow.inputs.files.listing import File
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves
 from dbt.adapters.lakeflow.inputs.files.plain_files import read_binary, read_text
 from dbt.adapters.lakeflow.inputs.files.raw import Expected, RawFiles
 from dbt.adapters.lakeflow.inputs.files.typed_files import AVRO_MAGIC, read_avro, read_orc, read_parquet
@@ -81,7 +81,7 @@ def corrupt_files(
         if len(files) == 1:
             yield files[0], error.cause.splitlines()[-1][:200]
             return
-        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
+        for half in halves(files):
             yield from corrupt_files(spark, spec, format_, half, expected)
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import DataError
-from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder, open_files
-from dbt.adapters.lakeflow.inputs.files.raw import decoded
+from dbt.adapters.lakeflow.inputs.files.listing import File, name_of_uri, open_files
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.transport.client import Spark
@@ -67,6 +66,11 @@ def group_by_start(
     return sorted(groups, key=lambda group: group.files)
 
 
+def require_text(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:
+    for alike in group_by_start(spark, spec, files, "true", Checks(utf8=True)):
+        alike.text(spec)
+
+
 def is_compressed(spec: FilesSpec, file: File) -> bool:
     return spec.shown(file.name).lower().endswith(COMPRESSED)
 
@@ -85,7 +89,7 @@ def _small(
                base64(encode(regexp_extract(max_by(head, struct(length(head), name)), {first_lines}, 0), 'ISO-8859-1')),
                min(name) FILTER (WHERE NOT valid), min(name) FILTER (WHERE unclosed)
         FROM (
-            SELECT {_name(spec)} AS name, {_valid(spec, checks)} AS valid,
+            SELECT {name_of_uri(spec, "input_file_name()")} AS name, {_valid(spec, checks)} AS valid,
                    {unclosed if checks.quotes else "false"} AS unclosed,
                    decode(substring(CAST(value AS binary), 1, {_HEAD_BYTES}), 'ISO-8859-1') AS head
             FROM {open_files(spark, spec, files, "text", {"wholetext": "true"})}
@@ -105,7 +109,7 @@ def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks,
     if checks.quotes or _valid(spec, checks) != "true":
         spans = _quote_left_open() if checks.quotes else "false"
         rows = spark.execute(f"""
-            SELECT {_name(spec, "uri")}, bool_and(valid), count_if(spans), bool_or(spans AND opens)
+            SELECT {name_of_uri(spec, "uri")}, bool_and(valid), count_if(spans), bool_or(spans AND opens)
             FROM (
                 SELECT input_file_name() AS uri, {_valid(spec, checks)} AS valid, {spans} AS spans,
                        value RLIKE {literal(_NEVER_CLOSED)} AS opens
@@ -127,10 +131,6 @@ def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks,
         group = Lookalikes([file], spec.shown(file.name), start, splittable=checks.quotes and not spanning)
         _refuse(spec, group, None if valid else file.name, file.name if opens and spanning % 2 else None)
         yield group
-
-
-def _name(spec: FilesSpec, uri: str = "input_file_name()") -> str:
-    return name_in_folder(spec, decoded(uri))
 
 
 def _valid(spec: FilesSpec, checks: Checks) -> str:

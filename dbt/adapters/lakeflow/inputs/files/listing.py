@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import SparkError, Superseded
+from dbt.adapters.lakeflow.inputs.files.raw import URI, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.places import URI_ROOT
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -85,6 +86,16 @@ def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> N
 def name_in_folder(spec: FilesSpec, path: str) -> str:
     """SQL for a file's name relative to the location."""
     return f"substring(regexp_replace({path}, {literal(URI_ROOT)}, ''), {len(spec.folder_path) + 2})"
+
+
+def name_of_uri(spec: FilesSpec, uri: str = URI) -> str:
+    """The same for a URI as a reader gives it, which is encoded."""
+    return name_in_folder(spec, decoded(uri))
+
+
+def halves(files: Sequence[File]) -> tuple[Sequence[File], Sequence[File]]:
+    """For finding the files at fault when Spark does not name them."""
+    return files[: len(files) // 2], files[len(files) // 2 :]
 
 
 def open_files(

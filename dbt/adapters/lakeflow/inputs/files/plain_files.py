@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
+from dbt.adapters.lakeflow.inputs.files.heads import require_text
 from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
 from dbt.adapters.lakeflow.inputs.files.raw import URI, Expected, RawField, RawFiles, as_they_are
 from dbt.adapters.lakeflow.spec.files import FilesSpec
@@ -13,8 +13,7 @@ _LINE_END = r"\r\n|\r|\n"
 
 
 def read_text(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
-    for alike in group_by_start(spark, spec, files, "true", Checks(utf8=True)):
-        alike.text(spec)
+    require_text(spark, spec, files)
     options, value = spec.reader_options("text"), "value"
     if spec.codec != "utf-8":
         # Spark finds the ends of lines in UTF-8 only.

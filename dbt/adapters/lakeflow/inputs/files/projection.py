@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.inputs.files.conversion import Conversion, Converter, as_text
 from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes
-from dbt.adapters.lakeflow.inputs.files.listing import name_in_folder
+from dbt.adapters.lakeflow.inputs.files.listing import name_of_uri
 from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal
@@ -89,6 +89,6 @@ def _account(misfits: Sequence[Misfit]) -> str:
 
 
 def _message(spec: FilesSpec, misfit: Misfit) -> str:
-    file = f"concat_ws('/', {literal(spec.declared)}, nullif({name_in_folder(spec, decoded(URI))}, ''))"
+    file = f"concat_ws('/', {literal(spec.declared)}, nullif({name_of_uri(spec)}, ''))"
     complaint = literal(f"' {misfit.complaint}. {_REMEDY}")
     return f"concat('In ', {file}, ', \\'', left({misfit.text}, 200), {complaint})"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from dbt.adapters.lakeflow.errors import DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
-from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves, open_files
 from dbt.adapters.lakeflow.inputs.files.raw import Expected, RawFiles, as_they_are
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.names import Column
@@ -48,7 +48,7 @@ def _read(spark: Spark, spec: FilesSpec, format_: str, groups: Sequence[Sequence
         except SparkError as error:
             if len(files) == 1 or not error.is_any(*_CONFLICTS):
                 raise
-            for half in (files[: len(files) // 2], files[len(files) // 2 :]):
+            for half in halves(files):
                 yield from agreeing(half)
 
     by_schema: defaultdict[tuple[Column, ...], list[tuple[Sequence[File], str]]] = defaultdict(list)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
-from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
-from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
+from dbt.adapters.lakeflow.inputs.files.heads import require_text
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves, open_files
 from dbt.adapters.lakeflow.inputs.files.raw import TEXT_CANDIDATES, Expected, RawFiles, as_they_are
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.transport.client import Spark
@@ -14,8 +14,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 def read_xml(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
     if "rowTag" not in spec.options:
         raise ConfigError("XML needs `rowTag`.", "Name the element that is one row, as in rowTag => 'order'.")
-    for alike in group_by_start(spark, spec, files, "true", Checks(utf8=True)):
-        alike.text(spec)
+    require_text(spark, spec, files)
     view = _open(spark, spec, files)
     raw = as_they_are(view, spark.columns_of(f"SELECT * FROM {view}"), TEXT_CANDIDATES)
     if raw.fields:
@@ -32,6 +31,6 @@ def _open(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
     except SparkError as error:
         if len(files) == 1:
             raise DataError(f"{spec.shown(files[0].name)} cannot be read as XML: {error.summary}") from None
-        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
+        for half in halves(files):
             _open(spark, spec, half)
         raise
