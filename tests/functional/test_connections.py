@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -70,6 +71,13 @@ def test_scalars_and_errors_are_the_same_on_every_method(any_project):
     assert "[UNRESOLVED_COLUMN.WITH_SUGGESTION]" in failed.error("unresolved")
     assert "org.apache" not in failed.output
     assert "Project [" not in failed.output
+
+
+def test_errors_of_the_jvm_itself_are_not_taken_for_a_lost_connection(any_project):
+    with pytest.raises(SparkError, match="nested too deeply for Spark"):
+        any_project.sql(f"select {'abs(' * 5000}1{')' * 5000}")
+    with pytest.raises(SparkError, match="Requested array size exceeds"):
+        any_project.sql("select length(repeat('x', 2147483647))")
 
 
 def test_a_failure_whose_reason_comes_late_is_still_reported(thrift_project, monkeypatch):
@@ -219,6 +227,15 @@ def test_a_connect_session_that_the_server_has_lost_takes_no_statement(new_proje
     transport._stub.ReleaseSession(release)
     with pytest.raises(ConnectionLost):
         transport.execute("select 1")
+
+
+def test_a_connect_call_that_is_cut_off_is_a_lost_connection(outputs):
+    proxy = Proxy(int(outputs["connect"]["remote"].rpartition(":")[2]), b"cut here", cuts=1)
+    proxy.delivers = False
+    with closing(proxy), closing(ConnectTransport(f"sc://127.0.0.1:{proxy.port}", {}, 180)) as transport:
+        with pytest.raises(ConnectionLost):
+            transport.execute("select 'cut here'")
+        assert transport.execute("select 1").rows == [(1,)]
 
 
 def test_a_wrong_remote_gives_one_line_without_its_token(tmp_path):

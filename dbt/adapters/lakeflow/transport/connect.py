@@ -28,6 +28,8 @@ from dbt.adapters.lakeflow.transport.rows import result_of
 
 # The server would take the next statement in a new session, without the settings that guard a write.
 _SESSION_GONE = ("INVALID_HANDLE.SESSION_", "OPERATION_CANCELED")
+# gRPC's own messages under the status UNKNOWN. Any other is the server's.
+_CUT_OFF = ("Stream removed", "Received http2 header")
 # gRPC's servers hang up on a client that pings more often than every five minutes.
 _CHANNEL = [("grpc.keepalive_time_ms", 360_000), ("grpc.use_local_subchannel_pool", 1)]
 _SECONDS_FOR_HOUSEKEEPING = 10
@@ -157,6 +159,9 @@ class ConnectTransport:
         is_sparks = status is not None and any(detail.Unpack(info) for detail in status.details)
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return spark_error(error.details())
+        if error.code() == grpc.StatusCode.UNKNOWN and not (error.details() or "").startswith(_CUT_OFF):
+            # Of the JVM's own errors the server sends only the message, and a stack overflow has none.
+            return spark_error(error.details() or "java.lang.StackOverflowError")
         if not is_sparks or info.metadata.get("errorClass", "").startswith(_SESSION_GONE):
             return ConnectionLost(f"The connection to {self._server} was lost ({_reason(error)}).")
         # The status has only the start of the outermost message.
