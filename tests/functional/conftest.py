@@ -50,12 +50,6 @@ def slow_project(request, new_project):
     return new_project(request.config.getoption("method") or "thrift")
 
 
-def pytest_collection_modifyitems(config, items):
-    """`--method` would only repeat a test that has no use for it."""
-    if config.getoption("method"):
-        items[:] = [item for item in items if {"project", "slow_project", "any_project"} & set(item.fixturenames)]
-
-
 def pytest_generate_tests(metafunc):
     if "any_project" in metafunc.fixturenames:
         asked = metafunc.config.getoption("method")
