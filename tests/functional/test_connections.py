@@ -17,7 +17,7 @@ from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, SparkError
 from dbt.adapters.lakeflow.transport.connect import ConnectTransport
 from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
 from scripts.thrift_server import free_port, thrift_server
-from tests.support.processes import eventually, start_dbt
+from tests.support.processes import eventually, finished, start_dbt
 from tests.support.project import Project, model
 from tests.support.relay import Relay
 
@@ -179,6 +179,23 @@ def test_missing_java_and_an_unreachable_host_each_give_one_line(tmp_path):
     assert "Cannot reach a Spark Thrift server" in line
     assert "Check that it is running" in line
     assert "hunter2" not in output + (tmp_path / "logs/dbt.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"spark.driver.memory": "lots"}, "Invalid maximum heap size: -Xmxlots"),
+        pytest.param({"spark.master": "elsewhere"}, "Master must either be", marks=pytest.mark.long),
+        pytest.param({"spark.task.cpus": "many"}, "spark.task.cpus", marks=pytest.mark.long),
+    ],
+)
+def test_an_engine_that_does_not_start_says_why(tmp_path, setting, cause):
+    project = Project(tmp_path, "analytics", {"server_side_parameters": setting})
+    project.models(one=model("table", "select 1 as id"))
+    output = finished(start_dbt(tmp_path, "run"), exits=2)
+    (line,) = [line for line in output.splitlines() if "did not start" in line]
+    assert cause in line
+    assert "\tat " not in output
 
 
 @pytest.mark.parametrize(("method", "transport"), [("thrift", ThriftTransport), ("connect", ConnectTransport)])

@@ -110,6 +110,20 @@ def test_a_subquery_tells_its_own_new_files_from_those_of_the_query_around_it(pr
         project.assert_equals_query(name, sql)
 
 
+def test_a_write_that_storage_refuses_is_no_reason_to_recompute(project):
+    project.source("rows", "id int, x int", "1, 1")
+    project.models(split=view("select * from $s.rows", partition_by="x", refresh_policy="incremental_strict"))
+    project.run()
+    project.insert("rows", "2, 2")
+    in_the_way = project.location("split") / "x=2"
+    in_the_way.touch()
+    message = project.run(ok=False).error("split")
+    assert "x=2" in message and "recompute" not in message
+    in_the_way.unlink()
+    assert project.run().refresh("split") == "incremental"
+    assert project.rows("split") == [(1, 1), (2, 2)]
+
+
 def test_a_recompute_says_why(project):
     project.source("rows", "id int, x int", "1, 1", "2, 1")
     project.source("no_feed", "id int", "1", "2", feed=False)

@@ -8,6 +8,9 @@ from tests.support.relay import Link
 
 _WRITE = re.compile(rb"(?:CREATE|INSERT|MERGE|DROP|ALTER|OPTIMIZE)[A-Z ]* `\w+`\.`(\w+)`")
 _SEQUENCE = re.compile(rb"txnVersion`=`(\d+)`")
+_AFTER_STATEMENT = b"\x02\x00\x04"
+# The server's log is a file, so it can hold no folder.
+_INTO_A_FILE = b"INSERT OVERWRITE DIRECTORY 'server.log/x' USING csv SELECT 1"
 # The writes that an update of each makes at least.
 _WRITES = {"orders": 5, "history": 4, "totals": 3, "clicks": 2, "minutes": 3, "mirror": 4, "event_log": 1}
 
@@ -86,11 +89,15 @@ class DroppedConnection(_AtAWrite):
 
 
 class RefusedWrite(_AtAWrite):
+    """A write that storage refuses takes the statement's place."""
+
     is_survivable = False
 
     def at_write(self, link, request, write):
         self.struck = True
-        link.send(request[: write.start()] + b"?" + request[write.start() + 1 :])
+        end = request.find(_AFTER_STATEMENT, write.start())
+        end = len(request) if end < 0 else end
+        link.send(request[: write.start()] + _INTO_A_FILE.ljust(end - write.start()) + request[end:])
 
 
 class FailingTasks(NoFault):

@@ -22,6 +22,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.views.cost import Timing
 
 _RECENT_UPDATES = 10
+_RECENT_DAYS = 90
 _RECORD_COPY = "progress_record"
 
 
@@ -105,7 +106,8 @@ class EventLog:
     def recent_timings(self, spark: Spark, model: TableName) -> list[Timing]:
         timing = "get_json_object(details, '$.planning_information.timing')"
         newest = f"slice(sort_array(collect_list(struct(timestamp, {timing} AS timing)), false), 1, {_RECENT_UPDATES})"
-        timed = f"event_type = 'planning_information' AND {timing} IS NOT NULL GROUP BY origin.table_name"
+        recent = f"timestamp > current_date() - INTERVAL {_RECENT_DAYS} DAYS"
+        timed = f"{recent} AND event_type = 'planning_information' AND {timing} IS NOT NULL GROUP BY origin.table_name"
         # Those of all models, so that a run asks once.
         with spark.recalling():
             found = self._find(spark, f"to_json(struct(origin.table_name, {newest}.timing AS timings))", timed)

@@ -26,6 +26,16 @@ _OF_THE_JVM = {
     ),
 }
 _OF_MACHINES = {"CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", "TASK_WRITE_FAILED", "INTERNAL_ERROR", "INTERNAL_ERROR_NETWORK"}
+_OF_STORAGE = re.compile(
+    r"^(?:Caused by: )?(?:java\.io\.IO|java\.nio\.file\.AccessDenied"
+    r"|org\.apache\.hadoop\.(?:fs|hdfs|ipc|security)\.[\w.]+)Exception\b",
+    re.MULTILINE,
+)
+
+
+def is_storage_failure(error: SparkError) -> bool:
+    """Such as a full disk. A file that is missing or cannot be read has a condition of its own."""
+    return error.conditions <= {"TASK_WRITE_FAILED"} and bool(_OF_STORAGE.search(error.trace))
 
 
 def spark_error(trace: str) -> SparkError | ConnectionLost:

@@ -3,18 +3,15 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark.errors import PySparkException
-from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.logger import PySparkLogger
 
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError
 from dbt.adapters.lakeflow.transport.base import Result
-from dbt.adapters.lakeflow.transport.engine import Engine
+from dbt.adapters.lakeflow.transport.engine import JVM_FAILURES, Engine, trace_of
 from dbt.adapters.lakeflow.transport.failures import spark_error
 from dbt.adapters.lakeflow.transport.rows import result_of
 
@@ -25,8 +22,6 @@ logging.getLogger("py4j").setLevel(logging.CRITICAL)
 # py4j reports a dead JVM through the root logger.
 logging.getLogger().addFilter(lambda record: "py4j" not in Path(record.pathname).parts)
 
-_FAILURES = (PySparkException, Py4JError, OSError)
-
 
 class SessionTransport:
     def __init__(self, engine: Engine, notify: Callable[[str], None]) -> None:
@@ -35,7 +30,7 @@ class SessionTransport:
         self._cancelled = False
         try:
             self._session = engine.session.newSession()
-        except _FAILURES as error:
+        except JVM_FAILURES as error:
             raise self._failure(error) from None
 
     def execute(self, sql: str) -> Result:
@@ -43,7 +38,7 @@ class SessionTransport:
             self._activate()
             frame = self._session.sql(sql)
             return result_of(frame.schema, frame.collect() if frame.schema.fields else [])
-        except _FAILURES as error:
+        except JVM_FAILURES as error:
             raise self._failure(error) from None
 
     def provide_kafka(self) -> None:
@@ -69,12 +64,6 @@ class SessionTransport:
     def _failure(self, error: Exception) -> LakeflowError:
         if self._cancelled:
             return Cancelled()
-        # The text of a Java exception comes from the JVM, which may be gone by now.
-        with suppress(*_FAILURES):
-            if isinstance(error, CapturedException):
-                return spark_error(error._stackTrace or str(error))
-            if isinstance(error, Py4JJavaError):
-                return spark_error(str(error).partition("\n: ")[2])
-            if isinstance(error, PySparkException):
-                return spark_error(str(error))
+        if trace := trace_of(error):
+            return spark_error(trace)
         return ConnectionLost(f"The local Spark engine stopped; see {self._engine.config.log}.")

@@ -1,6 +1,5 @@
 """`materialized_view`: do nothing, apply the sources' changes, or recompute and say why."""
 
-from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.inputs.tables import Unreadable
 from dbt.adapters.lakeflow.sql.clock import NOW
@@ -10,7 +9,7 @@ from dbt.adapters.lakeflow.updates.contract import settle_columns
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.view_choice import choose, forced
 from dbt.adapters.lakeflow.updates.view_inputs import View
-from dbt.adapters.lakeflow.updates.view_refresh import recompute, refresh
+from dbt.adapters.lakeflow.updates.view_refresh import may_be_of_the_plan, recompute, refresh
 
 
 def update_view(attempt: Attempt) -> Outcome:
@@ -29,7 +28,7 @@ def update_view(attempt: Attempt) -> Outcome:
             choice = forced(view, why)
         except SparkError as error:
             # Rows that never coexisted are joined on the way, and can fail a cast that the query passes.
-            if is_conflict(error):
+            if not may_be_of_the_plan(error):
                 raise
             choice = forced(view, f"the incremental refresh failed ({error.summary})")
     return recompute(view, choice)

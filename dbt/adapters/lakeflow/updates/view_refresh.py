@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.transport.failures import is_storage_failure
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import evaluate, evaluate_routed
 from dbt.adapters.lakeflow.updates.contract import within_constraints
@@ -61,6 +62,11 @@ def _refresh(view: View, choice: Choice) -> Outcome:
     return Outcome("incremental", technique_of(steps), describe_changes(view, sweeping), rows, counts, seconds)
 
 
+def may_be_of_the_plan(error: SparkError) -> bool:
+    """Whether the user's own query might pass where the generated SQL has failed."""
+    return not (is_conflict(error) or is_storage_failure(error))
+
+
 def last_step(view: View, reads: Reads) -> Step:
     return view.plan.write(reads, view.attempt.model.table.sql, view.stored, view.columns)
 
@@ -74,7 +80,7 @@ def recompute(view: View, choice: Choice) -> Outcome:
     except NotUnderstood as construct:
         obstacle = as_reason(construct)
     except SparkError as error:
-        if is_conflict(error):
+        if not may_be_of_the_plan(error):
             raise
         # If the fault lies in the query itself, that fails too, and in the user's own words.
         obstacle = f"its stages could not be built ({error.summary})"
