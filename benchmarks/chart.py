@@ -3,8 +3,9 @@
 from pathlib import Path
 from urllib.parse import unquote
 
-from playwright.sync_api import sync_playwright
 from plotly.subplots import make_subplots
+
+from tests.support.browser import opened
 
 # By view, kind of change and share; then by policy.
 Seconds = dict[tuple[str, str, float], dict[str, float]]
@@ -27,8 +28,7 @@ def draw(seconds: Seconds, path: Path) -> None:
                 figure.add_scatter(**line, name=policy, showlegend=row == column == 1, row=row, col=column)
     figure.update_xaxes(type="category").update_yaxes(rangemode="tozero")
     figure.update_layout(template="plotly_white", legend_orientation="h", margin={"t": 40, "b": 20, "l": 70, "r": 30})
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch().new_page()
-        page.set_content(figure.to_html(div_id="chart"))
+    figure.write_html(path.with_suffix(".html"), div_id="chart")
+    with opened(path.with_suffix(".html")) as page:
         image = page.evaluate("Plotly.toImage('chart', {format: 'svg', width: 960, height: 480})")
     path.write_text(unquote(image.partition(",")[2]))
