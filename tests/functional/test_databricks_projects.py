@@ -91,6 +91,7 @@ STRATEGIES = {
 }
 
 
+@pytest.mark.long
 def test_each_incremental_strategy_is_one_commit(project):
     project.write(
         "macros/own.sql",
@@ -157,6 +158,7 @@ def test_constraints_under_meta_are_enforced(project):
     assert ("positive" in outcome.error("plain"), "n_not_null" in outcome.error("kept")) == (True, True)
 
 
+@pytest.mark.long
 def test_databricks_copy_into_loads_each_file_once(project):
     def copy(folder, ok=True, **more):
         arguments = {"target_table": "people", "source": folder, "file_format": "csv", **more}

@@ -143,6 +143,7 @@ unit_tests:
 """
 
 
+@pytest.mark.long
 def test_commands_that_only_look_move_no_progress(project):
     pipeline(project)
     project.models(

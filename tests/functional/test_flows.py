@@ -59,6 +59,7 @@ def test_each_flow_has_its_own_progress(project):
     assert "cannot be told apart" in run(plain, plain, ok=False).error("orders")
 
 
+@pytest.mark.long
 def test_change_feeds_and_a_backfill_into_one_table(slow_project, documented):
     project = slow_project
     project.source("eu", "id int, city string", "1, 'a'", "2, 'b'", "3, 'c'")
