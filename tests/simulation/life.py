@@ -74,7 +74,8 @@ class Life:
         return Command(self.project.folder, list(words), self.build, client)
 
     def table(self, role):
-        return f"$s.{self.names['orders']}__quarantine" if role == "quarantine" else f"$s.{self.names[role]}"
+        name = f"{self.names['orders']}__quarantine" if role == "quarantine" else self.names[role]
+        return f"$s.`{name}`"
 
     def _write_models(self):
         write_models(self.project, self.world, self.names, self.former_names)
