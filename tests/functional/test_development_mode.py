@@ -101,6 +101,5 @@ def test_the_engine_is_replaced_when_killed_or_changed_and_stops_when_idle(dev):
     assert "had other settings" in run(6)
     eventually(lambda: not dev.warm.is_alive)
     dev.use(server_side_parameters={"spark.driver.memory": "lots"})
-    assert "did not start (Invalid maximum heap size: -Xmxlots). Check" in finished(
-        start_dbt(dev.folder, "run"), exits=2
-    )
+    output = finished(start_dbt(dev.folder, "run"), exits=2)
+    assert "did not start (Invalid maximum heap size: -Xmxlots). Check `server_side_parameters`" in output

@@ -64,6 +64,6 @@ class SessionTransport:
     def _failure(self, error: Exception) -> LakeflowError:
         if self._cancelled:
             return Cancelled()
-        if trace := trace_of(error):
+        if (trace := trace_of(error)) is not None:
             return spark_error(trace)
         return ConnectionLost(f"The local Spark engine stopped; see {self._engine.config.log}.")
