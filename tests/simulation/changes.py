@@ -113,14 +113,8 @@ def vacuum(life):
 
 
 def clean_logs(life):
-    """As Delta does after a month: a checkpoint stays, and all before it goes."""
     for table in _some_delta_tables(life):
-        life.project.sql(f"alter table {table} set tblproperties (delta.checkpointInterval = 1)")
-        checkpoint = life.project.sql(f"describe history {table} limit 1")[0][0]
-        life.project.sql(f"alter table {table} unset tblproperties (delta.checkpointInterval)")
-        for file in (life.project.folder_of(table) / "_delta_log").glob("[0-9]*"):
-            if int(file.name[:20]) < checkpoint:
-                file.unlink()
+        life.project.clean_log(table)
     return Change(is_drastic=True)
 
 

@@ -144,6 +144,15 @@ class Project:
             *(f"vacuum {table} retain 0 hours" for table in tables),
         )
 
+    def clean_log(self, table):
+        """As Delta does after a month: a checkpoint stays, and all before it goes."""
+        self.sql(f"alter table {table} set tblproperties (delta.checkpointInterval = 1)")
+        checkpoint = self.sql(f"describe history {table} limit 1")[0][0]
+        self.sql(f"alter table {table} unset tblproperties (delta.checkpointInterval)")
+        for file in (self.folder_of(table) / "_delta_log").glob("[0-9]*"):
+            if int(file.name[:20]) < checkpoint:
+                file.unlink()
+
     def read(self, arguments, columns="*"):
         """The rows of a batch read_files, as any statement of dbt's gets them, and its warnings."""
         spark, warnings = Spark(self.connect, lambda sql: None), []

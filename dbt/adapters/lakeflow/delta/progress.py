@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from dbt.adapters.lakeflow.delta.history import Commit, history
 from dbt.adapters.lakeflow.delta.naming import named_after
@@ -26,8 +27,12 @@ class Progress:
     last_seen: Record | None = None
     # Why the progress of a table of ours cannot be proved.
     doubt: str | None = None
-    # Someone else's write since the record.
+    # Whether log clean-up has taken the record, and no copy can stand in for it.
+    has_expired: bool = False
+    # Someone else's write since the record, or since a RESTORE or REPLACE that followed it.
     foreign_write: Commit | None = None
+    # Whether users have changed its quarantine since our last write to that. Recovery finds this out.
+    is_quarantine_edited: bool = False
 
     @property
     def sequence(self) -> int | None:
@@ -60,17 +65,20 @@ def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = N
     identity = progress.properties.get(IDENTITY)
 
     # Log clean-up may have taken the record. Its copy serves if no commit since is missing.
-    if record is None and identity and find_copy and later and later[-1].version > 0:
+    is_cleaned = bool(later) and later[-1].version > 0
+    if record is None and identity and find_copy and is_cleaned:
         copy = find_copy(identity)
         if copy and later[-1].version <= copy[1] + 1:
             record = copy[0]
             later = [commit for commit in later if commit.version > copy[1]]
     if record is None:
-        return replace(progress, doubt="its history holds no progress record" if identity else None)
+        doubt = "its history holds no progress record"
+        return replace(progress, doubt=doubt, has_expired=is_cleaned) if identity else progress
 
     record = named_after(record, table)
-    progress = replace(progress, last_seen=record)
+    lasting = takewhile(lambda commit: not commit.starts_over, later)
+    foreign = next((commit for commit in lasting if commit.may_change_rows), None)
+    progress = replace(progress, last_seen=record, foreign_write=foreign)
     if restart := next((commit for commit in later if commit.starts_over), None):
         return replace(progress, doubt=f"its history shows {restart}, after its last update")
-    foreign = next((commit for commit in later if commit.may_change_rows), None)
-    return replace(progress, record=record, record_commit=record_commit, foreign_write=foreign)
+    return replace(progress, record=record, record_commit=record_commit)

@@ -120,10 +120,9 @@ def remember_repairs(spark: Spark, quarantine: TableName) -> None:
         set_properties(spark, quarantine, {_REPAIRED: "true"}, {})
 
 
-def recover(spark: Spark, role: str, side: SideTable, users_may_edit: bool = False) -> str | None:
+def recover(spark: Spark, role: str, side: SideTable, stamp: Stamp | None, users_may_edit: bool = False) -> str | None:
     """Bring the side table up to the record. Returns why that cannot be proved, if it cannot."""
     table = TableName(side.name)
-    stamp = read_stamp(spark, table)
     edit = stamp.edit if stamp and not users_may_edit else None
     if side.outbox is not None and _still_owed(stamp, side) and not (edit and side.after is not None):
         if _intact(spark, side.outbox):

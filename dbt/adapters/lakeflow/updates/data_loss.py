@@ -37,16 +37,7 @@ def refuse_data_loss(
 
     `model` is what it is to be rebuilt as, if that is one of ours.
     """
-    before = progress.last_seen
-    if before is None or before.kind not in ACCUMULATING_KINDS:
-        return
-    shared = before.shared or progress.foreign_write is not None
-    if progress.is_trial and not shared:
-        return
-    loss = _files_at_risk(spark, before, places) or _repairs_at_risk(spark, before)
-    loss = loss or _history_at_risk(before, model.changes if model else None)
-    loss = loss or _records_at_risk(spark, before, model, places)
-    if loss := loss or ("would lose what others have written to this table" if shared else None):
+    if loss := _rows_at_risk(spark, progress, places, model):
         raise StateError(f"{cause} {loss}.", f"To rebuild it all the same, {allow_data_loss(model_name)}.")
 
 
@@ -62,6 +53,24 @@ def refuse_to_pass_over_loaded_files(spark: Spark, model: ModelSpec, progress: P
         )
 
 
+def _rows_at_risk(spark: Spark, progress: Progress, places: Places, model: ModelSpec | None) -> str | None:
+    if progress.has_expired and progress.kind in ACCUMULATING_KINDS:
+        return f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"
+    before = progress.last_seen
+    if before is None or before.kind not in ACCUMULATING_KINDS:
+        return None
+    shared = before.shared or progress.foreign_write is not None
+    if progress.is_trial and not shared:
+        return None
+    return (
+        _files_at_risk(spark, before, places)
+        or _repairs_at_risk(spark, before)
+        or _history_at_risk(before, model.changes if model else None)
+        or _records_at_risk(spark, before, model, places)
+        or ("would lose what others have written to this table" if shared else None)
+    )
+
+
 def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
     for backfill in before.backfills:
         for location, count in backfill.files.items():
@@ -70,7 +79,7 @@ def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
     ledger = before.sides.get(LEDGER)
     if ledger is None:
         return None
-    if doubt := side_tables.recover(spark, LEDGER, ledger):
+    if doubt := side_tables.recover(spark, LEDGER, ledger, side_tables.read_stamp(spark, TableName(ledger.name))):
         return f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
     for stream in (stream for stream in before.streams if stream.key in before.folders):
         spec = replace(read_files_spec(FileCall(stream.input, ()), places), tag=stream.tag)

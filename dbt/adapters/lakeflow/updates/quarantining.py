@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.delta.outbox import outbox_query
 from dbt.adapters.lakeflow.delta.record import Outbox, SideTable
-from dbt.adapters.lakeflow.delta.side_tables import QUARANTINE, create_side_table, read_stamp, rewrite_quarantine
+from dbt.adapters.lakeflow.delta.side_tables import (
+    QUARANTINE,
+    create_side_table,
+    read_stamp,
+    remember_repairs,
+    rewrite_quarantine,
+)
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.expectations.casts import as_text
 from dbt.adapters.lakeflow.expectations.evaluation import routed
@@ -44,6 +50,9 @@ def owe_quarantine(attempt: Attempt, rows: Outbox) -> None:
         return
     _ensure(attempt, outbox_query(rows))
     attempt.owe(QUARANTINE, rows, even_none=_make_room(attempt, outbox_query(rows)))
+    # Our write will hide the edit from later runs, and log clean-up will take it in the end.
+    if attempt.progress.is_quarantine_edited and attempt.sides[QUARANTINE].outbox:
+        remember_repairs(attempt.spark, name)
 
 
 def ensure_quarantine(attempt: Attempt, rows: TypedRows) -> None:

@@ -30,7 +30,10 @@ def recover_side_tables(spark: Spark, model: ModelSpec, progress: Progress) -> P
     for role, side in record.sides.items():
         # Users repair and discard the rows that accumulate in a quarantine; the other side tables are ours alone.
         can_write_off = role == QUARANTINE and record.kind in ACCUMULATING_KINDS
-        doubt = side_tables.recover(spark, role, side, users_may_edit=can_write_off)
+        stamp = side_tables.read_stamp(spark, TableName(side.name))
+        doubt = side_tables.recover(spark, role, side, stamp, users_may_edit=can_write_off)
+        if can_write_off and stamp and stamp.edit:
+            progress = replace(progress, is_quarantine_edited=True)
         if doubt and can_write_off and model.allow_data_loss:
             record = replace(record, sides={r: s for r, s in record.sides.items() if r != QUARANTINE})
         elif doubt:
