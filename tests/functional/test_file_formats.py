@@ -149,6 +149,31 @@ def test_json_in_every_shape(slow_project):
         assert slow_project.read(f"'json', multiLine => {option}", columns)[0] == expected
 
 
+def test_a_json_document_is_told_from_lines_with_a_bad_one(project):
+    documents = {
+        "indented": '{"all": [\n  {"id": 1},\n  {"id": 2}\n]}\n',
+        "flush": '{"all": [\r\n{"id": 1},\r\n{"id": 2}\r\n]}',
+        "wrapped": '{"all": [{"id": 1},\n{"id": 2}]}',
+        "late": '{"all":\n[{"id": 1}, {"id": 2}]}',
+    }
+    for name, text in documents.items():
+        project.write(f"documents/{name}.json", text)
+    whole = project.read("'documents'", "to_json(`all`), _rescued_data")[0]
+    assert whole == [('[{"id":1},{"id":2}]', None)] * len(documents)
+
+    columns = "id, get_json_object(_rescued_data, '$._corrupt_record')"
+    cut, cut_document = '{"id": 9, "note":', '{"all": [\n  {"id": 8},\n  {"id": 9}'
+    project.write("lines/first.json", f'{cut}\n{{"id": 1}}\n{{"id": 2}}\n')
+    project.write("lines/second.json", '{"id": 3}\r\nno record\r\n{"id": 4}\r\n')
+    project.write("lines/document.json", cut_document)
+    assert project.read("'lines'", columns)[0] == [
+        *((None, text) for text in ("no record", cut_document, cut)),
+        *((number, None) for number in (1, 2, 3, 4)),
+    ]
+    project.write("wide.json", '{"id": 1}\n{"id": 2}\n{"id'.encode("utf-16"))
+    assert project.read("'wide.json', encoding => 'UTF-16'", columns)[0] == [(None, '{"id'), (1, None), (2, None)]
+
+
 def test_json_options_and_nested_types(project):
     def read(content, options, columns):
         project.write("a.json", content)

@@ -16,8 +16,11 @@ from dbt.adapters.lakeflow.sql.quoting import literal, literals
 from dbt.adapters.lakeflow.sql.types import Nested, Type, parse_type
 from dbt.adapters.lakeflow.transport.client import Spark
 
-# A document starts an array over several lines, or an object whose second line starts no other object.
-_DOCUMENT = r"^(?:\xEF\xBB\xBF)?\s*(?:\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)|\{[^\r\n]*[\r\n]\s*[^{\s])"
+# How a document starts: with an array, or with an object that goes on past its first line.
+_ARRAY = r"\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)"
+_OPEN_OBJECT = r"\{[^\r\n]*(?:[\r\n]\s*[^{\s]|[\[,:][ \t]*[\r\n]\s*\{)"
+_DOCUMENT = rf"^(?:\xEF\xBB\xBF)?\s*(?:{_ARRAY}|{_OPEN_OBJECT})"
+_RECORD_ON_ONE_LINE = r"(?:\A|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|\z)"
 _PADDING = "^[\\s\ufeff]+"
 # A string cannot hold a line break, so this only ever stands between two values.
 _BETWEEN_VALUES = r"([}\]])[ \t]*+[\r\n]\s*+(?=[{\[])"
@@ -54,24 +57,36 @@ def _texts(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
                 "Save it as UTF-8 with one record on each line.",
             )
     text = "value" if spec.codec == "utf-8" else f"decode(CAST(value AS binary), {literal(spec.encoding)})"
-    text = f"regexp_replace({text}, {literal(_PADDING)}, '')"
-    texts = {False: text, True: f"regexp_replace({text}, {literal(_BETWEEN_VALUES)}, '$1,')"}
-    reads = [
-        f"SELECT {texts[whole]} AS text, input_file_name() AS {URI} "
+    reads = {
+        whole: f"SELECT regexp_replace({text}, {literal(_PADDING)}, '') AS text, input_file_name() AS {URI} "
         f"FROM {open_files(spark, spec, members, 'text', {'wholetext': setting(whole)})}"
         for whole, members in by_form.items()
         if members
-    ]
-    return "\nUNION ALL\n".join(reads) or f"SELECT '' AS text, '' AS {URI}"
+    }
+    parts = (_documents_or_lines(spec, read) if whole else read for whole, read in reads.items())
+    return "\nUNION ALL\n".join(parts) or f"SELECT '' AS text, '' AS {URI}"
+
+
+def _documents_or_lines(spec: FilesSpec, whole_files: str) -> str:
+    """A bad line near its start makes a file of lines look like a document, and must not take the others with it."""
+    document = f"regexp_replace(text, {literal(_BETWEEN_VALUES)}, '$1,')"
+    may_be_lines = f"NOT startswith(text, '[') AND text RLIKE {literal(_RECORD_ON_ONE_LINE)}"
+    parts = f"if({may_be_lines} AND {_values(spec, document)} IS NULL, split(text, '[\\r\\n]+'), array({document}))"
+    return f"SELECT explode({parts}) AS text, {URI} FROM ({whole_files})"
+
+
+def _values(spec: FilesSpec, text: str) -> str:
+    """NULL if the text is not JSON."""
+    # Spark's parser ignores whatever follows the first value. Inside brackets, that is an error.
+    bracketed = f"concat('[', {text}, {literal(chr(10) + ']')})"
+    if options := spec.reader_options("json"):
+        settings = literals(part for pair in options.items() for part in pair)
+        return f"try_cast(from_json({bracketed}, 'variant', map({settings})) AS array<variant>)"
+    return f"try_cast(try_parse_json({bracketed}) AS array<variant>)"
 
 
 def _elements(spec: FilesSpec, texts: str) -> str:
-    # Spark's parser ignores whatever follows the first value. Inside brackets, that is an error.
-    bracketed = f"concat('[', text, {literal(chr(10) + ']')})"
-    values = f"try_cast(try_parse_json({bracketed}) AS array<variant>)"
-    if options := spec.reader_options("json"):
-        settings = literals(text for pair in options.items() for text in pair)
-        values = f"try_cast(from_json({bracketed}, 'variant', map({settings})) AS array<variant>)"
+    values = _values(spec, "text")
     elements = f"flatten(transform({values}, v -> coalesce(try_cast(v AS array<variant>), array(v))))"
     return f"""SELECT {URI}, text, element
         FROM (
