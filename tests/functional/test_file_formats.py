@@ -110,6 +110,7 @@ def test_what_cannot_be_read_is_refused_by_name(slow_project):
         "late.csv": ("\n" * 40 + CLEAN, "late.csv has no record in its first lines"),
         "nothing.csv": ("", "/nothing.csv to take the columns from"),
         "header.csv": ("id,name\n", "/header.csv to take the columns from"),
+        "cut.json": ('[\n{"id": 1},\n{"id', "cut.json has no valid JSON record to take the columns from: '[\\n{"),
         "notes.txt": ("Dear all\n", "The format of notes.txt cannot be told"),
         "a.xml": ("<a/>", "XML needs `rowTag`"),
     }
@@ -165,10 +166,11 @@ def test_a_json_document_is_told_from_lines_with_a_bad_one(project):
     cut, cut_document = '{"id": 9, "note":', '{"all": [\n  {"id": 8},\n  {"id": 9}'
     project.write("lines/first.json", f'{cut}\n{{"id": 1}}\n{{"id": 2}}\n')
     project.write("lines/second.json", '{"id": 3}\r\nno record\r\n{"id": 4}\r\n')
+    project.write("lines/logged.json", '[INFO] started\n{"id": 5}\n')
     project.write("lines/document.json", cut_document)
     assert project.read("'lines'", columns)[0] == [
-        *((None, text) for text in ("no record", cut_document, cut)),
-        *((number, None) for number in (1, 2, 3, 4)),
+        *((None, text) for text in ("[INFO] started", "no record", cut_document, cut)),
+        *((number, None) for number in (1, 2, 3, 4, 5)),
     ]
     project.write("wide.json", '{"id": 1}\n{"id": 2}\n{"id'.encode("utf-16"))
     assert project.read("'wide.json', encoding => 'UTF-16'", columns)[0] == [(None, '{"id'), (1, None), (2, None)]
@@ -181,6 +183,8 @@ def test_json_options_and_nested_types(project):
 
     assert read('{"a": "é"}\n{"a": "x"}'.encode("utf-16"), "encoding => 'UTF-16'", "a") == [("x",), ("é",)]
     assert read("{a: 1} // note", "allowComments => true, allowUnquotedFieldNames => true", "a") == [(1,)]
+    as_python_writes = json.dumps([{"a": 1.5}, {"a": float("nan")}, {"a": float("-inf")}], indent=2)
+    assert read(as_python_writes, "format => 'json'", "string(a + 1)") == [("-Infinity",), ("2.5",), ("NaN",)]
     assert read('{"a": [1]}', "singleVariantColumn => 'v'", "to_json(v)") == [('{"a":[1]}',)]
     assert read('{"a": 1.50, "b": {"c": true}}', "primitivesAsString => true", "a, b.c") == [("1.5", "true")]
     nested = '{"at": {"day": "2024-01-31", "a\\"b": [{"n": 1}, {"n": "x"}], "tags": {"k": 1}}}'

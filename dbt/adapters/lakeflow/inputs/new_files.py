@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.delta.record import FolderPosition
 from dbt.adapters.lakeflow.inputs.files.intake import Step, next_step
-from dbt.adapters.lakeflow.inputs.files.reader import FilesRead, NoSchemaYet, Purpose, read_files
+from dbt.adapters.lakeflow.inputs.files.reader import FilesRead, NoSchemaYet, NoWholeRecord, Purpose, read_files
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.sql.forms import uses_file_metadata
@@ -43,7 +43,7 @@ def read_new_files(
     while True:
         try:
             return NewFiles(spec, step, read_files(spark, spec, step.files, known, purpose))
-        except NoSchemaYet:
+        except (NoSchemaYet, NoWholeRecord):
             if not step.later:
                 raise
             # The oldest files hold no records, so the next step's must show the columns.

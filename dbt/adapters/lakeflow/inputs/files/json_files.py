@@ -20,6 +20,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 _ARRAY = r"\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)"
 _OPEN_OBJECT = r"\{[^\r\n]*(?:[\r\n]\s*[^{\s]|[\[,:][ \t]*[\r\n]\s*\{)"
 _DOCUMENT = rf"^(?:\xEF\xBB\xBF)?\s*(?:{_ARRAY}|{_OPEN_OBJECT})"
+_ARRAY_OF_RECORDS = r"\A\[\s*\{"
 _RECORD_ON_ONE_LINE = r"(?:\A|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|\z)"
 _PADDING = "^[\\s\ufeff]+"
 # A string cannot hold a line break, so this only ever stands between two values.
@@ -70,7 +71,7 @@ def _texts(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
 def _documents_or_lines(spec: FilesSpec, whole_files: str) -> str:
     """A bad line near its start makes a file of lines look like a document, and must not take the others with it."""
     document = f"regexp_replace(text, {literal(_BETWEEN_VALUES)}, '$1,')"
-    may_be_lines = f"NOT startswith(text, '[') AND text RLIKE {literal(_RECORD_ON_ONE_LINE)}"
+    may_be_lines = f"text NOT RLIKE {literal(_ARRAY_OF_RECORDS)} AND text RLIKE {literal(_RECORD_ON_ONE_LINE)}"
     parts = f"if({may_be_lines} AND {_values(spec, document)} IS NULL, split(text, '[\\r\\n]+'), array({document}))"
     return f"SELECT explode({parts}) AS text, {URI} FROM ({whole_files})"
 
@@ -79,10 +80,10 @@ def _values(spec: FilesSpec, text: str) -> str:
     """NULL if the text is not JSON."""
     # Spark's parser ignores whatever follows the first value. Inside brackets, that is an error.
     bracketed = f"concat('[', {text}, {literal(chr(10) + ']')})"
-    if options := spec.reader_options("json"):
-        settings = literals(part for pair in options.items() for part in pair)
-        return f"try_cast(from_json({bracketed}, 'variant', map({settings})) AS array<variant>)"
-    return f"try_cast(try_parse_json({bracketed}) AS array<variant>)"
+    settings = literals(part for pair in spec.reader_options("json").items() for part in pair)
+    # As in Spark's reader, this one takes NaN and single quotes by default.
+    parsed = f"from_json({bracketed}, 'variant'{settings and f', map({settings})'})"
+    return f"try_cast({parsed if settings else f'coalesce(try_parse_json({bracketed}), {parsed})'} AS array<variant>)"
 
 
 def _elements(spec: FilesSpec, texts: str) -> str:

@@ -15,9 +15,9 @@ from dbt.adapters.lakeflow.inputs.files.formats import (
     refuse_other_formats,
 )
 from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes, given_types
-from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder
+from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder, name_of_uri
 from dbt.adapters.lakeflow.inputs.files.projection import project
-from dbt.adapters.lakeflow.inputs.files.raw import URI, Expected, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, Expected, RawFiles, decoded
 from dbt.adapters.lakeflow.spec import limits
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.forms import FILE_METADATA
@@ -37,6 +37,10 @@ class NoSchemaYet(DataError):
             f"There are no records in {spec.folder}{glob and '/'}{glob} to take the columns from. {hint}".strip(),
             "Check the path, or declare the columns with the `schema` option.",
         )
+
+
+class NoWholeRecord(DataError):
+    """There are files, and nothing in them shows a column."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ def read_files(
     evolution = Evolution(spark, spec, given, sum(file.size for file in files))
     columns = evolution.columns(remembered, parts)
     if not columns:
+        _refuse_broken_records(spark, spec, format_, parts)
         raise NoSchemaYet(spec, " ".join(warnings))
     rescue_column = _rescue_column(spec, format_, purpose, columns)
     projections = [project(spec, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
@@ -112,6 +117,16 @@ def read_files(
     position = FolderPosition(format_, [(name, str(type_)) for name, type_ in columns], sorted(given.stored))
     new = [name for name, type_ in columns if (name, type_) not in remembered and not given.declared]
     return FilesRead(query, position, files, new, misfits["rescued"], misfits["dropped"], warnings)
+
+
+def _refuse_broken_records(spark: Spark, spec: FilesSpec, format_: str, parts: Sequence[RawFiles]) -> None:
+    for raw in (raw for raw in parts if raw.can_be_malformed):
+        broken = f"SELECT {name_of_uri(spec)}, left({MALFORMED}, 80) FROM ({raw.query}) WHERE {MALFORMED} IS NOT NULL"
+        for name, text in spark.execute(f"{broken} LIMIT 1").rows:
+            raise NoWholeRecord(
+                f"{spec.shown(name)} has no valid {format_.upper()} record to take the columns from: {text!r}.",
+                "Correct the file, or check `format`.",
+            )
 
 
 def _expected(
