@@ -14,6 +14,7 @@ from pyspark.sql.connect import proto
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, SparkError
+from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS
 from dbt.adapters.lakeflow.transport.connect import ConnectTransport
 from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
 from scripts.thrift_server import free_port, thrift_server
@@ -49,6 +50,14 @@ class Proxy(Relay):
             link.hang_up()
         if self.delivers or not is_cut:
             link.send(request)
+
+
+def test_each_session_has_our_settings_and_spark_knows_them(any_project, engine):
+    assert {key: any_project.sql(f"set {key}")[0][1] for key in SESSION_SETTINGS} == SESSION_SETTINGS
+    # Spark takes an unknown key without a word. Delta's become known with its first table.
+    any_project.source("rows", "id int")
+    find = engine.session._jvm.org.apache.spark.internal.config.ConfigEntry.findEntry
+    assert [key for key in (*SESSION_SETTINGS, "spark.sql.unheard.of") if find(key) is None] == ["spark.sql.unheard.of"]
 
 
 def test_the_latest_date_of_a_table_can_be_asked_for(any_project):
