@@ -72,8 +72,12 @@ def test_a_killed_engine_loses_and_repeats_no_row(tmp_path):
 
 
 def test_without_the_commit_guard_a_race_repeats_rows(outputs, tmp_path):
+    def any_way_out(life):
+        """Two winners can also make a view recompute, which must not end the life before its rows are compared."""
+        return changes.Change(is_drastic=True)
+
     with closing(Life(tmp_path, outputs["thrift"], 0, build_without_guard)) as life:
         life.begin()
         with pytest.raises(WrongRows, match=r"Extra: Counter\(\{"):
             for _ in range(10):
-                life.live(changes.nothing_else, faults.RaceToTheGuard)
+                life.live(any_way_out, faults.RaceToTheGuard)
