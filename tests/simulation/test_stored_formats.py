@@ -14,7 +14,7 @@ from tests.simulation.life import Life
 from tests.support.project import model
 
 # For each format, a commit that writes it.
-COMMITS = {1: "ad673808da6cddc3292ba8e532cb7e51f700b1c8"}
+COMMITS = {1: "a69a64d8074313be79804420a1e26b981268eaa5"}
 CLICKS = "stream({{ ref('clicks') }})"
 MARKED = f"{CLICKS} watermark at delay of interval 1 minute"
 # What the simulated pipeline does not store, each with a query for its rows.
