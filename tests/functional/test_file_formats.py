@@ -10,14 +10,14 @@ from decimal import Decimal
 import pytest
 
 from dbt.adapters.lakeflow.errors import LakeflowError
-from tests.support.files import rescued, write_parquet, write_with_spark
+from tests.support.files import refusal, rescued, write_parquet, write_with_spark
 
 CLEAN = 'id,name,price\n1,Zoë,1.5\n2,"a ""b"", c\nd",20.25\n'
 CLEAN_ROWS = [(1, "Zoë", 1.5), (2, 'a "b", c\nd', 20.25)]
 AS_SAVED = {
     "clean.csv": CLEAN,
     "byte order mark.csv": "\ufeff" + CLEAN,
-    "crlf.csv": CLEAN.replace("\n", "\r\n"),
+    "crlf.csv": 'id,name,price\r\n1,Zoë,1.5\r\n2,"a ""b"", c\nd",20.25\r\n',
     "blank lines.csv": '\nid,name,price\n\n1,Zoë,1.5\n,,\n \n2,"a ""b"", c\nd",20.25\n\n',
     "semicolons.csv": 'id;name;price\n1;Zoë;1.5\n2;"a ""b"", c\nd";20.25',
     "tabs.csv": 'id\tname\tprice\n1\tZoë\t1.5\n2\t"a ""b"", c\nd"\t20.25\n',
@@ -35,12 +35,6 @@ AS_SAVED = {
 RECORDS = [{"id": 1, "at": {"city": "Zoë"}, "price": 1.5}, {"id": 2, "at": None, "price": 20}]
 
 
-def refusal(project, arguments, columns="*"):
-    with pytest.raises(LakeflowError) as refused:
-        project.read(arguments, columns)
-    return str(refused.value)
-
-
 def test_csv_as_people_save_it(slow_project):
     for name, content in {**AS_SAVED, "header only.csv": "id,name,price\n", "empty.csv": ""}.items():
         slow_project.write(f"csv/{name}", content)
@@ -51,7 +45,7 @@ def test_csv_as_people_save_it(slow_project):
 
 
 def test_large_csv_is_checked_line_by_line(project, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.inputs.files.heads._SMALL", 0)
+    monkeypatch.setattr("dbt.adapters.lakeflow.inputs.files.digests._SMALL", 0)
     for name in ("clean.csv", "crlf.csv", "title.csv"):
         project.write(f"csv/{name}", AS_SAVED[name])
     project.write("csv/one line each.csv", '\ufeff\r\nid;name;price\r\n3;"x;y";1\r\n')

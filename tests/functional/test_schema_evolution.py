@@ -37,7 +37,7 @@ def test_each_evolution_mode(slow_project):
 
 
 @pytest.mark.long
-def test_types_widen_only_when_asked(slow_project):
+def test_the_mode_that_asks_for_widening_still_widens(slow_project):
     project = slow_project
     write_parquet(project, "parquet/1.parquet", "select 1 as id, [{'n': 1}] as items")
     project.write("csv/1.csv", "qty\n1\n")
@@ -63,7 +63,7 @@ def test_values_that_do_not_fit_are_rescued_and_counted(slow_project):
     project.rules(held_back=[expect("whole", "_rescued_data is null", "quarantine")])
     project.run()
     project.write("csv/2.csv", "id,qty,note\n2,fifty,a\n3,007,b\n4,6,c,extra\n5,7,d\n")
-    project.write("json/2.json", '{"id": 2, "at": {"n": "x"}}\n{"id": 3}{"id": 4}\n{"id": 5, "at')
+    project.write("json/2.json", '{"id": 2, "at": {"n": "x"}}\n{"id": 3} 4\n{"id": 5, "at')
     second = project.run()
     assert rescued(project.rows("from_csv", "id, qty, note, _rescued_data")) == [
         (1, 5, None, None),
@@ -73,7 +73,7 @@ def test_values_that_do_not_fit_are_rescued_and_counted(slow_project):
         (5, 7, "d", None),
     ]
     assert rescued(project.rows("from_json")) == [
-        (None, None, {"_corrupt_record": '{"id": 3}{"id": 4}'}),
+        (None, None, {"_corrupt_record": '{"id": 3} 4'}),
         (None, None, {"_corrupt_record": '{"id": 5, "at'}),
         (1, 1, None),
         (2, None, {"at": '{"n":"x"}'}),

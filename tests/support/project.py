@@ -61,9 +61,10 @@ def expect(name, condition, on_violation=None, **config):
     return {"expect": {"name": name, "arguments": {"condition": condition}, "config": config}}
 
 
-def expect_type(name, column, type_, on_violation):
+def expect_type(name, column, type_, on_violation=None):
     arguments = {"column_name": column, "type": type_}
-    return {"expect_type": {"name": name, "arguments": arguments, "config": {"on_violation": on_violation}}}
+    config = {"on_violation": on_violation} if on_violation else {}
+    return {"expect_type": {"name": name, "arguments": arguments, "config": config}}
 
 
 def in_order(rows):

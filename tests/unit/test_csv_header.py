@@ -36,7 +36,8 @@ def layout(head, known=(), declared=(), **options):
 )
 def test_layouts(head, separator, names, preamble):
     found = layout(head)
-    assert (found.separator, found.names, found.preamble) == (separator, tuple(names.split()), preamble)
+    assert (found.separator, found.names) == (separator, tuple(names.split()))
+    assert found.skipped_lines + found.preamble == preamble
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,8 @@ def test_known_names_settle_it():
     assert layout("name\nSmith, John\nDoe, Jane\n", known=["name"]).names == ("name",)
     assert layout("Weather, daily\nday,rain\n2024-01-01,1\n", known=["day", "rain"]).preamble == 2
     assert layout("1,Ada\n", declared=["id", "name"]).preamble == 0
+    with pytest.raises(DataError, match="above its header that may be a row: '7,Cy'"):
+        layout("7,Cy\nid,name\n1,Ada\n", known=["id", "name"])
     with pytest.raises(DataError, match="none of the expected columns"):
         layout("x,Ada\ny,Bo\n", known=["id", "name"])
     with pytest.raises(DataError, match="no name that is in `schema`"):

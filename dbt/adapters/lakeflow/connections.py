@@ -23,7 +23,7 @@ from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError,
 from dbt.adapters.lakeflow.events.log import create_log
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_sets_up_session
+from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.event_log import event_log_of, with_event_log
 from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -94,10 +94,12 @@ class Handle:
             create_log(self.spark, self.event_log)
         return resolved
 
-    def plain_sql(self, sql: str) -> str:
+    def plain_sql(self, sql: str, is_stored: bool = True) -> str:
         """With each `read_files`, `stream` and `event_log` replaced by a query that serves on this connection."""
         warnings: list[str] = []
-        plain = batch_sql(self.spark, with_hints_in_place(self.with_event_log(sql)), self.places, warnings)
+        plain = batch_sql(
+            self.spark, with_hints_in_place(self.with_event_log(sql)), self.places, warnings, is_stored=is_stored
+        )
         for warning in warnings:
             warn(warning)
         return plain
@@ -121,7 +123,7 @@ class Cursor:
             self._execute(statement)
 
     def _execute(self, sql: str) -> None:
-        spark, plain = self._handle.spark, self._handle.plain_sql(sql)
+        spark, plain = self._handle.spark, self._handle.plain_sql(sql, is_stored=not only_reads(sql))
         result = spark.execute(plain, repeatable=is_idempotent(plain, self._handle.rebuilt))
         if only_sets_up_session(plain):
             spark.repeat_on_reconnect(plain)

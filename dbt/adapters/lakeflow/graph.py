@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.nodes import Node, table_of
 from dbt.adapters.lakeflow.spec.column_uses import KEY, uses_in
 from dbt.adapters.lakeflow.spec.generic_tests import is_rule, rule_of_test
 from dbt.adapters.lakeflow.spec.layout import Use
-from dbt.adapters.lakeflow.spec.model import KINDS
+from dbt.adapters.lakeflow.spec.model import ENFORCING_KINDS, KINDS
 from dbt.adapters.lakeflow.spec.ordinary import refuse_enforcing
 from dbt.adapters.lakeflow.spec.rules import RULE_KEYS, Rule, as_one_set, read_configured_rules
 from dbt.adapters.lakeflow.spec.values import column_names
@@ -69,7 +69,7 @@ class GraphIndex:
             kind, written, action = _kind(test), test["test_metadata"]["kwargs"], _config(test).get("on_violation")
             if action or kind in ("expect", "expect_type"):
                 arguments = ", ".join(str(value) for key, value in written.items() if key != "model")
-                yield test["name"], str(action or "warn"), str(written.get("condition") or f"{kind}: {arguments}")
+                yield test["name"], str(_action(test, model)), str(written.get("condition") or f"{kind}: {arguments}")
         with suppress(ConfigError):
             yield from ((rule.name, rule.action, rule.demand) for rule in read_configured_rules(model["config"]))
 
@@ -123,7 +123,7 @@ class GraphIndex:
             arguments = {key: _rendered(value, context) for key, value in written.items() if key not in ("model", "to")}
             if kind == "relationships":
                 arguments["to"] = self._parent(test, tested, context)
-            return rule_of_test(test["name"], kind, arguments, _config(test))
+            return rule_of_test(test["name"], kind, arguments, {**_config(test), "on_violation": _action(test, tested)})
 
     def _own_rules(self, node: Node, context: Context) -> tuple[Rule, ...]:
         of_tests = (self.rule_of(test, context) for test in self._tests.get(node["unique_id"], ()))
@@ -172,6 +172,15 @@ def asks_to_fail(test: Node) -> bool:
     """dbt's default severity is error, so only what the user wrote can tell."""
     written = test.get("unrendered_config") or {}
     return "error_if" in written or "severity" in written
+
+
+def _action(test: Node, tested: Node) -> object:
+    """Under `warn`, the text of a value that expect_type cannot cast would be kept nowhere."""
+    has_quarantine = tested["config"].get("materialized") in ENFORCING_KINDS
+    is_delta = str(tested["config"].get("file_format") or "delta").lower() == "delta"
+    default = "quarantine" if _kind(test) == "expect_type" and has_quarantine and is_delta else "warn"
+    given = _config(test).get("on_violation")
+    return default if given is None else given
 
 
 def _declares_rule(test: Node) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.cdc.values import comparable, conformed, field, fields_of
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.spec.changes import ChangesSpec
 from dbt.adapters.lakeflow.spec.rules import Rule
@@ -12,6 +11,7 @@ from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, literal, same_values, subquery
 from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.sql.types import Type
+from dbt.adapters.lakeflow.sql.values import comparable, conformed, field, fields_of
 
 SEQUENCE = "__lakeflow_sequence"
 KIND = "__lakeflow_kind"

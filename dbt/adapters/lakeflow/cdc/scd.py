@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from dbt.adapters.lakeflow.cdc.events import DELETE, END_AT, KIND, SEQUENCE, START_AT, UPSERT, EventShape
 from dbt.adapters.lakeflow.cdc.sieve import Sieve
 from dbt.adapters.lakeflow.cdc.timeline import CUT, NEXT, timeline
-from dbt.adapters.lakeflow.cdc.values import comparable
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values
+from dbt.adapters.lakeflow.sql.values import comparable
 
 _GONE = "__lakeflow_gone"
 _CONTINUES = "__lakeflow_continues"

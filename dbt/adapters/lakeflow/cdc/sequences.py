@@ -1,10 +1,14 @@
 """Carry sequence values of any type in a progress record, and bring them back as constants."""
 
-from dbt.adapters.lakeflow.cdc.values import field, fields_of
 from dbt.adapters.lakeflow.sql.quoting import literal, literals
 from dbt.adapters.lakeflow.sql.types import Type
+from dbt.adapters.lakeflow.sql.values import field, fields_of
 
 _TIME = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+# A number, or several with slashes or colons between them, as in the log positions of PostgreSQL and SQL Server.
+_HEXADECIMAL = r"(?i)^(?=.*[0-9/])(0x)?[0-9a-f]+([/:][0-9a-f]+)*$"
+# More digits after a point leave the order right.
+_FRACTION = r"(?<=[0-9])\.[0-9]+(?=Z?$| ?[+-][0-9:]+$| UTC$)"
 _EXACT = f"map({literals(('timestampFormat', _TIME, 'timestampNTZFormat', _TIME, 'timeZone', 'UTC'))})"
 
 
@@ -16,6 +20,33 @@ def as_text(value: str, type_: Type) -> str:
 
 def constant(text: str, type_: Type) -> str:
     return _parsed(literal(text), type_)
+
+
+def recast_text(text: str, before: Type, after: Type) -> str:
+    """SQL for the text of the same value in a wider type."""
+    return as_text(f"CAST({constant(text, before)} AS {after})", after)
+
+
+def mixed_numerals_query(rows: str, column: str, type_: Type) -> str | None:
+    """No row, or two texts that differ only in their numerals and in how long those are. None if there is no text.
+
+    Text is compared from its first character on, which puts 10 before 9.
+    """
+    parts = [(field(column, name), part) for name, part in fields_of(type_)] or [(column, type_)]
+    texts = [value for value, part in parts if part == "string"]
+    if not texts:
+        return None
+    whole = f"regexp_replace(text, {literal(_FRACTION)}, '')"
+    pattern, width = (
+        f"if(text RLIKE {literal(_HEXADECIMAL)}, regexp_replace(text, '(?i)[0-9a-f]{run}', '0'), {otherwise})"
+        for run, otherwise in (("+", f"regexp_replace({whole}, '[0-9]+', '0')"), ("", f"repeat('0', length({whole}))"))
+    )
+    return f"""SELECT min_by(text, struct(length(width), width)), max_by(text, struct(length(width), width))
+FROM (
+  SELECT *, {pattern} AS pattern, {width} AS width
+  FROM (SELECT posexplode(array({", ".join(texts)})) AS (part, text) FROM ({rows}))
+)
+GROUP BY part, pattern HAVING min(width) <> max(width) LIMIT 1"""
 
 
 def leading(value: str, type_: Type) -> str:

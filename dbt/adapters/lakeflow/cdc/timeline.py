@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from dbt.adapters.lakeflow.cdc.events import DELETE, KIND, SEQUENCE, TRUNCATE, UPSERT, EventShape
-from dbt.adapters.lakeflow.cdc.values import field, fields_of, struct_of
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.types import Nested, Type
+from dbt.adapters.lakeflow.sql.values import field, fields_of, struct_of
 
 # The key's next sequence value, and that of the first truncate after the event.
 NEXT = "__lakeflow_next"

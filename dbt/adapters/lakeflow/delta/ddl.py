@@ -25,6 +25,7 @@ def create_statement(
     own_properties: Mapping[str, str],
     replacing: Mapping[str, str] | None,
     comment: str | None = None,
+    cluster_by: tuple[str, ...] = (),
 ) -> str:
     """`replacing` holds the properties of the table to replace; with None, an existing table is an error."""
     for name in layout.partition_by:
@@ -41,6 +42,7 @@ def create_statement(
     clauses = [
         f"CREATE {'' if replacing is None else 'OR REPLACE '}TABLE {table.sql} USING delta",
         layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
+        cluster_by and f"CLUSTER BY ({identifiers(cluster_by)})",
         # A table is replaced where it is.
         layout.location and not replacing and f"LOCATION {literal(layout.location)}",
         comment and f"COMMENT {literal(comment)}",

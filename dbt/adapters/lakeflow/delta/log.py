@@ -1,8 +1,9 @@
 """What a range of commits did, read from Delta's log. The history names operations; only the log shows effects."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dbt.adapters.lakeflow.delta.record import RECORD_KEY, RETYPE
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.quoting import glob_of, identifier
 from dbt.adapters.lakeflow.transport.client import Spark
@@ -10,7 +11,8 @@ from dbt.adapters.lakeflow.transport.client import Spark
 _ACTION = (
     "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<size: bigint, dataChange: boolean>, "
     "cdc struct<size: bigint>, "
-    "metaData struct<configuration: map<string, string>>, commitInfo struct<timestamp: bigint, operation: string>"
+    "metaData struct<configuration: map<string, string>, schemaString: string>, "
+    "commitInfo struct<timestamp: bigint, operation: string, userMetadata: string>"
 )
 
 
@@ -29,6 +31,10 @@ class LogEntry:
     removes_files: bool
     # None when the commit leaves the setting as it was.
     change_feed: bool | None
+    # Whether it records a schema in which a column has been widened.
+    shows_widening: bool = False
+    # Whether it is ours, and wrote the same rows in other types. Like a compaction, it then shows no rows.
+    retypes: bool = False
 
     @property
     def changes_rows(self) -> bool:
@@ -57,7 +63,10 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
                    coalesce(bool_or(a.remove.dataChange), false),
                    bool_or(a.remove IS NOT NULL),
                    bool_or(lower(try_element_at(a.metaData.configuration, 'delta.enableChangeDataFeed')) <=> 'true')
-                       FILTER (WHERE a.metaData IS NOT NULL)
+                       FILTER (WHERE a.metaData IS NOT NULL),
+                   count_if(contains(a.metaData.schemaString, '"delta.typeChanges"')) > 0,
+                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{RECORD_KEY}.cause') = '{RETYPE}'
+                       AND a.commitInfo.operation LIKE '%REPLACE TABLE%') > 0
             FROM (
                 SELECT /*+ COALESCE(1) */ _metadata.file_name AS file, from_json(value, '{_ACTION}') AS a
                 FROM text.{identifier(files)}
@@ -71,7 +80,19 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
         raise
     if len(rows) != last - first + 1:
         return None
-    return [
+    entries = [
         LogEntry(version, time, operation, json.loads(files), *effects)
         for version, time, operation, files, *effects in sorted(rows)
     ]
+    return [_as_compaction(entry) if entry.retypes else entry for entry in entries]
+
+
+def _as_compaction(entry: LogEntry) -> LogEntry:
+    return replace(entry, operation="RETYPE", new_files=[], change_bytes=0, rewritten_bytes=0, removes_rows=False)
+
+
+def change_files(spark: Spark, location: str, version: int) -> list[str]:
+    """The files that a commit wrote for its change feed, as encoded paths below the table's folder."""
+    commit = glob_of(f"{location}/_delta_log", [f"{version:020}.json"])
+    paths = f"SELECT get_json_object(value, '$.cdc.path') AS path FROM text.{identifier(commit)}"
+    return [path for (path,) in spark.execute(f"SELECT * FROM ({paths}) WHERE path IS NOT NULL", light=True).rows]

@@ -10,6 +10,8 @@ from dbt.adapters.lakeflow.errors import StateError
 
 FORMAT = 1
 RECORD_KEY = "lakeflow_record"
+# The cause of a commit that writes the same rows in other types.
+RETYPE = "retype"
 # The fields of a record that say how far its streams have come.
 POSITIONS = ("streams", "tables", "folders", "topics", "states", "backfills")
 
@@ -53,6 +55,10 @@ class FolderPosition(_Stored):
     columns: list[tuple[str, str]]
     # The columns whose types came from the table rather than from inference, in lower case.
     typed_by_table: list[str] = field(default_factory=list)
+    # The paths, in lower case, that have had no value yet, so that the first one may still give them another type.
+    undecided: list[tuple[str, ...]] = field(default_factory=list)
+    # Whether numbers with a decimal comma were seen while there was no `locale`.
+    has_decimal_commas: bool = False
 
 
 @dataclass(frozen=True)
@@ -203,7 +209,7 @@ class Record(_Stored):
     streams: list[Stream] = field(default_factory=list)
     backfills: list[Backfill] = field(default_factory=list)
     events: EventsSeen | None = None
-    # Why it was committed: new `input`, a `replay`, or only to move the `position`.
+    # Why it was committed: new `input`, a `replay`, to `retype` columns, or only to move the `position`.
     cause: str = "input"
     # Of the last update that had input.
     counts: Counts = field(default_factory=Counts)

@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.delta.ddl import append_statement, create_statement, 
 from dbt.adapters.lakeflow.delta.history import history
 from dbt.adapters.lakeflow.delta.outbox import outbox_query
 from dbt.adapters.lakeflow.delta.record import Outbox, SideTable
+from dbt.adapters.lakeflow.delta.retyping import replacement
 from dbt.adapters.lakeflow.delta.tables import (
     CHANGE_FEED,
     IDENTITY,
@@ -95,13 +96,13 @@ def create_side_table(spark: Spark, role: str, side: SideTable, query: str) -> N
     guarded_write(spark, statement, side.sequence, _STAMP_KEY, side.sequence)
 
 
-def rewrite_quarantine(spark: Spark, side: SideTable, query: str) -> None:
+def rewrite_side_table(spark: Spark, side: SideTable, query: str) -> None:
     """The same rows in other types. It stays the table that the record knows, at the same sequence."""
     table = TableName(side.name)
-    marks = _marks(QUARANTINE, side) | ({_REPAIRED: "true"} if repairs_in(spark, table) else {})
-    statement = create_statement(table, query, spark.columns_of(query), Layout(), marks, properties(spark, table))
+    rewritten = replacement(spark, table, query, {_REPAIRED: "true"} if repairs_in(spark, table) else {})
     with spark.settings(note_setting(_STAMP_KEY, side.sequence)):
-        spark.execute(statement)
+        spark.execute(rewritten.statement)
+    set_properties(spark, table, rewritten.properties, properties(spark, table))
 
 
 def repairs_in(spark: Spark, quarantine: TableName) -> str | None:

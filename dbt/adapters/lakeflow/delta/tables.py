@@ -13,10 +13,13 @@ from dbt.adapters.lakeflow.transport.client import Spark
 NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
 CHANGE_FEED = "delta.enableChangeDataFeed"
 DELETION_VECTORS = "delta.enableDeletionVectors"
+TYPE_WIDENING = "delta.enableTypeWidening"
 CONSTRAINT = "delta.constraints."
 # Marks a table as ours. A REPLACE or a DROP loses it, and each build of ours gives it a new value.
 IDENTITY = "lakeflow.identity"
 KIND = "lakeflow.kind"
+# The ids that Delta gave the table before it was retyped, with spaces between them.
+FORMER_IDS = "lakeflow.former_ids"
 # On a table or view that was built under --empty or --sample.
 TRIAL = "lakeflow.trial"
 _HIDDEN = "*(redacted)"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.delta.history import latest_version
 from dbt.adapters.lakeflow.delta.log import read_log
-from dbt.adapters.lakeflow.delta.tables import detail_of, properties
+from dbt.adapters.lakeflow.delta.tables import FORMER_IDS, detail_of, properties
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.intervals import microseconds
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -31,12 +31,14 @@ def lagging_readers(spark: Spark, table: TableName, readers: Mapping[str, Sequen
     A longer RETAIN would not protect them, as Delta forgets a removed file once the table's own retention has passed.
     """
     detail = detail_of(spark, table)
-    written = properties(spark, table).get(RETENTION, "7 days")
+    current = properties(spark, table)
+    written = current.get(RETENTION, "7 days")
     if (retention := microseconds(written)) is None:
         raise ConfigError(f"Its {RETENTION} ({written}) is not a length of time in weeks or less.")
     safe_since = (time.time() - retention / 1e6 + _LONGEST_WRITE_SECONDS) * 1000
     latest, lagging = latest_version(spark, table.sql), set()
-    for reader in (reader for reader in readers.get(detail["id"], ()) if reader.version < latest):
+    ids = (detail["id"], *current.get(FORMER_IDS, "").split())
+    for reader in (reader for id_ in ids for reader in readers.get(id_, ()) if reader.version < latest):
         unread = read_log(spark, detail["location"], reader.version + 1, latest)
         if unread is None or any(e.timestamp < safe_since and (e.new_files or e.removes_files) for e in unread):
             lagging.add(reader.model)

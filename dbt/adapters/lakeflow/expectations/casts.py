@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.spec.rules import Cast, Rule, casts_of
+from dbt.adapters.lakeflow.sql.casts import cast_text
 from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, subquery
 
@@ -39,7 +40,7 @@ def _cast(column: Column, cast: Cast) -> str:
     """A nested value is JSON when it is text, as it is in a quarantine."""
     if column.type == "string" and cast.is_nested:
         return f"try_cast(try_parse_json({column.sql}) AS {cast.type})"
-    return cast.sql
+    return cast_text(column.sql, cast.type) if column.type == "string" else cast.sql
 
 
 def _raw(column: Column, cast: Cast) -> str:
@@ -47,7 +48,7 @@ def _raw(column: Column, cast: Cast) -> str:
     text = as_text(column)
     if column.type == "string" or cast.is_nested or cast.type.lower() == "variant":
         return text
-    is_true = f"{cast.sql} IS NULL OR try_cast({text} AS {cast.type}) <=> {cast.sql}"
+    is_true = f"{cast.sql} IS NULL OR {cast_text(text, cast.type)} <=> {cast.sql}"
     return f"if({is_true}, {text}, CAST({cast.sql} AS string))"
 
 

@@ -7,6 +7,7 @@ from dbt.adapters.lakeflow.delta.record import Backfill, Record, Stream
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, StateError
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.files.listing import list_files
+from dbt.adapters.lakeflow.inputs.files.rescues import Rescue
 from dbt.adapters.lakeflow.inputs.streams import declared_name, source_of
 from dbt.adapters.lakeflow.spec.files import read_files_spec
 from dbt.adapters.lakeflow.spec.model import ModelSpec
@@ -27,6 +28,7 @@ class Backfills:
     record: list[Backfill] = field(default_factory=list)
     due: list[Backfill] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    rescues: list[Rescue] = field(default_factory=list)
 
 
 def resolve_backfills(
@@ -53,7 +55,7 @@ def resolve_backfills(
             rows = nulls_query(now.columns)
         else:
             files = old.files if old else _file_counts(spark, flow.sql, places)
-            rows = batch_sql(spark, flow.sql, places, result.warnings, model)
+            rows = batch_sql(spark, flow.sql, places, result.warnings, model, rescues=result.rescues)
             now = replace(now, files=files, columns=[(c.name, str(c.tree)) for c in spark.columns_of(rows)])
         result.queries[flow] = f"SELECT * FROM {subquery(rows)} WHERE false" if old else rows
         result.record.append(now)

@@ -1,7 +1,11 @@
 """Run `stream`, `read_files` and `read_kafka` as plain reads of everything, which moves no progress."""
 
+from contextlib import suppress
+
+from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.inputs.files.listing import confirm_unchanged, list_files
 from dbt.adapters.lakeflow.inputs.files.reader import Purpose, read_files
+from dbt.adapters.lakeflow.inputs.files.rescues import Rescue, refuse_lost_values
 from dbt.adapters.lakeflow.inputs.kafka import all_records
 from dbt.adapters.lakeflow.inputs.new_rows import as_inserts
 from dbt.adapters.lakeflow.spec.files import read_files_spec
@@ -10,20 +14,55 @@ from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.spec.table_streams import read_table_stream
 from dbt.adapters.lakeflow.sql.forms import FileCall, Form, KafkaCall, find_forms, replace_forms, uses_file_metadata
+from dbt.adapters.lakeflow.sql.tokens import queries_in, without_terminator
 from dbt.adapters.lakeflow.sql.watermarks import with_marks, without_marks
 from dbt.adapters.lakeflow.transport.client import Spark
 
 
-def batch_sql(spark: Spark, sql: str, places: Places, warnings: list[str], model: ModelSpec | None = None) -> str:
-    """`model` is the one that `sql` belongs to, whose configs and rules bear on how files are read."""
-    sql = without_marks(with_marks(sql))
+def batch_sql(
+    spark: Spark,
+    sql: str,
+    places: Places,
+    warnings: list[str],
+    model: ModelSpec | None = None,
+    is_stored: bool = False,
+    rescues: list[Rescue] | None = None,
+) -> str:
+    """`model` is the one that `sql` belongs to, whose configs and rules bear on how files are read.
+
+    The result of a model's query is stored, and that of other SQL if it `is_stored`. `rescues` gains the inputs with
+    rescued values.
+    """
+    sql, rescues = without_marks(with_marks(sql)), [] if rescues is None else rescues
     forms = find_forms(sql)
-    queries = {form: whole_input(spark, sql, form, places, warnings, model) for form in forms}
-    return replace_forms(sql, queries) if forms else sql
+    if not forms:
+        return sql
+    plain = replace_forms(
+        sql, {form: whole_input(spark, sql, form, places, warnings, rescues, model) for form in forms}
+    )
+    for rescue in rescues if model or is_stored else ():
+        if query := _query_around(spark, plain, rescue.query):
+            refuse_lost_values(spark, [rescue], query)
+    return plain
+
+
+def _query_around(spark: Spark, statement: str, part: str) -> str | None:
+    """The outermost query of a statement that has this part in it."""
+    for query in queries_in(without_terminator(statement)):
+        with suppress(SparkError):
+            if part in query and spark.columns_of(query):
+                return query
+    return None
 
 
 def whole_input(
-    spark: Spark, sql: str, form: Form, places: Places, warnings: list[str], model: ModelSpec | None
+    spark: Spark,
+    sql: str,
+    form: Form,
+    places: Places,
+    warnings: list[str],
+    rescues: list[Rescue],
+    model: ModelSpec | None,
 ) -> str:
     if isinstance(form.source, KafkaCall):
         return all_records(spark, read_kafka_spec(form.source, places))
@@ -39,4 +78,5 @@ def whole_input(
     if not listing.folder_exists:
         warnings.append(f"Spark finds nothing at {spec.folder}.")
     warnings += read.warnings
+    rescues += read.rescues
     return read.query

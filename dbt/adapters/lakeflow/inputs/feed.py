@@ -18,12 +18,13 @@ from dbt.adapters.lakeflow.delta.record import (
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.inputs.backfills import resolve_backfills
 from dbt.adapters.lakeflow.inputs.backlog import Backlog
-from dbt.adapters.lakeflow.inputs.batch import whole_input
+from dbt.adapters.lakeflow.inputs.batch import batch_sql, whole_input
 from dbt.adapters.lakeflow.inputs.files.intake import first_step, next_step
 from dbt.adapters.lakeflow.inputs.files.listing import confirm_unchanged
+from dbt.adapters.lakeflow.inputs.files.rescues import RESCUED_DATA, Rescue, refuse_lost_values
 from dbt.adapters.lakeflow.inputs.flow_states import state_of
 from dbt.adapters.lakeflow.inputs.kafka import NewRecords, read_new_records
-from dbt.adapters.lakeflow.inputs.new_files import NewFiles, read_new_files
+from dbt.adapters.lakeflow.inputs.new_files import NewFiles, purpose_of, read_new_files
 from dbt.adapters.lakeflow.inputs.new_rows import NewRows, read_new_rows
 from dbt.adapters.lakeflow.inputs.streams import Source, find_streams
 from dbt.adapters.lakeflow.inputs.tables import Change
@@ -32,7 +33,7 @@ from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.spec.table_streams import TableStream
 from dbt.adapters.lakeflow.sql.forms import Form, find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import subquery
 from dbt.adapters.lakeflow.sql.watermarks import without_marks
 from dbt.adapters.lakeflow.streams.flows import union_of
@@ -75,6 +76,9 @@ class Feed:
     backlog: Backlog = field(default_factory=Backlog)
     # Rows that came too late for a watermark; None if there is none.
     late: int | None = None
+    # The inputs from files that have rescued values, and those from tables that may have.
+    rescues: list[Rescue] = field(default_factory=list)
+    earlier_rescues: list[Rescue] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -116,6 +120,7 @@ class Feed:
         self.files.append(new)
         self.folders[new.spec.key], self.backlog.files[new.spec.key] = new.read.position, new.step.later
         self.warnings += new.step.warnings + new.read.warnings
+        self.rescues += new.read.rescues
         return new.read.query, bool(new.read.files or new.step.passed_over)
 
     def add_rows(self, key: str, new: NewRows) -> tuple[str, bool]:
@@ -123,6 +128,8 @@ class Feed:
         self.changes += [new.change] if new.change else []
         self.backlog.tables.update({key: new.later} if new.later else {})
         self.warnings += new.warnings
+        if RESCUED_DATA in by_name(new.columns):
+            self.earlier_rescues.append(Rescue(new.query, RESCUED_DATA, [column.name for column in new.columns]))
         return new.query, new.change is None or new.change.has_rows or bool(new.change.skipped or new.later)
 
     def add_records(self, key: str, spec: KafkaSpec, new: NewRecords) -> tuple[str, bool]:
@@ -139,6 +146,7 @@ def read_feed(
     last: Record | None,
     stored: Sequence[Column],
     backlog: Backlog | None,
+    is_shared: bool,
 ) -> Feed:
     """With no record, every input is read from its start. With a backlog, no folder is listed again."""
     found = find_streams(model, places, last.streams if last else [])
@@ -146,7 +154,7 @@ def read_feed(
     backfills = resolve_backfills(spark, model, unstreamed, [stream.input for stream in found.sources], places, last)
     feed = Feed().continuing(last)
     feed.streams, feed.backfills, feed.due = found.record, backfills.record, backfills.due
-    feed.has_input, feed.warnings = bool(feed.due), backfills.warnings
+    feed.has_input, feed.warnings, feed.rescues = bool(feed.due), backfills.warnings, backfills.rescues
     ledger = TableName(last.sides[LEDGER].name) if last and LEDGER in last.sides else None
 
     def gained(key: str, source: Source) -> tuple[str, bool]:
@@ -162,7 +170,7 @@ def read_feed(
             step = first_step(spark, source, ledger, has_begun=known is not None)
         else:
             step = next_step(source, backlog.files.get(key, ()))
-        return feed.add_files(read_new_files(spark, model, source, step, known, stored))
+        return feed.add_files(read_new_files(spark, source, step, known, purpose_of(model, known, stored, is_shared)))
 
     plans = {
         flow: plan_flow(flow.sql) if model.copy is None else FlowPlan() for flow, readers in found.flows if readers
@@ -183,15 +191,24 @@ def read_feed(
         inputs = {
             form: new[readers[form]][0]
             if form in readers
-            else whole_input(spark, flow.sql, form, places, feed.warnings, model)
+            else whole_input(spark, flow.sql, form, places, feed.warnings, feed.rescues, model)
             for form in find_forms(flow.sql)
         }
         query, has_input = without_marks(replace_forms(flow.sql, inputs)), any(new[s][1] for s in readers.values())
+        if has_input:
+            refuse_lost_values(spark, feed.rescues, _as_read(spark, model, query, places) if feed.rescues else query)
         is_stateful = plans[flow].operators or plans[flow].is_open_ended
         feed.flows.append(
             StatefulFlow(plans[flow], [*inputs.values()], query, states[flow], has_input) if is_stateful else query
         )
     return feed
+
+
+def _as_read(spark: Spark, model: ModelSpec, query: str, places: Places) -> str:
+    """A hidden table keeps every value, but it is the user's query over it that must."""
+    if model.reader_sql is None:
+        return query
+    return batch_sql(spark, model.reader_sql, places, []).replace(model.table.sql, subquery(query))
 
 
 def _keys_in_order(sql: str, plan: FlowPlan, readers: Mapping[Form, Stream]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.delta.record import FolderPosition
 from dbt.adapters.lakeflow.inputs.files.intake import Step, next_step
+from dbt.adapters.lakeflow.inputs.files.ledger import Entry
 from dbt.adapters.lakeflow.inputs.files.reader import FilesRead, NoSchemaYet, NoWholeRecord, Purpose, read_files
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.model import ModelSpec
@@ -29,14 +30,15 @@ class NewFiles:
 
     @property
     def ledger_rows(self) -> list[dict[str, object]]:
-        fates = ((self.read.files, True), (self.step.passed_over, False))
-        return [{"input": self.spec.key, **vars(f), "loaded": loaded} for files, loaded in fates for f in files]
+        entries = [Entry(file, True, self.read.digests.get(file.name)) for file in self.read.files]
+        entries += [Entry(file, False) for file in self.step.passed_over]
+        entries += [entry for move in self.step.moves for entry in move.entries]
+        return [entry.row(self.spec) for entry in entries]
 
 
 def read_new_files(
-    spark: Spark, model: ModelSpec, spec: FilesSpec, step: Step, known: FolderPosition | None, stored: Sequence[Column]
+    spark: Spark, spec: FilesSpec, step: Step, known: FolderPosition | None, purpose: Purpose
 ) -> NewFiles:
-    purpose = _purpose(model, known, stored)
     if step.passed_over:
         sample = sorted(step.passed_over, key=lambda file: file.modified)[-_SAMPLED_FILES:]
         known = read_files(spark, spec, sorted(sample), known, purpose).position
@@ -51,11 +53,14 @@ def read_new_files(
             step = replace(step, files=sorted(step.files + following.files), later=following.later)
 
 
-def _purpose(model: ModelSpec, known: FolderPosition | None, stored: Sequence[Column]) -> Purpose:
+def purpose_of(model: ModelSpec, known: FolderPosition | None, stored: Sequence[Column], is_shared: bool) -> Purpose:
+    """`stored` are the columns of the model's table, which others write to as well if it `is_shared`."""
     purpose = Purpose(
         with_metadata=uses_file_metadata(model.sql),
         stored_types=model.types_of_input_columns,
         texts=model.text_columns,
+        is_continued=True,
+        may_retype=True,
     )
     if model.copy is None:
         return purpose
@@ -67,6 +72,7 @@ def _purpose(model: ModelSpec, known: FolderPosition | None, stored: Sequence[Co
     return replace(
         purpose,
         strict=True,
+        may_retype=not (chosen or is_shared),
         stored_types={**chosen, **purpose.stored_types},
         positional=() if by_number else list(model.passed_on(dict.fromkeys(names, ""))),
     )

@@ -8,10 +8,11 @@ from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
 from dbt.adapters.lakeflow.delta.record import TablePosition
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
+from dbt.adapters.lakeflow.inputs.change_feed import feed_rows
 from dbt.adapters.lakeflow.inputs.starts import first_version
 from dbt.adapters.lakeflow.inputs.tables import Change, Pin, Unreadable, appended_rows, padded, pin_table, read_change
 from dbt.adapters.lakeflow.spec.table_streams import TableStream
-from dbt.adapters.lakeflow.sql.names import with_file_metadata
+from dbt.adapters.lakeflow.sql.names import Column, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import literals, timestamp
 from dbt.adapters.lakeflow.transport.client import Spark
 
@@ -33,14 +34,20 @@ class NewRows:
     change: Change | None = None
     later: Unread | None = None
     warnings: list[str] = field(default_factory=list)
+    # The table's.
+    columns: Sequence[Column] = ()
 
 
 def read_new_rows(spark: Spark, stream: TableStream, since: TablePosition | None, until: int | None = None) -> NewRows:
     pin = _pin(spark, stream, since)
+    return replace(_new_rows(spark, stream, pin, since, until), columns=pin.columns)
+
+
+def _new_rows(spark: Spark, stream: TableStream, pin: Pin, since: TablePosition | None, until: int | None) -> NewRows:
     if since is None:
         return _first_rows(spark, stream, pin)
     try:
-        if since.files_read is not None and since.table_id == pin.position.table_id:
+        if since.files_read is not None and pin.is_table_of(since):
             return _snapshot(spark, stream, pin, since)
         change = read_change(spark, pin, since, passes_restarts=stream.skips_changes)
     except Unreadable as why:
@@ -141,20 +148,16 @@ def _unread(entries: Sequence[LogEntry]) -> Unread | None:
 
 def _rows_of(spark: Spark, stream: TableStream, change: Change, latest: Pin) -> str:
     """In the columns that the table has now."""
-    pin, extra = change.pin, ""
+    pin = change.pin
     if stream.change_feed and not change.has_rows:
         return f"{as_inserts(latest.at(), 0, timestamp(0))} WHERE false"
     if stream.change_feed:
-        if (feed := change.feed()) is None:
-            raise StateError(f"The change data feed of {pin.name} was off while its rows changed.", FULL_REFRESH)
-        extra = ", _change_type, _commit_version, _commit_timestamp"
-        query = f"SELECT {pin.column_list}{extra} FROM {feed}"
-    elif removal := change.first_removal:
+        return feed_rows(spark, change, latest)
+    if removal := change.first_removal:
         raise StateError(
             f"A stream takes only new rows, but {pin.name} had rows changed or deleted ({removal}).",
             f"{FULL_REFRESH} To pass over such commits, stream it with (skipChangeCommits = true). To follow them, "
             "make it a materialized_view, or stream it with (readChangeFeed = true).",
         )
-    else:
-        query = appended_rows(spark, change)
-    return query if pin.columns == latest.columns else padded(spark, query, latest.columns, extra)
+    query = appended_rows(spark, change)
+    return query if pin.columns == latest.columns else padded(spark, query, latest.columns)

@@ -7,11 +7,12 @@ from itertools import chain
 from dbt.adapters.lakeflow.delta.history import Commit, history, latest_version
 from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
 from dbt.adapters.lakeflow.delta.record import TablePosition
-from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, Description, detail_of
+from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, FORMER_IDS, Description, detail_of
 from dbt.adapters.lakeflow.errors import Superseded
-from dbt.adapters.lakeflow.sql.names import Column, TableName, padded_items, with_file_metadata
+from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, literals
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
+from dbt.adapters.lakeflow.sql.values import conformed
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _DAY_MILLISECONDS = 24 * 60 * 60 * 1000
@@ -19,6 +20,11 @@ _COMMITS_WORTH_READING = 16
 # These change what rows mean without touching a data file, or put back rows that were read before.
 _REINTERPRETS = ("DROP COLUMNS", "RENAME COLUMN", "REPLACE COLUMNS", "RESTORE", "CLONE")
 _RESTARTS = ("RESTORE", "CLONE", "REPLACE TABLE", "CREATE OR REPLACE")
+# Delta refuses a feed across any change of type, though it reads the files of before a widening correctly. The changes
+# that it would misread are among the operations above.
+_FEED_ACROSS_WIDENING = {
+    "spark.databricks.delta.changeDataFeed.unsafeBatchReadOnIncompatibleSchemaChanges.enabled": "true"
+}
 
 
 class Unreadable(Exception):
@@ -35,6 +41,11 @@ class Pin:
     position: TablePosition
     # Known only if the table's id had to be looked up.
     bytes: int | None = None
+    # Its ids from before it was retyped.
+    former_ids: Sequence[str] = ()
+
+    def is_table_of(self, position: TablePosition) -> bool:
+        return position.table_id in (self.position.table_id, *self.former_ids)
 
     def at(self, version: int | None = None) -> str:
         return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
@@ -53,6 +64,8 @@ class Change:
     entries: Sequence[LogEntry]
     # The versions that are passed over. Their entries show no rows.
     skipped: Sequence[int] = ()
+    # The table's last version that retyped it. Delta gives no feed of what came before.
+    retyped_at: int = -1
 
     def without_changes(self) -> "Change":
         """Skip each commit that changed or deleted rows, with the rows that it added."""
@@ -67,11 +80,18 @@ class Change:
         if count == len(self.entries):
             return self
         entries, version = self.entries[:count], self.since.version + count
-        switches = [self.since.change_feed, *(e.change_feed for e in entries if e.change_feed is not None)]
         columns = spark.columns_of(f"SELECT * FROM {self.pin.at(version)}")
-        position = replace(self.pin.position, version=version, commit_time="", change_feed=switches[-1])
+        position = replace(
+            self.pin.position, version=version, commit_time="", change_feed=self.after(count).since.change_feed
+        )
         pin = replace(self.pin, columns=columns, position=position)
-        return Change(pin, self.since, entries, [skipped for skipped in self.skipped if skipped <= version])
+        return replace(self, pin=pin, entries=entries, skipped=[each for each in self.skipped if each <= version])
+
+    def after(self, count: int) -> "Change":
+        """All but its first commits."""
+        switches = [self.since.change_feed, *(e.change_feed for e in self.entries[:count] if e.change_feed is not None)]
+        since = replace(self.since, version=self.since.version + count, change_feed=switches[-1])
+        return replace(self, since=since, entries=self.entries[count:])
 
     @property
     def has_rows(self) -> bool:
@@ -103,7 +123,7 @@ class Change:
         for entry in self.entries:
             enabled = enabled if entry.change_feed is None else entry.change_feed
             first = entry.version if first is None and entry.changes_rows else first
-            if first is not None and not enabled:
+            if first is not None and (first < self.retyped_at or not enabled):
                 return None
         # By name, Spark would confuse this with any other use of the table in the same statement.
         return f"table_changes_by_path({literal(self.pin.location)}, {first}, {self.pin.position.version})"
@@ -122,7 +142,8 @@ def pin_table(spark: Spark, name: TableName, description: Description, since: Ta
             table_id, size = detail["id"], detail["sizeInBytes"]
         columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
     position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
-    return Pin(name, description.location, columns, position, size)
+    former_ids = description.plain_properties.get(FORMER_IDS, "").split()
+    return Pin(name, description.location, columns, position, size, former_ids)
 
 
 def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:
@@ -138,7 +159,7 @@ def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> 
 def read_change(spark: Spark, pin: Pin, since: TablePosition, passes_restarts: bool = False) -> Change:
     """With `passes_restarts`, a table may have been replaced or restored, as long as its history goes on."""
     name, version = pin.name, pin.position.version
-    if pin.position.table_id != since.table_id and not (passes_restarts and _has_commit(spark, name, since)):
+    if not pin.is_table_of(since) and not (passes_restarts and _has_commit(spark, name, since)):
         raise Unreadable(f"{name} was replaced")
     if version < since.version:
         if latest_version(spark, name.sql) >= since.version:
@@ -153,7 +174,9 @@ def read_change(spark: Spark, pin: Pin, since: TablePosition, passes_restarts: b
             passes_restarts and entry.operation.startswith(_RESTARTS)
         ):
             raise Unreadable(f"{name} had a {entry}")
-    return Change(pin, since, entries)
+    if any(entry.shows_widening for entry in entries):
+        spark.configure(_FEED_ACROSS_WIDENING)
+    return Change(pin, since, entries, retyped_at=max((e.version for e in entries if e.retypes), default=-1))
 
 
 def _has_commit(spark: Spark, name: TableName, at: TablePosition) -> bool:
@@ -162,8 +185,10 @@ def _has_commit(spark: Spark, name: TableName, at: TablePosition) -> bool:
 
 
 def padded(spark: Spark, query: str, columns: Sequence[Column], more_items: str = "") -> str:
-    """The rows of an earlier version, with NULL in the columns that came later."""
-    return f"SELECT {padded_items(columns, spark.columns_of(query))}{more_items} FROM ({query})"
+    """The rows of an earlier version, in the types of a later one and with NULL in the columns that came since."""
+    then = {name: column.tree for name, column in by_name(spark.columns_of(query)).items()}
+    items = ", ".join(f"{conformed(c.sql, then.get(c.name.lower()), c.tree)} AS {c.sql}" for c in columns)
+    return f"SELECT {items}{more_items} FROM ({query})"
 
 
 def appended_rows(spark: Spark, change: Change) -> str:

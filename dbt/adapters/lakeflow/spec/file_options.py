@@ -39,6 +39,7 @@ _OWN = (
 _WITHOUT_EFFECT = (
     *("mergeSchema", "samplingRatio", "schemaLocation", "readerCaseSensitive", "ignoreMissingFiles"),
     *("useStrictGlobber", "preferDate"),
+    *("useIncrementalListing", "backfillInterval", "fetchParallelism", "listOnStart", "maxFileAge", "validateOptions"),
 )
 _ALIASES = {
     "delimiter": "sep",

@@ -63,10 +63,6 @@ class Schema:
     def adds_columns(self) -> bool:
         return self.evolution in _ADDING_MODES
 
-    @property
-    def widens(self) -> bool:
-        return self.evolution == "addNewColumnsWithTypeWidening"
-
 
 @dataclass(frozen=True)
 class Spelling:
@@ -78,6 +74,10 @@ class Spelling:
     marks: tuple[str, str] | None = None
     # The files' words for floats that are not finite, each with Spark's.
     floats: Mapping[str, str] = field(default_factory=dict)
+    # Whether some columns have them, though there is no `locale`. Then 1.200 may be a thousand and two hundred.
+    has_decimal_commas: bool = False
+    # Whether 01 is a number, as it is in the name of a folder.
+    pads_numbers: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,8 @@ class FilesSpec:
 
 def read_files_spec(call: FileCall, places: Places, overrides: Mapping[str, str] | None = None) -> FilesSpec:
     options = named_options((*call.options, *(overrides or {}).items()))
-    if re.match(r"\w+://[^/@]*:[^@]*@", call.location):
+    # A secret may hold a slash. A colon before a port is none, whatever the path holds.
+    if re.match(r"\w+://[^/@]*:(?!\d*/)[^@]*@", call.location):
         raise ConfigError("A location must not hold credentials.", "Set them in `server_side_parameters`.")
     segments = call.location.rstrip("/").split("/")
     plain = next((i for i, segment in enumerate(segments) if re.search(r"[*?\[{]", segment)), len(segments))

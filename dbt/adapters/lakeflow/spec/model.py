@@ -16,8 +16,9 @@ from dbt.adapters.lakeflow.spec.rules import Rule, casts_of
 from dbt.adapters.lakeflow.spec.values import Config
 from dbt.adapters.lakeflow.sql.databricks import in_spark_dialect
 from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.lineage import Lineage
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.tokens import aliases_in, essence, fingerprint, passed_on_as, without_terminator
+from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint, without_terminator
 from dbt.adapters.lakeflow.sql.trials import with_limits_inside
 from dbt.adapters.lakeflow.wording import a
 
@@ -77,6 +78,8 @@ class ModelSpec:
     followers: int = 0
     # For the materialized view that a streaming table with an open-ended aggregate is run as.
     stands_for_stream: bool = False
+    # For a hidden table that keeps the input of such a view: the user's query, with this table in the input's place.
+    reader_sql: str | None = None
     excluded_files: tuple[str, ...] = ()
     copy: CopySpec | None = None
     changes: ChangesSpec | None = None
@@ -120,12 +123,18 @@ class ModelSpec:
 
     @property
     def types_of_input_columns(self) -> dict[str, str]:
-        return self.passed_on({name: type_ for name, type_ in self.declared_types.items() if type_})
+        declared = {name: type_ for name, type_ in self.declared_types.items() if type_}
+        lineage = Lineage(self.sql)
+        # The type of a column that has another name in the files must not reach the query's other uses of it.
+        renamed = {
+            old: type_ for name, type_ in declared.items() for old in lineage.origins(name) if lineage.uses(old) == 1
+        }
+        return renamed | self.passed_on(declared)
 
     def passed_on(self, types: Mapping[str, str]) -> dict[str, str]:
         """Those of these columns that the query takes from its input, rather than computes."""
-        computed = aliases_in(self.sql)
-        return {name: type_ for name, type_ in types.items() if name.lower() not in computed}
+        lineage = Lineage(self.sql)
+        return {name: type_ for name, type_ in types.items() if name.lower() in lineage.origins(name)}
 
     @property
     def fixed_settings(self) -> dict[str, str]:
@@ -186,7 +195,7 @@ def read_model_spec(
 def text_columns(sql: str, rules: Sequence[Rule]) -> frozenset[str]:
     """The columns of files, in lower case, that are read as text so that `expect_type` sees every value."""
     plain = [cast.column for cast in casts_of(rules).values() if not cast.is_nested]
-    return frozenset().union(*(passed_on_as(sql, column) for column in plain))
+    return frozenset().union(*map(Lineage(sql).origins, plain))
 
 
 def refuse_exclusions(config: Config) -> None:

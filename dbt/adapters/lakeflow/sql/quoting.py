@@ -90,7 +90,8 @@ def opaque(condition: str) -> str:
 
 def any_holds(conditions: Iterable[str]) -> str:
     """Never NULL. A long chain of ORs would overflow the stack of Spark's planner, and brackets slow its parser."""
-    return f"CASE {''.join(f'WHEN {condition} THEN true ' for condition in conditions)}ELSE false END"
+    cases = "".join(f"WHEN {condition} THEN true " for condition in conditions)
+    return f"CASE {cases}ELSE false END" if cases else "false"
 
 
 def same_values(names: Iterable[str], left: str, right: str) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -71,6 +71,21 @@ def statements_in(sql: str) -> list[str]:
     return [sql] if not parts or any(map(is_script, parts)) else parts
 
 
+def queries_in(statement: str) -> Iterator[str]:
+    """The parts of a statement that may be queries, outer ones first: each from a SELECT or WITH to its bracket."""
+    tokens = tokenize(statement)
+    starts, open_starts, parts = ("select", "with"), [list[int]()], []
+    for token in tokens:
+        if word(token) == "(":
+            open_starts.append([])
+        elif word(token) == ")" and open_starts[1:]:
+            parts += [(len(open_starts), start, token.start) for start in open_starts.pop()]
+        elif word(token) in starts:
+            open_starts[-1].append(token.start)
+    parts += [(0, start, len(statement)) for start in open_starts[0]]
+    return (statement[start:stop] for _, start, stop in sorted(parts))
+
+
 def is_script(sql: str) -> bool:
     words = [word(token) for token in tokenize(sql)[:3]]
     return words[:1] == ["begin"] or words[1:] == [":", "begin"]
@@ -78,26 +93,6 @@ def is_script(sql: str) -> bool:
 
 def names_in(sql: str) -> set[str]:
     return {token.text.lower() for token in tokenize(sql) if token.token_type not in STRINGS}
-
-
-def aliases_in(sql: str) -> set[str]:
-    """Names that may be given to an expression. It errs towards too many."""
-    tokens = tokenize(sql)
-    return {token.text.lower() for before, token in pairwise(tokens) if word(before) in ("as", ")", "end")}
-
-
-def passed_on_as(sql: str, name: str) -> set[str]:
-    """The columns, in lower case, that may reach the result under this name with nothing but renames on the way."""
-    tokens = tokenize(sql)
-    renames = [
-        (token.text.lower(), tokens[index + 2].text.lower())
-        for index, token in enumerate(tokens[:-2])
-        if word_at(tokens, index - 1) in ("select", ",", ".") and word_at(tokens, index + 1) == "as"
-    ]
-    names = {name.lower()}
-    while earlier := {old for old, new in renames if new in names} - names:
-        names |= earlier
-    return names - (aliases_in(sql) - {old for old, new in renames if old == new})
 
 
 def essence(sql: str) -> list[str]:

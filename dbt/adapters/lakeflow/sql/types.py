@@ -15,6 +15,7 @@ _DISPLAYED_NAME = re.compile(r"((?:[^<>:,]*,)*[^<>,]*):")
 _UNSORTABLE = re.compile(r"(^|[<:,])(map<|(variant|geometry|geography)\b(?!:)|interval$)")
 _PART_NAMES = {"array": ("element",), "map": ("key", "value")}
 _INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
+_MOST_DIGITS = 38
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Nested:
 
 
 Type = str | Nested
+# The names that lead to a part of a nested type.
+Path = tuple[str, ...]
 
 
 def is_sortable(type_: Type) -> bool:
@@ -79,10 +82,25 @@ def field_names(type_: Type) -> Iterator[str]:
         yield from field_names(part)
 
 
+def leaves(type_: Type, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Each plain type inside this one, with the path to it."""
+    if isinstance(type_, str):
+        yield path, type_
+        return
+    for name, part in type_.parts:
+        yield from leaves(part, (*path, name))
+
+
+def type_at(type_: Type | None, path: Sequence[str]) -> Type | None:
+    for name in path:
+        type_ = type_.part(name) if isinstance(type_, Nested) else None
+    return type_
+
+
 def grown(known: Type, found: Type, widen: bool = False) -> Type:
     """`known` with the fields that only `found` has. A leaf keeps its type, unless it may be widened."""
     if isinstance(known, str) and isinstance(found, str):
-        return found if widen and widens(known, found) else known
+        return (widen and common_type(known, found)) or known
     if isinstance(known, str) or isinstance(found, str) or known.kind != found.kind:
         return known
     for name, part in found.parts:
@@ -105,8 +123,12 @@ def is_integer(type_: Type) -> bool:
     return type_ in _INTEGER_DIGITS
 
 
+def is_decimal(type_: Type) -> bool:
+    return isinstance(type_, str) and type_.startswith("decimal")
+
+
 def is_number(type_: Type) -> bool:
-    return is_integer(type_) or type_ in ("float", "double") or str(type_).startswith("decimal")
+    return is_integer(type_) or type_ in ("float", "double") or is_decimal(type_)
 
 
 def widens(narrow: str, wide: str) -> bool:
@@ -119,6 +141,18 @@ def widens(narrow: str, wide: str) -> bool:
     if before and after and not is_integer(wide):
         return narrow != wide and before[0] <= after[0] and before[1] <= after[1]
     return (narrow, wide) == ("date", "timestamp_ntz")
+
+
+def common_type(one: str, other: str) -> str | None:
+    """The narrowest type that holds every value of both, and that Delta can widen both to."""
+    if one == other or widens(other, one):
+        return one
+    if widens(one, other):
+        return other
+    if (first := _digits(one)) and (second := _digits(other)):
+        whole, scale = map(max, first, second)
+        return f"decimal({whole + scale},{scale})" if whole + scale <= _MOST_DIGITS else None
+    return "double" if widens(one, "double") and widens(other, "double") else None
 
 
 def _digits(type_: str) -> tuple[int, int] | None:

@@ -11,14 +11,16 @@ from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowErro
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
-from dbt.adapters.lakeflow.sql.tokens import first_word
+from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
 from dbt.adapters.lakeflow.transport.answers import Answers, Question
 from dbt.adapters.lakeflow.transport.base import Result, Transport
 from dbt.adapters.lakeflow.transport.dialect import execute_translated
+from dbt.adapters.lakeflow.transport.failures import needs_plain_parquet_reader
 from dbt.adapters.lakeflow.transport.waits import growing_waits
 
 # Over a few rows, Spark spends about half of a Delta statement's time on generating code.
 _CODEGEN = "spark.sql.codegen.factoryMode"
+_VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
 # The adapter often asks just to learn this, and a stack trace adds nothing to it.
 _PLAIN_ANSWERS = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "UNRESOLVED_COLUMN")
 _RUNS_NO_JOB = ("set", "reset", "describe", "show")
@@ -193,6 +195,11 @@ class Spark:
                     raise
                 self.log(f"{error.cause} The statement is sent again.")
                 time.sleep(wait)
+            except SparkError as error:
+                # A statement that failed has committed nothing, unless it is a script.
+                if not needs_plain_parquet_reader(error) or _VECTORIZED in self._lasting or is_script(sql):
+                    raise
+                self.configure({_VECTORIZED: "false"})
 
     def _send(self, sql: str, light: bool) -> Result:
         if self._cancelled:

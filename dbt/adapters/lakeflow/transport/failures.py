@@ -33,11 +33,22 @@ _OF_STORAGE = re.compile(
     r"|^(?:Caused by: )?java\.io\.FileNotFoundException: .*\((?:Permission denied|No space left|Read-only)",
     re.MULTILINE,
 )
+# The second is how it fails on small decimals that are stored as byte arrays.
+_BEYOND_THE_VECTORIZED_READER = re.compile(r"Unsupported encoding: BYTE_STREAM_SPLIT|java\.lang\.NullPointerException")
 
 
 def is_storage_failure(error: SparkError) -> bool:
     """Such as a full disk. A file that is missing or cannot be read has a condition of its own."""
     return error.conditions <= {"TASK_WRITE_FAILED"} and bool(_OF_STORAGE.search(error.trace))
+
+
+def is_nested_too_deeply(error: SparkError) -> bool:
+    return "Document nesting depth" in error.cause or "java.lang.StackOverflowError" in error.trace
+
+
+def needs_plain_parquet_reader(error: SparkError) -> bool:
+    """Whether it met an encoding that only Spark's slower reader of Parquet knows."""
+    return error.is_any("FAILED_READ_FILE") and bool(_BEYOND_THE_VECTORIZED_READER.search(error.trace))
 
 
 def spark_error(trace: str) -> SparkError | ConnectionLost:

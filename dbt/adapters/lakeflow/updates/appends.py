@@ -17,10 +17,11 @@ from dbt.adapters.lakeflow.sql.tokens import tokenize, word
 from dbt.adapters.lakeflow.updates import streamed
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import evaluate, evaluate_repeatable
-from dbt.adapters.lakeflow.updates.columns import Growth
 from dbt.adapters.lakeflow.updates.contract import settle_columns, within_constraints
+from dbt.adapters.lakeflow.updates.growth import Growth, refusal
 from dbt.adapters.lakeflow.updates.outcome import Outcome, RowChanges
 from dbt.adapters.lakeflow.updates.quarantining import ensure_quarantine
+from dbt.adapters.lakeflow.updates.retyping import retype
 from dbt.adapters.lakeflow.updates.typed_rows import TypedRows
 
 # An existing table decides the types. Delta's insert refuses any of these values that does not fit.
@@ -40,6 +41,8 @@ def _append(attempt: Attempt, feed: Feed) -> Outcome:
     settle_columns(attempt, rows.columns)
     if not (attempt.rebuild or feed.has_input):
         return streamed.idle(attempt, feed, rows)
+    if growth.retyped:
+        return retype(attempt, growth)
 
     if keeps_state := feed.has_state:
         streamed.run_stateful_flows(attempt, feed)
@@ -72,8 +75,11 @@ def _reads_only_streams(sql: str) -> bool:
 def new_rows(attempt: Attempt, feed: Feed) -> tuple[TypedRows, Growth]:
     model = attempt.model
     rows = TypedRows.of(attempt.spark, feed.query, model.rules, model.declared_types)
-    widen = any(new.spec.schema.widens for new in feed.files)
-    growth = Growth.of(attempt.stored_columns, rows.columns, widen, _CASTABLE if model.copy else ())
+    keeps_integers = model.copy is not None and not any(new.read.changed_columns for new in feed.files)
+    growth = Growth.of(attempt.stored_columns, rows.columns, _CASTABLE if keeps_integers else ())
+    if growth.retyped and model.copy and attempt.is_shared:
+        raise refusal(growth.retyped[0])
+    growth.checked(attempt.spark, model.table)
     if feed.has_input and not attempt.rebuild:
         _refuse_unasked_columns(attempt, feed, growth.added)
     return rows, growth
@@ -106,7 +112,7 @@ def _refuse_unasked_columns(attempt: Attempt, feed: Feed, added: Sequence[Column
     if not added or copy is None or copy.merge_schema:
         return
     spec, read = feed.files[0].spec, feed.files[0].read
-    if (files := read.files) and (read.new_columns or not attempt.is_edited):
+    if (files := read.files) and (read.changed_columns or not attempt.is_edited):
         is_nested = added[0].name.lower() in by_name(attempt.stored_columns)
         lack = f"lacks a field of `{added[0].name}`" if is_nested else f"has no column `{added[0].name}`"
         others = f" and {len(files) - 1:,} more" if len(files) > 1 else ""

@@ -15,6 +15,8 @@ from dbt.adapters.lakeflow.updates.batch import Batch
 from dbt.adapters.lakeflow.updates.journal import Journal
 from dbt.adapters.lakeflow.updates.new_events import Survey
 from dbt.adapters.lakeflow.updates.outcome import Outcome
+from dbt.adapters.lakeflow.updates.rescued_events import refuse_lost_event_values, refuse_rescued_keys
+from dbt.adapters.lakeflow.updates.retyping import retype
 from dbt.adapters.lakeflow.updates.snapshots import update_from_snapshots
 
 
@@ -31,25 +33,29 @@ def _apply(attempt: Attempt, feed: Feed) -> Outcome:
     new.settle_columns()
     if not (attempt.rebuild or feed.has_input):
         return streamed.idle(attempt, feed, new.rows)
+    if new.growth.retyped:
+        return retype(attempt, new.growth)
 
     if feed.has_state:
         streamed.run_stateful_flows(attempt, feed)
         journal = Journal.of(attempt, feed)
         new = journal.new
+    refuse_lost_event_values(new, feed)
     batch = new.evaluate(new.query, late=horizon and is_below(new.shape, horizon))
     if late := batch.counts.late:
         attempt.warnings.append(f"Events older than `history_retention` allows were not applied ({late:,}).")
     counts = replace(batch.counts, late=late or 0)
-    return apply_batch(journal, batch, lambda: streamed.prepare_commit(attempt, feed, counts), feed.reads_change_feed)
+    return apply_batch(journal, batch, lambda: streamed.prepare_commit(attempt, feed, counts), feed)
 
 
-def apply_batch(
-    journal: Journal, batch: Batch, prepare_commit: Callable[[], dict[str, Any]], is_change_feed: bool = False
-) -> Outcome:
+def apply_batch(journal: Journal, batch: Batch, prepare_commit: Callable[[], dict[str, Any]], feed: Feed) -> Outcome:
     assert batch.outbox is not None
     new = journal.new
     survey, events = new.survey(batch.kept), new.shaped(batch.kept)
-    _warn_of_ties(journal, events, survey, is_change_feed)
+    if survey.null_in_key:
+        refuse_rescued_keys(new, feed)
+    journal = journal.with_room()
+    _warn_of_ties(journal, events, survey, feed.reads_change_feed)
     seen = journal.owe(batch.outbox, events, survey)
     progress = {**prepare_commit(), "events": seen}
     reason = "new events" if survey.in_order else "new events, some of them out of order"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, allow_column_names, is_mapped, set_properties
-from dbt.adapters.lakeflow.delta.tables import properties
+from dbt.adapters.lakeflow.delta.tables import TYPE_WIDENING, properties
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, SparkError, StateError
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
@@ -31,6 +31,6 @@ def _retype(spark: Spark, table: TableName, name: str, type_: str, current: Mapp
     except SparkError as error:
         if not error.is_any("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", "NOT_SUPPORTED_CHANGE_COLUMN"):
             raise
-        widening = "delta.enableTypeWidening"
-        hint = "" if widening in current else f" If the new type is wider, add `{widening}: true` to `tblproperties`."
+        way_on = f" If the new type is wider, add `{TYPE_WIDENING}: true` to `tblproperties`."
+        hint = "" if TYPE_WIDENING in current else way_on
         raise StateError(f"Delta cannot change the column `{name}` to {type_} in place.", FULL_REFRESH + hint) from None

@@ -8,7 +8,7 @@ from dbt.adapters.lakeflow.delta.record import Record
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER, QUARANTINE
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.inputs.backfills import count_files
-from dbt.adapters.lakeflow.inputs.files.listing import files_loaded_in_several_versions, loaded_files_now_gone
+from dbt.adapters.lakeflow.inputs.files.ledger import Ledger
 from dbt.adapters.lakeflow.inputs.kafka import explained, missing_since_read
 from dbt.adapters.lakeflow.inputs.streams import find_streams
 from dbt.adapters.lakeflow.spec.changes import ChangesSpec
@@ -83,9 +83,10 @@ def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
         return f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
     for stream in (stream for stream in before.streams if stream.key in before.folders):
         spec = replace(read_files_spec(FileCall(stream.input, ()), places), tag=stream.tag)
-        if gone := loaded_files_now_gone(spark, spec, TableName(ledger.name)):
+        files = Ledger(spark, spec, TableName(ledger.name))
+        if gone := files.loaded_and_gone():
             return f"would lose the rows of loaded files that are gone ({len(gone):,}), such as {spec.shown(gone[0])}"
-        if overwritten := files_loaded_in_several_versions(spark, spec, TableName(ledger.name)):
+        if overwritten := files.loaded_in_several_versions():
             return f"would lose the rows of earlier versions of files, such as {spec.shown(overwritten[0])}"
     return None
 

@@ -11,8 +11,9 @@ from dbt.adapters.lakeflow.delta.record import EventsSeen, Outbox
 from dbt.adapters.lakeflow.delta.side_tables import JOURNAL
 from dbt.adapters.lakeflow.inputs.feed import Feed
 from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.attempt import Attempt
-from dbt.adapters.lakeflow.updates.columns import Growth
+from dbt.adapters.lakeflow.updates.growth import Growth, grow_side_table
 from dbt.adapters.lakeflow.updates.new_events import NewEvents, Survey
 
 # Compacting each time that it has doubled costs a constant amount for each event.
@@ -30,8 +31,11 @@ class Journal:
     @classmethod
     def of(cls, attempt: Attempt, feed: Feed) -> "Journal":
         table = None if attempt.rebuild else TableName(attempt.sides[JOURNAL].name)
-        columns = attempt.spark.columns_of(f"SELECT * EXCEPT ({SEQUENCE}, {KIND}) FROM {table.sql}") if table else []
-        return cls(NewEvents.of(attempt, feed, columns), table, columns)
+        columns = _columns_of(attempt.spark, table) if table else []
+        new = NewEvents.of(attempt, feed, columns)
+        if table:
+            Growth.of(columns, new.stored).checked(attempt.spark, table)
+        return cls(new, table, columns)
 
     @property
     def horizon(self) -> str | None:
@@ -48,6 +52,19 @@ class Journal:
         bound = f"{leading(SEQUENCE, type_)} >= {leading(self.new.constant(since), type_)}" if since else "true"
         return self.new.shape.events(f"{self.table.sql} WHERE {bound}", self.columns)
 
+    def with_room(self) -> "Journal":
+        """The same journal, once its table can take the new events."""
+        if self.table is None:
+            return self
+        new, spark = self.new, self.new.attempt.spark
+        stored, incoming, before = self.columns, new.stored, new.attempt.last and new.attempt.last.events
+        if before and before.sequence_type != new.seen.sequence_type:
+            stored = spark.columns_of(f"SELECT * FROM {self.table.sql}")
+            incoming = [spark.columns_of(new.query)[0], *incoming]
+        grow_side_table(spark, new.attempt.sides[JOURNAL], stored, incoming)
+        is_retyped = Growth.of(stored, incoming).retyped
+        return replace(self, columns=_columns_of(spark, self.table)) if is_retyped else self
+
     def owe(self, batch: Outbox, events: str, survey: Survey) -> EventsSeen:
         """Promise it the batch, which `events` reads, and give what the record must remember."""
         new, attempt = self.new, self.new.attempt
@@ -61,8 +78,6 @@ class Journal:
         )
         if self.table and seen.journaled > max(seen.compacted * _GROWTH_BETWEEN_COMPACTIONS, _EVENTS_WORTH_COMPACTING):
             return self._owe_compacted(f"{self.events()}\nUNION ALL\n{events}", seen)
-        if self.table:
-            Growth.of(self.columns, new.stored, widen=True).prepare(attempt.spark, self.table)
         left_out = tuple(column.name for column in new.rows.columns if column not in new.stored)
         attempt.owe(JOURNAL, replace(batch, omit=batch.omit + left_out))
         return seen
@@ -76,3 +91,7 @@ class Journal:
         del attempt.sides[JOURNAL]
         attempt.owe(JOURNAL, rows)
         return replace(seen, journaled=rows.count, compacted=rows.count, folded_below=folded_below or seen.folded_below)
+
+
+def _columns_of(spark: Spark, journal: TableName) -> list[Column]:
+    return spark.columns_of(f"SELECT * EXCEPT ({SEQUENCE}, {KIND}) FROM {journal.sql}")

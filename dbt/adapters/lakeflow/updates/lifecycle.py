@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.delta import constraints, outbox, side_tables
 from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.delta.ddl import can_have_change_feed, set_properties, store_docs
 from dbt.adapters.lakeflow.delta.progress import Progress
-from dbt.adapters.lakeflow.delta.record import Counts, Record
+from dbt.adapters.lakeflow.delta.record import RETYPE, Counts, Record
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, create_schema, properties
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
 from dbt.adapters.lakeflow.inputs.backlog import Backlog
@@ -61,6 +61,9 @@ def update_model(
                 warn(warning)
             for remark in attempt.remarks:
                 tell(remark)
+            if attempt.committed and attempt.committed.cause == RETYPE:
+                before = None
+                continue
             if not attempt.left_over or part.trial or should_stop():
                 break
             tell(f"Step {number}, {outcome}. {attempt.left_over}".strip())

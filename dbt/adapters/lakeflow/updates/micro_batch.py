@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from dbt.adapters.lakeflow.cdc.values import conformed
 from dbt.adapters.lakeflow.delta import outbox
 from dbt.adapters.lakeflow.delta.record import FlowState, StageTable
 from dbt.adapters.lakeflow.delta.tables import NOT_FOUND
@@ -18,10 +17,12 @@ from dbt.adapters.lakeflow.inputs.feed import StatefulFlow
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifiers, subquery
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
+from dbt.adapters.lakeflow.sql.values import conformed
 from dbt.adapters.lakeflow.streams.plan import FORM, OPERATOR
 from dbt.adapters.lakeflow.streams.step import IS_LATE, IS_NEW, Span
 from dbt.adapters.lakeflow.updates.attempt import Attempt
-from dbt.adapters.lakeflow.updates.columns import Growth, output_columns
+from dbt.adapters.lakeflow.updates.columns import output_columns
+from dbt.adapters.lakeflow.updates.growth import Growth, grow_side_table
 
 _NAME = re.compile(rf"({FORM}|{OPERATOR})(\d+)")
 
@@ -117,26 +118,30 @@ class MicroBatch:
         unseen, side = f"SELECT DISTINCT * FROM ({rows})", attempt.sides.get(role)
         if side is not None:
             columns, seen = output_columns(attempt.spark, rows), TableName(side.name)
-            unseen = f"SELECT * FROM ({rows}) EXCEPT {self._as(seen, columns, may_grow=not self.is_edited)}"
-            Growth.of(self.columns_of(f"SELECT * FROM {seen.sql}"), columns, widen=True).prepare(attempt.spark, seen)
+            stored = self._columns_of_state(seen, columns, may_grow=not self.is_edited)
+            grow_side_table(attempt.spark, side, stored, columns)
+            unseen = f"SELECT * FROM ({rows}) EXCEPT {self._as(seen, columns, may_grow=True)}"
         owed = outbox.outbox_of_query(attempt.spark, attempt.new_outbox(f"work{len(attempt.outboxes)}"), unseen)
         attempt.owe(role, owed)
         return outbox.outbox_query(owed)
 
     def _as(self, table: TableName, columns: Sequence[Column], may_grow: bool) -> str:
         """A state's rows in the columns of the new ones."""
+        trees = {name: c.tree for name, c in by_name(self._columns_of_state(table, columns, may_grow)).items()}
+        items = (conformed(column.sql, trees.get(column.name.lower()), column.tree) for column in columns)
+        return f"SELECT {', '.join(items)} FROM {table.sql}"
+
+    def _columns_of_state(self, table: TableName, columns: Sequence[Column], may_grow: bool) -> Sequence[Column]:
+        """Raises unless its rows can take the `columns` of the new ones."""
         try:
             stored = self.columns_of(f"SELECT * FROM {table.sql}")
         except SparkError as error:
             if error.is_any(*NOT_FOUND):
                 raise _damaged(table) from None
             raise
-        if Growth.of(stored, columns, widen=True).added and not may_grow:
+        if Growth.of(stored, columns).checked(self.attempt.spark, table).added and not may_grow:
             raise StateError("It now needs a column that the rows in its state do not have.", FULL_REFRESH)
-        trees = {name: column.tree for name, column in by_name(stored).items()}
-        return (
-            f"SELECT {', '.join(conformed(c.sql, trees.get(c.name.lower()), c.tree) for c in columns)} FROM {table.sql}"
-        )
+        return stored
 
     def _store(self, role: str, query: str) -> TableName:
         table = self.attempt.new_outbox(f"{role}{len(self.attempt.outboxes)}")

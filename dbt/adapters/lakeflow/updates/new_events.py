@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dbt.adapters.lakeflow.cdc.events import (
@@ -19,20 +19,20 @@ from dbt.adapters.lakeflow.cdc.events import (
     sequence_of,
 )
 from dbt.adapters.lakeflow.cdc.scd import Versions, current_rows
-from dbt.adapters.lakeflow.cdc.sequences import as_text, constant
+from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading_type, mixed_numerals_query, recast_text
 from dbt.adapters.lakeflow.cdc.sieve import Sieve, bits_query, sieve_size
 from dbt.adapters.lakeflow.delta.record import EventsSeen
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
 from dbt.adapters.lakeflow.inputs.feed import Feed
 from dbt.adapters.lakeflow.spec.changes import ChangesSpec
-from dbt.adapters.lakeflow.sql.names import Column, by_name
+from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, row_as_json, subquery
-from dbt.adapters.lakeflow.sql.types import Type, grown
+from dbt.adapters.lakeflow.sql.types import Type, grown, leaves, parse_type
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import Batch, evaluate
-from dbt.adapters.lakeflow.updates.columns import Growth
 from dbt.adapters.lakeflow.updates.contract import settle_columns, within_constraints
+from dbt.adapters.lakeflow.updates.growth import Growth
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.typed_rows import TypedRows
 
@@ -51,8 +51,9 @@ class Survey:
     # Whether they all come after the earlier ones.
     in_order: bool
     truncates: bool
-    # Whether a key is NULL in all its columns.
+    # Whether a key is NULL in all its columns, and in any.
     null_key: bool
+    null_in_key: bool
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class NewEvents:
     # Those of the user's columns that the table gets.
     stored: list[Column]
     growth: Growth
+    # START_AT and END_AT, for type 2.
+    interval: list[Column]
+    seen: EventsSeen
 
     @classmethod
     def of(cls, attempt: Attempt, feed: Feed, before: Sequence[Column], sequence: str | None = None) -> "NewEvents":
@@ -73,17 +77,18 @@ class NewEvents:
         rows = TypedRows.of(spark, feed.query, attempt.model.rules)
         check_columns(spec, rows.columns)
         sequence = sequence or sequence_of(spec, rows.columns)
-        type_ = _sequence_type(spark, spec, rows.query, as_events(rows.query, spec, sequence))
-        if attempt.last and attempt.last.events and (was := attempt.last.events.sequence_type) != str(type_):
-            raise StateError(f"`sequence_by` gave {was}, and now gives {type_}.", f"Cast it back. Or: {FULL_REFRESH}")
+        column = _sequence_column(spark, spec, rows.query, sequence)
+        seen = (attempt.last and attempt.last.events) or EventsSeen(str(column.tree), spec.scd_type)
+        if seen.sequence_type != str(column.tree):
+            seen = _with_wider_sequence(spark, seen, column.tree)
+            sequence = f"CAST({sequence} AS {seen.sequence_type})"
+            column = _sequence_column(spark, spec, rows.query, sequence)
 
-        stored = [column for column in rows.columns if spec.stores(column.name)]
-        widen = any(new.spec.schema.widens for new in feed.files)
-        growth = Growth.of(attempt.stored_columns, stored, widen)
-        now, known = by_name(stored), by_name(before)
-        types = {c.name: grown(c.tree, now.get(c.name.lower(), c).tree, widen=True) for c in before}
-        types |= {column.name: column.tree for column in stored if column.name.lower() not in known}
-        return cls(attempt, EventShape(spec, types, type_), rows, sequence, stored, growth)
+        stored = [each for each in rows.columns if spec.stores(each.name)]
+        interval = [replace(column, name=name) for name in (START_AT, END_AT)] if spec.scd_type == 2 else []
+        growth = Growth.of(attempt.stored_columns, stored + interval).checked(spark, attempt.model.table)
+        shape = EventShape(spec, Growth.of(before, stored).types, column.tree)
+        return cls(attempt, shape, rows, sequence, stored, growth, interval, seen)
 
     @property
     def query(self) -> str:
@@ -98,12 +103,7 @@ class NewEvents:
         return as_events(rows, self.shape.spec, self.sequence)
 
     def settle_columns(self) -> None:
-        settle_columns(self.attempt, self.stored + self._interval, own=(START_AT, END_AT))
-
-    @property
-    def seen(self) -> EventsSeen:
-        last = self.attempt.last
-        return last.events if last and last.events else EventsSeen(str(self.shape.sequence), self.shape.spec.scd_type)
+        settle_columns(self.attempt, self.stored + self.interval, own=(START_AT, END_AT))
 
     @property
     def technique(self) -> str:
@@ -121,14 +121,14 @@ class NewEvents:
 
     def survey(self, rows: str) -> Survey:
         type_, before = self.shape.sequence, self.constant(self.seen.highest) if self.seen.highest else "NULL"
-        no_key = " AND ".join(f"{identifier(key)} IS NULL" for key in self.shape.key_names)
-        count, unsequenced, lowest, highest, overlaps, truncates, null_key = self.attempt.spark.row(
+        nulls = [f"{identifier(key)} IS NULL" for key in self.shape.key_names]
+        count, unsequenced, lowest, highest, overlaps, truncates, *null_keys = self.attempt.spark.row(
             f"""SELECT count, unsequenced, {as_text("lowest", type_)}, {as_text("highest", type_)},
-              lowest <= {before}, truncates, null_key
+              lowest <= {before}, truncates, null_key, null_in_key
             FROM (
               SELECT count(*) AS count, count_if(NOT {is_sequenced(type_)}) AS unsequenced, min({SEQUENCE}) AS lowest,
                 greatest(max({SEQUENCE}), {before}) AS highest, count_if({KIND} = {TRUNCATE}) > 0 AS truncates,
-                count_if({no_key}) > 0 AS null_key
+                count_if({" AND ".join(nulls)}) > 0 AS null_key, count_if({" OR ".join(nulls)}) > 0 AS null_in_key
               FROM ({rows})
             )"""
         )
@@ -136,7 +136,9 @@ class NewEvents:
             raise self._unsequenced(rows)
         if count and not (lowest and highest):
             raise DataError("A value of `sequence_by` cannot be recorded exactly.", "Use a number, a time or text.")
-        return Survey(count, lowest, highest, not overlaps, truncates, null_key)
+        if count:
+            self._refuse_mixed_numerals(rows)
+        return Survey(count, lowest, highest, not overlaps, truncates, *null_keys)
 
     def current_rows(self) -> str | None:
         """None before the first event."""
@@ -162,20 +164,28 @@ class NewEvents:
     ) -> Outcome:
         attempt = self.attempt
         if attempt.rebuild:
-            settings = _FILES_OF_OPEN_VERSIONS if self._interval else {}
+            settings = _FILES_OF_OPEN_VERSIONS if self.interval else {}
             with within_constraints(attempt, result.rows()), attempt.spark.settings(settings):
-                rows = attempt.build(self.statement(result), self.stored + self._interval, **progress)
+                rows = attempt.build(self.statement(result), self.stored + self.interval, **progress)
             return Outcome("full", self.technique, attempt.rebuild, rows, progress["counts"])
         self.growth.prepare(attempt.spark, attempt.model.table)
         # A version is matched by its start too. A truncate reaches keys that the survey has not seen.
-        has_keys = bool(self._interval) or not (survey.null_key or survey.truncates)
+        has_keys = bool(self.interval) or not (survey.null_key or survey.truncates)
         with within_constraints(attempt, result.rows()):
             rows = attempt.write(self.statement(result, sieve), has_keys=has_keys, **progress)
         return Outcome("incremental", self.technique, reason, rows, progress["counts"])
 
-    @property
-    def _interval(self) -> list[Column]:
-        return [Column(name, str(self.shape.sequence)) for name in (START_AT, END_AT) if self.shape.spec.scd_type == 2]
+    def _refuse_mixed_numerals(self, rows: str) -> None:
+        values = f"SELECT {SEQUENCE} FROM ({rows})"
+        values += f" UNION ALL SELECT {self.constant(self.seen.highest)}" if self.seen.highest else ""
+        query = mixed_numerals_query(values, SEQUENCE, self.shape.sequence)
+        for short, long in self.attempt.spark.execute(query).rows if query else ():
+            raise DataError(
+                f"`sequence_by` is text, and has numerals of different lengths: {short!r} and {long!r}. "
+                "As text, they are not in the order of their numbers. Nothing was written.",
+                "Order by a number, as in cast(x as bigint), or conv(x, 16, 10) cast to decimal(20) for each "
+                "hexadecimal part. A table that exists already then needs --full-refresh.",
+            )
 
     def _unsequenced(self, rows: str) -> DataError:
         fields = identifiers(column.name for column in self.rows.columns)
@@ -189,15 +199,34 @@ class NewEvents:
         )
 
 
-def _sequence_type(spark: Spark, spec: ChangesSpec, rows: str, events: str) -> Type:
+def _with_wider_sequence(spark: Spark, seen: EventsSeen, now: Type) -> EventsSeen:
+    """What is remembered of earlier events, in a type that holds their sequence values and those of the type `now`."""
+    was = parse_type(seen.sequence_type)
+    wider = grown(was, now, widen=True)
+    if [path for path, _ in leaves(was)] != [path for path, _ in leaves(now)] or grown(now, was, widen=True) != wider:
+        raise StateError(f"`sequence_by` gave {was}, and now gives {now}.", f"Cast it back. Or: {FULL_REFRESH}")
+
+    def widened(text: str, before: Type = was, after: Type = wider) -> str:
+        return text if before == after else spark.row(f"SELECT {recast_text(text, before, after)}")[0]
+
+    return replace(
+        seen,
+        sequence_type=str(wider),
+        highest=seen.highest and widened(seen.highest),
+        folded_below=seen.folded_below and widened(seen.folded_below, leading_type(was), leading_type(wider)),
+        marks=[(clock, widened(value)) for clock, value in seen.marks],
+    )
+
+
+def _sequence_column(spark: Spark, spec: ChangesSpec, rows: str, expression: str) -> Column:
     try:
-        sequence = spark.columns_of(events)[0]
+        sequence = spark.columns_of(as_events(rows, spec, expression))[0]
     except SparkError:
         _blame_config(spark, spec, rows)
         raise
     if not sequence.is_sortable or sequence.type == "void":
         raise ConfigError(f"`sequence_by` gives {sequence.type}, which has no order.", "Use a number or a time.")
-    return sequence.tree
+    return sequence
 
 
 def _blame_config(spark: Spark, spec: ChangesSpec, rows: str) -> None:

@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.delta.side_tables import (
     create_side_table,
     read_stamp,
     remember_repairs,
-    rewrite_quarantine,
+    rewrite_side_table,
 )
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.expectations.casts import as_text
@@ -21,10 +21,11 @@ from dbt.adapters.lakeflow.expectations.quarantine import (
     with_quarantine_columns,
 )
 from dbt.adapters.lakeflow.spec.rules import casts_of
-from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.updates.attempt import Attempt
-from dbt.adapters.lakeflow.updates.columns import Growth, cast_columns
+from dbt.adapters.lakeflow.updates.columns import cast_columns
+from dbt.adapters.lakeflow.updates.growth import Growth, grow_side_table, loses_values
 from dbt.adapters.lakeflow.updates.typed_rows import TypedRows
 
 
@@ -90,14 +91,16 @@ def _make_room(attempt: Attempt, rows: str) -> bool:
     held = spark.columns_of(f"SELECT * FROM {table.sql}")
     if retyped := [column for column in held if column.name.lower() in casts and column.type != "string"]:
         items = ", ".join(f"{as_text(c)} AS {c.sql}" if c in retyped else c.sql for c in held)
-        rewrite_quarantine(spark, side, f"SELECT {items} FROM {table.sql}")
+        rewrite_side_table(spark, side, f"SELECT {items} FROM {table.sql}")
         held = spark.columns_of(f"SELECT * FROM {table.sql}")
-    # A column that is held as text takes any plain value, as it must once its expect_type is removed.
-    texts = {name for name, column in by_name(held).items() if column.type == "string"}
-    incoming = [c for c in spark.columns_of(rows) if not (c.name.lower() in texts and isinstance(c.tree, str))]
-    growth = Growth.of(held, incoming, widen=True)
-    growth.prepare(spark, table)
-    return bool(growth.added)
+    incoming = spark.columns_of(rows)
+    # A column that holds text takes any plain value, as it must once its expect_type is removed.
+    texts = [
+        each.incoming
+        for each in Growth.of(held, incoming).retyped
+        if each.stored.type == "string" and isinstance(each.type, str) and loses_values(spark, table, each)
+    ]
+    return bool(grow_side_table(spark, side, held, [column for column in incoming if column not in texts]).added)
 
 
 def _in_the_way(name: TableName) -> StateError:

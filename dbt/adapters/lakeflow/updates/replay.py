@@ -23,7 +23,7 @@ from dbt.adapters.lakeflow.updates.appends import append
 from dbt.adapters.lakeflow.updates.apply_changes import apply_batch
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import Batch
-from dbt.adapters.lakeflow.updates.columns import Growth
+from dbt.adapters.lakeflow.updates.growth import Growth
 from dbt.adapters.lakeflow.updates.journal import Journal
 from dbt.adapters.lakeflow.updates.outcome import Outcome, RowChanges
 from dbt.adapters.lakeflow.updates.typed_rows import TypedRows
@@ -61,7 +61,7 @@ def replay(attempt: Attempt) -> Outcome:
         new, horizon = journal.new, journal.horizon
         verdicts = routed(new.events_of(rows), rules, new.exemptions, horizon and is_below(new.shape, horizon))
     else:
-        growth = Growth.of(attempt.stored_columns, TypedRows.of(spark, plain, rules).columns, widen=True)
+        growth = Growth.of(attempt.stored_columns, TypedRows.of(spark, plain, rules).columns)
         verdicts = routed(rows, rules, {})
 
     kept, judged, has_news = _store(attempt, verdicts)
@@ -77,7 +77,7 @@ def replay(attempt: Attempt) -> Outcome:
         attempt.write_no_rows(**progress)
         written = RowChanges()
     elif attempt.model.changes:
-        written = apply_batch(journal, Batch(outbox.outbox_query(kept), outbox=kept), lambda: progress).rows
+        written = apply_batch(journal, Batch(outbox.outbox_query(kept), outbox=kept), lambda: progress, Feed()).rows
     else:
         written = append(attempt, outbox.outbox_query(kept), growth, progress)
     return Outcome("incremental", "replay", reason, written, Counts(replayed=kept.count))

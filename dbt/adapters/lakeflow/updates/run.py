@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 from dbt.adapters.lakeflow.delta.history import Commit, history
 from dbt.adapters.lakeflow.delta.progress import Progress
-from dbt.adapters.lakeflow.delta.record import RECORD_KEY, Counts, Record, read_record
+from dbt.adapters.lakeflow.delta.record import RECORD_KEY, RETYPE, Counts, Record, read_record
 from dbt.adapters.lakeflow.events.event import Event, id_of
 from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.spec.model import ModelSpec
@@ -64,8 +64,9 @@ def _recovered(spark: Spark, model: ModelSpec, commit: Commit, record: Record) -
     counts = record.counts if record.cause == "input" else Counts()
     if record.cause == "input" and model.rules and not model.judging_rules and not counts.violations:
         counts = count_stored(spark, model, commit.version)
-    refresh = "no_op" if record.cause == "position" else "full" if commit.starts_over else "incremental"
-    outcome = Outcome(refresh, "recovered", _UNREPORTED, RowChanges.of(commit), counts)
+    refresh = "no_op" if record.cause in ("position", RETYPE) else "full" if commit.starts_over else "incremental"
+    rows = RowChanges() if refresh == "no_op" else RowChanges.of(commit)
+    outcome = Outcome(refresh, "recovered", _UNREPORTED, rows, counts)
     event = progress_event(model, record, outcome, None, {"num_output_bytes": commit.bytes_added})
     began = datetime.fromtimestamp(record.clock / 1000, timezone.utc)
     return replace(event, id=id_of(record), time=began, invocation=record.invocation)

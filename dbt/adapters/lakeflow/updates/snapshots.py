@@ -24,6 +24,8 @@ from dbt.adapters.lakeflow.updates.batch import Batch
 from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss
 from dbt.adapters.lakeflow.updates.new_events import NewEvents, Survey
 from dbt.adapters.lakeflow.updates.outcome import Outcome
+from dbt.adapters.lakeflow.updates.rescued_events import refuse_lost_event_values, refuse_rescued_keys
+from dbt.adapters.lakeflow.updates.retyping import retype
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _whole(attempt: Attempt) -> tuple[Feed, str | None]:
         if isinstance(f.source, FileCall)
     ]
     pinned = pin_query(spark, replace_forms(model.sql, dict.fromkeys(forms, "SELECT 1")), {})
-    whole = batch_sql(spark, model.sql, attempt.places, attempt.warnings, model)
+    whole = batch_sql(spark, model.sql, attempt.places, attempt.warnings, model, rescues=feed.rescues)
     feed.flows = [whole if forms else pinned.pinned_sql]
     if pinned.unpinned or pinned.moment or len(listings) < len(forms):
         attempt.is_volatile = True
@@ -126,9 +128,14 @@ def _apply(attempt: Attempt, snapshots: Snapshots) -> Outcome:
     new.settle_columns()
     if not (attempt.rebuild or feed.has_input):
         return streamed.idle(attempt, feed, new.rows)
+    if new.growth.retyped:
+        return retype(attempt, new.growth)
 
+    refuse_lost_event_values(new, feed)
     batch = new.evaluate(snapshots.pending)
     survey = new.survey(batch.kept)
+    if survey.null_in_key:
+        refuse_rescued_keys(new, feed)
     _refuse_repeated_keys(snapshots, batch)
     _refuse_emptiness(snapshots, batch)
     _refuse_to_forget_versions(snapshots, batch)

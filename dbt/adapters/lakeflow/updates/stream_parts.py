@@ -61,7 +61,9 @@ def parts_of(spark: Spark, model: ModelSpec, places: Places) -> list[ModelSpec]:
                 key = fingerprint(stream.input, stream.flow if names.count(stream.input) > 1 else None)
                 table = input_name(model.table, key)
                 metadata = f", {FILE_METADATA}" * (isinstance(form.source, FileCall) and uses_file_metadata(flow.sql))
-                inputs[table] = _keeping(model, table, f"SELECT *{metadata} FROM {flow.sql[form.start : form.stop]}")
+                keeping = _keeping(model, table, f"SELECT *{metadata} FROM {flow.sql[form.start : form.stop]}")
+                reader = replace_forms(flow.sql, {form: f"SELECT * FROM {table.sql}"})
+                inputs[table] = replace(keeping, reader_sql=reader)
             replacements[form] = f"SELECT * FROM {table.sql}"
         queries.append(without_marks(replace_forms(flow.sql, replacements)))
     return [*inputs.values(), replace(model, kind="materialized_view", sql=union_of(queries), stands_for_stream=True)]

@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.delta.record import Counts
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, SparkError, StateError
 from dbt.adapters.lakeflow.inputs.feed import Feed, StatefulFlow, read_feed
-from dbt.adapters.lakeflow.inputs.files.listing import LEDGER_FIELDS
+from dbt.adapters.lakeflow.inputs.files.ledger import LEDGER_FIELDS
 from dbt.adapters.lakeflow.inputs.kafka import explained
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.micro_batch import MicroBatch
@@ -44,7 +44,13 @@ def update(attempt: Attempt, feed: Feed, write: Callable[[Attempt, Feed], Outcom
 
 def inspect(attempt: Attempt) -> Feed:
     feed = read_feed(
-        attempt.spark, attempt.model, attempt.places, attempt.last, attempt.stored_columns, attempt.backlog
+        attempt.spark,
+        attempt.model,
+        attempt.places,
+        attempt.last,
+        attempt.stored_columns,
+        attempt.backlog,
+        attempt.is_shared,
     )
     attempt.left_over = feed.backlog
     attempt.warnings += feed.warnings
@@ -72,7 +78,9 @@ def idle(attempt: Attempt, feed: Feed, rows: TypedRows) -> Outcome:
     began = any(not new.spec.intake.existing and new.spec.key not in _known_folders(attempt) for new in feed.files)
     last = attempt.last
     other_flows = last is not None and (feed.streams, feed.backfills) != (last.streams, last.backfills)
-    if written_off or began or other_flows or any(change.overdue(attempt.clock) for change in feed.changes):
+    if moved := any(new.step.moves for new in feed.files):
+        _owe_ledger(attempt, feed)
+    if written_off or began or other_flows or moved or any(change.overdue(attempt.clock) for change in feed.changes):
         attempt.move_position(**feed.positions)
     return Outcome.idle(nothing_new(feed))
 
@@ -88,9 +96,8 @@ def nothing_new(feed: Feed) -> str:
 def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, Any]:
     """Owe the new files to the ledger, and give the fields that the record needs."""
     refuse_trial_inputs(attempt.spark, attempt.model)
-    files = [row for new in feed.files for row in new.ledger_rows]
     if feed.folders:
-        attempt.owe(LEDGER, outbox_of_rows(attempt.spark, attempt.new_outbox("files"), files, LEDGER_FIELDS))
+        _owe_ledger(attempt, feed)
         reads = [new.read for new in feed.files]
         counts = replace(counts, files=sum(len(r.files) for r in reads), rescued=sum(r.rescued for r in reads))
         if dropped := sum(read.dropped for read in reads):
@@ -103,3 +110,14 @@ def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, An
             "Its SQL or rules were edited. The edit applies to new input only; --full-refresh applies it to all rows."
         )
     return {"definition": attempt.model.data_hash, "counts": counts, **feed.positions}
+
+
+def _owe_ledger(attempt: Attempt, feed: Feed) -> None:
+    files = [row for new in feed.files for row in new.ledger_rows]
+    attempt.owe(LEDGER, outbox_of_rows(attempt.spark, attempt.new_outbox("files"), files, LEDGER_FIELDS))
+    for new in (new for new in feed.files if new.step.moves):
+        first, shown = new.step.moves[0], new.spec.shown
+        attempt.remarks.append(
+            f"Files that were only moved or packed are not loaded again ({len(new.step.moves):,}), "
+            f"such as {shown(first.file.name)}, which was {shown(first.origin.file.name)}."
+        )

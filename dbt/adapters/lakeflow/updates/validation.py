@@ -39,7 +39,9 @@ def validate(spark: Spark, model: ModelSpec, run: Run, validation: Validation) -
         return Validated(Outcome.idle("no new files to validate"), attempt.warnings)
 
     rows, growth = new_rows(attempt, feed)
-    flat = {c.name: c.type for c in attempt.stored_columns if isinstance(c.tree, str) and not growth.widened}
+    flat = {
+        c.name: c.type for c in attempt.stored_columns if isinstance(c.tree, str) and growth.types[c.name] == c.tree
+    }
     raw = [Column(name, "string") for name in raw_names(model.rules)]
     query = cast_columns(rows.query, rows.columns + raw, flat) + (
         f" LIMIT {validation.rows}" if validation.rows else ""

@@ -38,7 +38,7 @@ def choose(view: View) -> Choice:
         asked_for = attempt.progress.last_seen is None or attempt.progress.is_trial or model.full_refresh or redefined
         return Choice.full(attempt.rebuild, NO_CHANGE_SET) if asked_for else forced(view, Unreadable(attempt.rebuild))
     if edit := view.redefinition():
-        if not view.is_redefined:
+        if not (view.is_redefined or view.has_grown_source):
             return forced(view, Unreadable(edit))
         return Choice.full(edit, "QUERY_FINGERPRINT_CHANGED")
     try:

@@ -102,9 +102,17 @@ class View:
             return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"
         for name, pin in self.pinned.pins.items():
             before, now = last.tables.get(str(name)), pin.position
-            if before and before.table_id == now.table_id and before.columns_hash != now.columns_hash:
+            if before and pin.is_table_of(before) and before.columns_hash != now.columns_hash:
                 return f"the columns of {name} changed"
         return "its columns changed" if self.columns != attempt.stored_columns else None
+
+    @property
+    def has_grown_source(self) -> bool:
+        """Whether a column of one of its sources has taken another type, as those that come from files do."""
+        try:
+            return any(entry.shows_widening or entry.retypes for change in self.changes for entry in change.entries)
+        except Unreadable:
+            return False
 
     @cached_property
     def changes(self) -> list[Change]:

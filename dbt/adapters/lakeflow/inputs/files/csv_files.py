@@ -1,46 +1,90 @@
 """CSV. Spark maps fields by position, so files are read in groups that share a layout."""
 
+import codecs
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.inputs.files import csv_split
 from dbt.adapters.lakeflow.inputs.files.csv_header import CsvLayout, read_layout, skipped_lines
-from dbt.adapters.lakeflow.inputs.files.heads import HEAD_LINES, Checks, Lookalikes, group_by_start
-from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, TEXT_CANDIDATES, URI, Expected, RawField, RawFiles
+from dbt.adapters.lakeflow.inputs.files.heads import (
+    HEAD_BYTES,
+    HEAD_LINES,
+    Checks,
+    Lookalikes,
+    digests_in,
+    group_by_start,
+)
+from dbt.adapters.lakeflow.inputs.files.listing import File, shown_file
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, TEXT, URI, Expected, RawField, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.values import setting
-from dbt.adapters.lakeflow.sql.quoting import any_holds, literal, opaque
+from dbt.adapters.lakeflow.sql.quoting import literal, literals, opaque
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _FIRST_RECORD = r'^(?:\xEF\xBB\xBF)?\s*+(?:[^"\r\n]++|"[^"]*+"|")*+'
 _ROWS_END_IN_A_SEPARATOR = _FIRST_RECORD + r"\s*+[^\r\n]*+(?<=[,;\t|])"
-_MORE_THAN_SEPARATORS = '[^ ,;|\t"]'
 _LINES_OF_COMMENTS = 1000
+# Spark takes an empty text in quotes for NULL too, unless NULL has another word. No text holds this character.
+_NO_WORD = "\uffff"
+_AROUND_A_NAME = '^[\\s\ufeff"]+|[\\s"]+$'
+
+
+@dataclass(frozen=True)
+class _Group:
+    """What files must share to be read together."""
+
+    layout: CsvLayout
+    is_small: bool
+    by_lines: bool
+    encoding: str
 
 
 def read_csv(spark: Spark, spec: FilesSpec, files: Sequence[File], expected: Expected) -> list[RawFiles]:
-    groups: defaultdict[tuple[CsvLayout, bool], list[File]] = defaultdict(list)
-    titles = []
-    for alike, layout in _layouts(spark, spec, files, expected):
-        groups[layout, alike.splittable] += alike.files
-        titles += [f"{layout.title[:80]!r} in {alike.shown}"] if layout.title else []
+    found = list(_layouts(spark, spec, files, expected))
+    groups: defaultdict[_Group, list[File]] = defaultdict(list)
+    for alike, layout in found:
+        # Without its place in the file, a header is known only by its names, and one name alone may be a value.
+        is_plain = len(layout.header) > 1 if layout.plain_header else not (layout.preamble or layout.skipped_lines)
+        groups[_Group(layout, alike.is_small, alike.splittable and is_plain, _encoding(spec, alike))] += alike.files
     fields: dict[str, RawField] = {}
-    for layout, _ in groups:
-        for name in layout.names:
-            fields.setdefault(name.lower(), RawField(name, f"field_{len(fields)}", candidates=TEXT_CANDIDATES))
-    reads = [_read_group(spark, spec, *key, members, list(fields.values())) for key, members in groups.items()]
-    warnings = [f"Lines above the header were skipped, such as {title}. Set `skipRows` to say so." for title in titles]
-    return [RawFiles("\nUNION ALL\n".join(reads), list(fields.values()), True, warnings[:1])] if reads else []
+    for group in groups:
+        for name in group.layout.names:
+            fields.setdefault(name.lower(), RawField(name, f"field_{len(fields)}", shape=TEXT))
+    reads = [_read_group(spark, spec, group, members, list(fields.values())) for group, members in groups.items()]
+    warnings = [
+        f"Lines above the header were skipped, such as {layout.title[:80]!r} in {alike.shown}. "
+        "Set `skipRows` to say so."
+        for alike, layout in found
+        if layout.title
+    ][:1]
+    warnings += [
+        f"The header comes again further down in {spec.shown(alike.repeating)}, where it was skipped too."
+        for alike, layout in found
+        if alike.repeating is not None and layout.plain_header and len(layout.header) > 1
+    ][:1]
+    digests = digests_in(alike for alike, _ in found)
+    return [RawFiles("\nUNION ALL\n".join(reads), list(fields.values()), True, warnings, digests)] if reads else []
+
+
+def _checks(spec: FilesSpec) -> Checks:
+    """The bytes of a file show its quotes only in the usual dialect."""
+    is_usual = all(spec.options.get(name, '"') == '"' for name in ("quote", "escape"))
+    is_usual &= not spec.codec.startswith(("utf-16", "utf-32")) and "lineSep" not in spec.options
+    return Checks(
+        utf8=True,
+        repeats=is_usual,
+        escapes=is_usual and "escape" not in spec.options,
+        quotes=is_usual and "comment" not in spec.options and spec.flag("multiLine") is not False,
+    )
 
 
 def _layouts(
     spark: Spark, spec: FilesSpec, files: Sequence[File], expected: Expected
 ) -> Iterator[tuple[Lookalikes, CsvLayout]]:
-    wide = spec.codec.startswith(("utf-16", "utf-32"))
-    usual_quoting = all(spec.options.get(name, '"') == '"' for name in ("quote", "escape"))
-    special = wide or not usual_quoting or "lineSep" in spec.options
-    checks = Checks(utf8=True, quotes=not special and "comment" not in spec.options and spec.flag("multiLine") is None)
+    checks = _checks(spec)
+    special = not checks.repeats
     first_lines = f"regexp_extract(head, {literal(_FIRST_RECORD)}, 0), head RLIKE {literal(_ROWS_END_IN_A_SEPARATOR)}"
     likeness = "head" if special else first_lines
     lines = HEAD_LINES + skipped_lines(spec) + _LINES_OF_COMMENTS * ("comment" in spec.options)
@@ -49,6 +93,11 @@ def _layouts(
         layout = read_layout(spec, alike.shown, alike.text(spec), expected)
         if layout is None and alike.is_cut(lines):
             raise DataError(f"{alike.shown} has no record in its first lines.", "Set `skipRows` to get past them.")
+        if layout and not layout.goes_on and len(alike.start) >= HEAD_BYTES:
+            raise DataError(
+                f"The header of {alike.shown} does not end within the limit of {HEAD_BYTES >> 10} KB.",
+                "Shorten its names, or set skipRows => 1 and header => false, and name the columns in `schema`.",
+            )
         return layout
 
     alone = []
@@ -69,37 +118,61 @@ def _layouts(
             yield alike, layout
 
 
-def _read_group(
-    spark: Spark, spec: FilesSpec, layout: CsvLayout, splittable: bool, files: list[File], fields: Sequence[RawField]
-) -> str:
+def _encoding(spec: FilesSpec, alike: Lookalikes) -> str:
+    """With the byte order that only the start of a file shows."""
+    if spec.codec not in ("utf-16", "utf-32"):
+        return spec.encoding
+    return spec.codec.upper() + ("LE" if alike.start.startswith(codecs.BOM_LE) else "BE")
+
+
+def _read_group(spark: Spark, spec: FilesSpec, group: _Group, files: list[File], fields: Sequence[RawField]) -> str:
+    layout, grammar = group.layout, csv_split.Grammar(spec, group.layout)
+    if group.is_small:
+        records = csv_split.whole_files(spark, grammar, files)
+    elif group.by_lines:
+        records = csv_split.lines(spark, grammar, files)
+    else:
+        records = csv_split.pieces(spark, grammar, files, group.encoding)
+    is_record = f"text RLIKE {literal(grammar.filled)}"
+    if comment := spec.options.get("comment"):
+        is_record += f" AND NOT startswith(text, {literal(comment)})"
+
     cells = [f"c{index}" for index in range(len(layout.names) + layout.spare)]
-    counted = bool(layout.preamble) and not layout.plain_header
-    # Only a file that is read in one piece has rows that can be counted from its start.
-    multi_line = counted or (not splittable and spec.flag("multiLine") is not False)
     options = {
         # A quote is escaped by doubling it, as everywhere but in Spark.
-        "escape": spec.options.get("quote", '"'),
+        "escape": grammar.quote,
         "ignoreLeadingWhiteSpace": setting(layout.padded),
-        **spec.reader_options("csv"),
-        "header": setting(layout.plain_header),
+        "nullValue": _NO_WORD,
+        **{name: value for name, value in spec.reader_options("csv").items() if name not in ("lineSep", "comment")},
         "sep": layout.separator.replace("\\", "\\\\"),
-        "encoding": spec.encoding,
-        "multiLine": setting(multi_line or spec.codec.startswith(("utf-16", "utf-32"))),
         "columnNameOfCorruptRecord": MALFORMED,
     }
-    view = open_files(spark, spec, files, "csv", options, f"({', '.join(f'{c} string' for c in (*cells, MALFORMED))})")
-    has_text = (f"trim({cell}) <> ''" for cell in cells)
-    filled = any_holds([*has_text, f"{MALFORMED} RLIKE {literal(_MORE_THAN_SEPARATORS)}"])
-    rows = f"SELECT *, input_file_name() AS {URI} FROM {view} WHERE {opaque(filled)}"
-    if counted:
-        rows = f"""SELECT * FROM (
-                SELECT *, row_number() OVER (PARTITION BY {URI} ORDER BY position) AS number
-                FROM (SELECT *, monotonically_increasing_id() AS position FROM ({rows}))
-            ) WHERE number > {layout.preamble}"""
-    malformed = MALFORMED
-    if spare := cells[len(layout.names) :]:
-        whole = f"concat_ws({literal(layout.separator)}, {', '.join(cells)})"
-        malformed = f"coalesce({MALFORMED}, if(trim(concat_ws('', {', '.join(spare)})) <> '', {whole}, NULL))"
+    schema = literal(", ".join(f"{name} string" for name in (*cells, MALFORMED)))
+    parsed = f"from_csv(text, {schema}, map({literals(part for pair in options.items() for part in pair)}))"
+    rows = (
+        f"SELECT parsed.*, text, {URI} FROM (SELECT *, {parsed} AS parsed FROM ({records}) WHERE {opaque(is_record)})"
+    )
+
+    is_broken = [f"{MALFORMED} IS NOT NULL", *(f"trim({cell}) <> ''" for cell in cells[len(layout.names) :])]
+    if not _checks(spec).quotes:
+        is_broken.append(f"text RLIKE {literal(grammar.left_open)}")
     positions = dict(zip(map(str.lower, layout.names), cells, strict=False))
     items = ", ".join(f"{positions.get(f.name.lower(), 'CAST(NULL AS string)')} AS {f.column}" for f in fields)
-    return f"SELECT {items}, {malformed} AS {MALFORMED}, {URI} FROM ({rows})"
+    return f"""SELECT {items}, if({" OR ".join(is_broken)}, text, NULL) AS {MALFORMED}, {URI}
+        FROM ({rows}) WHERE {opaque(_is_no_header(spec, layout, cells))}"""
+
+
+def _is_no_header(spec: FilesSpec, layout: CsvLayout, cells: Sequence[str]) -> str:
+    """Files that were joined have a header for each part. One in another order fails the read."""
+    header = layout.header[: len(cells)]
+    named = [cell for cell, name in zip(cells[1:], header[1:], strict=False) if name]
+    if not named:
+        return "true"
+    names = ", ".join(
+        f"coalesce(lower(regexp_replace({c}, {literal(_AROUND_A_NAME)}, '')), '')" for c in cells[: len(header)]
+    )
+    message = ", a second header has the columns in another order. Nothing was loaded. Split the file there."
+    error = f"raise_error(concat('In ', {shown_file(spec, decoded(URI))}, {literal(message)}))"
+    return f"""CASE WHEN (lower(trim({named[0]})) IN ({literals(header)})) IS NOT TRUE THEN true
+        WHEN array({names}) = array({literals(header)}) THEN false
+        WHEN sort_array(array({names})) = sort_array(array({literals(header)})) THEN {error} ELSE true END"""

@@ -23,13 +23,18 @@ class CsvLayout:
     names: tuple[str, ...]
     # Fields beyond the named ones, which a separator at the end of each line makes.
     spare: int = 0
-    # Filled records before the data, the header among them.
+    # Filled records before the data, the header among them, but not those of the skipped lines.
     preamble: int = 0
-    # Whether those are a header on the first line, which Spark can skip by itself.
+    # Whether those are a header on the first line.
     plain_header: bool = False
     title: str = field(default="", compare=False)
     # Whether that header has a space after each separator, which the rows' values then do not own either.
     padded: bool = False
+    # The cells of the header, in lower case, and the lines before its records that are skipped as they are.
+    header: tuple[str, ...] = ()
+    skipped_lines: int = 0
+    # Whether the first lines go on past the header, or past the first record if there is none.
+    goes_on: bool = field(default=True, compare=False)
 
 
 def skipped_lines(spec: FilesSpec) -> int:
@@ -42,11 +47,11 @@ def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> Cs
         raise DataError(f"{file} is not {spec.encoding} text.", "Name its encoding, as in encoding => 'UTF-16'.")
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|$)", head.replace(spec.options.get("lineSep", "\n"), "\n"))
     announced = _SEPARATOR_LINE.match(head)
-    cut = skipped_lines(spec) or bool(announced)
+    cut = skipped_lines(spec) or int(bool(announced))
     body, known = "".join(lines[cut:]), {name.lower() for name in (*expected.known, *expected.declared)}
     separator = spec.options.get("sep", "").replace("\\t", "\t") or (announced and announced[1])
     separator = separator or find_separator(spec, file, body, known)
-    records, skipped = (filled_records(spec, text, separator) for text in (body, "".join(lines[:cut])))
+    records = filled_records(spec, body, separator)
     if not records:
         return None
 
@@ -60,7 +65,9 @@ def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> Cs
                 "or set header => false if the line is data.",
             )
     if not has_header:
-        return CsvLayout(separator, _by_position(expected, usual_width(records)), preamble=len(skipped))
+        is_named = bool(expected.declared or expected.positional)
+        names = _by_position(expected, usual_width(records))
+        return CsvLayout(separator, names, skipped_lines=cut, goes_on=is_named or len(records) > 1)
 
     at = _header_position(spec, file, records, known, separator)
     header, rows = records[at], records[at + 1 :]
@@ -71,10 +78,11 @@ def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> Cs
         header = header[:-1]
     names = _by_position(expected, len(header)) if spec.flag("enforceSchema") else _names(file, header, known)
     first_line = body.lstrip("\r\n").splitlines()[0]
-    plain = not (skipped or at) and filled_records(spec, first_line, separator) != []
+    plain = not (cut or at) and filled_records(spec, first_line, separator) != []
     padded = plain and first_line.count(separator) == first_line.count(f"{separator} ") > 0
     title = separator.join(filter(None, records[0])) if at else ""
-    return CsvLayout(separator, names, max(width - len(names), 0), len(skipped) + at + 1, plain, title, padded)
+    spare, cells = max(width - len(names), 0), tuple(map(str.lower, header))
+    return CsvLayout(separator, names, spare, at + 1, plain, title, padded, cells, cut, bool(rows))
 
 
 def _by_position(expected: Expected, width: int) -> tuple[str, ...]:
@@ -98,9 +106,16 @@ def _names(file: str, header: Record, known: Collection[str]) -> tuple[str, ...]
 
 def _header_position(spec: FilesSpec, file: str, records: list[Record], known: Collection[str], separator: str) -> int:
     """Lines above the header are passed over only where none of them could be the header."""
-    if (at := _known_header(records, known)) is not None:
-        return at
     width = usual_width(records)
+    if (at := _known_header(records, known)) is not None:
+        for record in records[:at]:
+            is_like_a_row = all(_alike(record, row) for row in records[at + 1 : at + 2])
+            if len(record) == len(records[at]) and is_like_a_row and not _is_title(record, width):
+                raise DataError(
+                    f"{file} has a line above its header that may be a row: {separator.join(record)[:80]!r}.",
+                    "Put the header first, or set `skipRows` to the number of lines above it.",
+                )
+        return at
     at = next((n for n, record in enumerate(records) if not _is_title(record, width)), 0)
     candidate, rows = records[at], records[at + 1 :]
     if _names_any(candidate, known) or (not at and spec.flag("enforceSchema")):

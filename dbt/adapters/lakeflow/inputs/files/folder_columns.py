@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.inputs.files.listing import File, name_of_uri
-from dbt.adapters.lakeflow.inputs.files.raw import TEXT_CANDIDATES, RawField, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.raw import TEXT, RawField, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
 
@@ -28,7 +28,7 @@ def with_folder_columns(spec: FilesSpec, keys: Sequence[str], raw: RawFiles) -> 
         value = f"nullif(nullif(coalesce({decoded(found)}, {found}), ''), '__HIVE_DEFAULT_PARTITION__')"
         if key.lower() in fields:
             value = f"coalesce({value}, CAST({fields[key.lower()].column} AS string))"
-        fields[key.lower()] = RawField(key, f"folder_{number}", candidates=TEXT_CANDIDATES)
+        fields[key.lower()] = RawField(key, f"folder_{number}", shape=TEXT, is_folder=True)
         items.append(f"{value} AS folder_{number}")
     query = f"SELECT {', '.join(('*', *items))} FROM ({raw.query})"
     return replace(raw, query=query, fields=list(fields.values())) if items else raw

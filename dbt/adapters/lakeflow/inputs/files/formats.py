@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.csv_files import read_csv
-from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start, is_compressed
+from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
 from dbt.adapters.lakeflow.inputs.files.json_files import read_json
-from dbt.adapters.lakeflow.inputs.files.listing import File, halves
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves, is_compressed
 from dbt.adapters.lakeflow.inputs.files.plain_files import read_binary, read_text
 from dbt.adapters.lakeflow.inputs.files.raw import Expected, RawFiles
 from dbt.adapters.lakeflow.inputs.files.typed_files import AVRO_MAGIC, read_avro, read_orc, read_parquet

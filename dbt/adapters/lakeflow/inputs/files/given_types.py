@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
-from dbt.adapters.lakeflow.sql.types import Type, with_type_at
+from dbt.adapters.lakeflow.sql.types import Path, Type, with_type_at
 from dbt.adapters.lakeflow.transport.client import Spark
 
 _BOUNDED_TEXT = re.compile(r"\b(var)?char\s*\(\s*\d+\s*\)", re.IGNORECASE)
@@ -28,8 +28,17 @@ class GivenTypes:
         whole = [*(own for own, _ in self.declared), *(path[0] for path, _ in self.hints if not path[1:]), *self.stored]
         return name.lower() in (*map(str.lower, whole), *self.texts)
 
+    def paths_in(self, name: str) -> list[Path]:
+        """The paths into a column whose types are the user's. The empty one stands for all of it."""
+        return [()] if self.fixes(name) else [path[1:] for path, _ in self.hints if path[0].lower() == name.lower()]
+
+    def covers(self, path: Path) -> bool:
+        """Whether the type at this path, which begins with a column, is the user's."""
+        inside = [part.lower() for part in path[1:]]
+        return any(inside[: len(own)] == [part.lower() for part in own] for own in self.paths_in(path[0]))
+
     def mentions(self, name: str) -> bool:
-        return self.fixes(name) or any(path[0].lower() == name.lower() for path, _ in self.hints)
+        return bool(self.paths_in(name))
 
     def applied(self, name: str, type_: Type) -> Type:
         if name.lower() in self.texts:

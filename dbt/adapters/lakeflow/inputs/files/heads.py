@@ -2,33 +2,32 @@
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.inputs.files.digests import BY_LINES, DIGESTS, READ_OPTIONS, WHOLE, is_small
 from dbt.adapters.lakeflow.inputs.files.listing import File, name_of_uri, open_files
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.transport.client import Spark
 
-COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
 HEAD_LINES = 30
-_HEAD_BYTES = 65_536
-# Files up to these sizes are held in memory whole, many in one job. Larger ones are read line by line.
-_SMALL = 32 << 20
-_SMALL_COMPRESSED = 4 << 20
-_LINES = {"lineSep": "\n"}
+HEAD_BYTES = 65_536
 _PACKED = {
     b"\x1f\x8b": ("is compressed with gzip", "Give it the extension .gz."),
     b"PK\x03\x04": ("is a zip archive, or an Excel workbook", "Unpack or export it, or leave it out with a glob."),
 }
-_CRLF, _BARE_LF = "\r\n", r"(?<!\r)\n"
 _QUOTE_LEFT_OPEN = r'\A(?:[^"]++|"[^"\n]*+")*+"'
 # The same for one line, in half the time.
 _ODD_QUOTES = """(octet_length(value) - octet_length(replace(value, '"'))) % 2 = 1"""
 _OPENING_QUOTE = r'"(?<![^,;\t|\r\n]")'
 _QUOTED_FIELD = _OPENING_QUOTE + r'(?:[^"]++|"")*+"(?= *+(?:[,;\t|\r\n]|\z))'
 _NEVER_CLOSED = _OPENING_QUOTE + r'(?:[^"\r\n]++|"")*+(?:[\r\n]|\z)'
+_BACKSLASHED_FIELD = _OPENING_QUOTE + r'(?s:[^"\\]++|\\.)*+"(?=[,;\t|\r\n]|\z)'
+_FIELD_OF_SPARK = _OPENING_QUOTE + r'(?:[^"\\]++|\\["\\])*+"(?=[,;\t|\r\n]|\z)'
+_QUOTE_AT_AN_EDGE = _OPENING_QUOTE + r'|"(?=[,;\t|\r\n]|\z)'
+_INNER_CR = r"\r[^\r]"
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,16 @@ class Lookalikes:
     files: list[File]
     shown: str
     start: bytes
-    # Whether no record spans lines. It is only found out for large files, and those with both kinds of line end.
+    digests: Mapping[str, str]
+    is_small: bool
+    # Whether no record spans lines. It is only found out for large files.
     splittable: bool = False
+    # One of them whose first line comes again.
+    repeating: str | None = None
 
     def is_cut(self, lines: int) -> bool:
         """Whether the file may go on after `start`."""
-        return len(self.start) >= _HEAD_BYTES or self.start.count(b"\n") >= lines - 1
+        return len(self.start) >= HEAD_BYTES or self.start.count(b"\n") >= lines - 1
 
     def text(self, spec: FilesSpec) -> str:
         for magic, (fact, remedy) in _PACKED.items():
@@ -56,6 +59,9 @@ class Lookalikes:
 @dataclass(frozen=True)
 class Checks:
     utf8: bool = False
+    # Those of CSV: whether its first line comes again, that backslashes escape nothing, and that each quote is closed.
+    repeats: bool = False
+    escapes: bool = False
     quotes: bool = False
 
 
@@ -63,19 +69,22 @@ def group_by_start(
     spark: Spark, spec: FilesSpec, files: Sequence[File], likeness: str, checks: Checks, lines: int = HEAD_LINES
 ) -> list[Lookalikes]:
     """`likeness` is SQL over `head`, a file's first bytes as Latin-1 text."""
-    large = [f for f in files if f.size > (_SMALL_COMPRESSED if is_compressed(spec, f) else _SMALL)]
+    large = [file for file in files if not is_small(spec, file)]
     small = sorted(set(files) - set(large))
     groups = [*_small(spark, spec, small, likeness, checks, lines), *_large(spark, spec, large, checks, lines)]
     return sorted(groups, key=lambda group: group.files)
 
 
-def require_text(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:
-    for alike in group_by_start(spark, spec, files, "true", Checks(utf8=True)):
+def require_text(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> dict[str, str]:
+    """Gives their digests."""
+    groups = group_by_start(spark, spec, files, "true", Checks(utf8=True))
+    for alike in groups:
         alike.text(spec)
+    return digests_in(groups)
 
 
-def is_compressed(spec: FilesSpec, file: File) -> bool:
-    return spec.shown(file.name).lower().endswith(COMPRESSED)
+def digests_in(groups: Iterable[Lookalikes]) -> dict[str, str]:
+    return {name: digest for alike in groups for name, digest in alike.digests.items()}
 
 
 def _small(
@@ -87,70 +96,103 @@ def _small(
         f"contains(value, '\"') AND value RLIKE {literal(_QUOTE_LEFT_OPEN)} "
         f"AND regexp_replace(value, {literal(_QUOTED_FIELD)}, '') RLIKE {literal(_NEVER_CLOSED)}"
     )
-    # Spark takes one kind of line end in a file that it reads whole.
-    mixed = f"contains(value, {literal(_CRLF)}) AND value RLIKE {literal(_BARE_LF)}"
-    splittable = f"{mixed} AND value NOT RLIKE {literal(_QUOTE_LEFT_OPEN)}" if checks.quotes else "false"
+    escapes_quotes, doubles, _ = _backslash_tests(checks)
+    first_line = "substring_index(value, '\\n', 1)"
+    repeats = f"length({first_line}) > 1 AND contains(value, concat('\\n', {first_line}, '\\n'))"
+    repeats = repeats if checks.repeats else "false"
     first_lines = literal(f"(?:[^\\n]*+\\n?){{0,{lines}}}")
     rows = spark.execute(f"""
-        SELECT to_json(collect_list(name)), max_by(name, struct(length(head), name)),
+        SELECT to_json(collect_list(array(name, digest))), max_by(name, struct(length(head), name)),
                base64(encode(regexp_extract(max_by(head, struct(length(head), name)), {first_lines}, 0), 'ISO-8859-1')),
-               min(name) FILTER (WHERE NOT valid), min(name) FILTER (WHERE unclosed), splittable
+               min(name) FILTER (WHERE repeats), min(name) FILTER (WHERE NOT valid),
+               min(name) FILTER (WHERE backslashed), min(name) FILTER (WHERE unclosed)
         FROM (
-            SELECT {name_of_uri(spec, "input_file_name()")} AS name, {_valid(spec, checks)} AS valid,
-                   {unclosed if checks.quotes else "false"} AS unclosed, {splittable} AS splittable,
-                   decode(substring(CAST(value AS binary), 1, {_HEAD_BYTES}), 'ISO-8859-1') AS head
-            FROM {open_files(spark, spec, files, "text", {"wholetext": "true"})}
+            SELECT {name_of_uri(spec, "input_file_name()")} AS name, {DIGESTS[WHOLE]} AS digest, {repeats} AS repeats,
+                   {_valid(spec, checks)} AS valid, {escapes_quotes} OR {doubles} AS backslashed,
+                   {unclosed if checks.quotes else "false"} AS unclosed,
+                   decode(substring(CAST(value AS binary), 1, {HEAD_BYTES}), 'ISO-8859-1') AS head
+            FROM {open_files(spark, spec, files, "text", READ_OPTIONS[WHOLE])}
         )
-        GROUP BY {likeness}, splittable""").rows
+        GROUP BY {likeness}""").rows
     by_name = {file.name: file for file in files}
-    for names, sample, start, invalid, open_quote, by_lines in rows:
-        members = sorted(by_name[name] for name in json.loads(names))
-        group = Lookalikes(members, spec.shown(sample), base64.b64decode(start), by_lines)
-        _refuse(spec, group, invalid, open_quote)
+    for names, sample, start, repeating, *faults in rows:
+        digests = dict(json.loads(names))
+        members = sorted(by_name[name] for name in digests)
+        group = Lookalikes(members, spec.shown(sample), base64.b64decode(start), digests, True, repeating=repeating)
+        _refuse(spec, group, *faults)
         yield group
 
 
 def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks, lines: int) -> Iterator[Lookalikes]:
     if not files:
         return
-    faults = {}
-    if checks.quotes or _valid(spec, checks) != "true":
-        spans = _ODD_QUOTES if checks.quotes else "false"
-        rows = spark.execute(f"""
-            SELECT {name_of_uri(spec, "uri")}, bool_and(valid), count_if(spans), bool_or(spans AND opens)
-            FROM (
-                SELECT input_file_name() AS uri, {_valid(spec, checks)} AS valid, {spans} AS spans,
-                       value RLIKE {literal(_NEVER_CLOSED)} AS opens
-                FROM (
-                    SELECT value FROM {open_files(spark, spec, files, "text", _LINES)}
-                    WHERE NOT {_valid(spec, checks)} OR {spans}
-                )
-            )
-            GROUP BY uri""").rows
-        faults = {name: found for name, *found in rows}
-    for file in files:
-        view = open_files(spark, spec, [file], "text", _LINES)
-        # Spark gives out the largest part of a file first, and of equal parts the earliest.
-        head = spark.execute(
-            f"SELECT base64(substring(CAST(value AS binary), 1, {_HEAD_BYTES})) FROM {view} LIMIT {lines}"
-        ).rows
-        valid, spanning, opens = faults.get(file.name, (True, 0, False))
-        start = b"\n".join(base64.b64decode(line) for (line,) in head)[:_HEAD_BYTES]
-        group = Lookalikes([file], spec.shown(file.name), start, splittable=checks.quotes and not spanning)
-        _refuse(spec, group, None if valid else file.name, file.name if opens and spanning % 2 else None)
+    heads = {file: _head(spark, spec, file, lines) for file in files}
+    first_lines = sorted({base64.b64encode(head.partition(b"\n")[0]).decode() for head in heads.values()})
+    is_first = f"value IN ({', '.join(f'CAST(unbase64({literal(line)}) AS string)' for line in first_lines)})"
+    escapes_quotes, doubles, has_single = _backslash_tests(checks)
+    odd = _ODD_QUOTES if checks.quotes else "false"
+    has_cr = f"contains(value, '\\r') AND value RLIKE {literal(_INNER_CR)}" if checks.quotes else "false"
+    rows = spark.execute(f"""
+        SELECT {name_of_uri(spec, "uri")}, {DIGESTS[BY_LINES]}, count_if({is_first} AND octet_length(value) > 1) > 1,
+               bool_and({_valid(spec, checks)}),
+               bool_or({escapes_quotes}) OR (bool_or({doubles}) AND NOT bool_or(NOT odd AND {has_single})), count_if(odd),
+               bool_or(odd AND value RLIKE {literal(_NEVER_CLOSED)}), bool_or({has_cr})
+        FROM (
+            SELECT input_file_name() AS uri, value, {odd} AS odd
+            FROM {open_files(spark, spec, files, "text", READ_OPTIONS[BY_LINES])}
+        )
+        GROUP BY uri""").rows
+    by_name = {file.name: file for file in files}
+    for name, digest, repeats, valid, backslashed, odd_lines, opens, has_inner_cr in rows:
+        file, splittable = by_name[name], checks.quotes and not (odd_lines or has_inner_cr)
+        repeating = name if repeats else None
+        group = Lookalikes([file], spec.shown(name), heads[file], {name: digest}, False, splittable, repeating)
+        _refuse(spec, group, *(name if fault else None for fault in (not valid, backslashed, opens and odd_lines % 2)))
         yield group
+
+
+def _head(spark: Spark, spec: FilesSpec, file: File, lines: int) -> bytes:
+    view = open_files(spark, spec, [file], "text", READ_OPTIONS[BY_LINES])
+    # Spark gives out the largest part of a file first, and of equal parts the earliest.
+    head = spark.execute(f"SELECT base64(substring(CAST(value AS binary), 1, {HEAD_BYTES})) FROM {view} LIMIT {lines}")
+    return b"\n".join(base64.b64decode(line) for (line,) in head.rows)[:HEAD_BYTES]
 
 
 def _valid(spec: FilesSpec, checks: Checks) -> str:
     return "is_valid_utf8(value)" if checks.utf8 and spec.codec == "utf-8" else "true"
 
 
-def _refuse(spec: FilesSpec, group: Lookalikes, invalid: str | None, unclosed: str | None) -> None:
+def _backslash_tests(checks: Checks) -> tuple[str, str, str]:
+    """Tests for text whose quoted fields are whole only if a backslash escapes a quote, whose quoted backslashes are all
+    doubled, and whose are not.
+    """
+    if not checks.escapes:
+        return "false", "false", "false"
+    backslash, escaped_quote = literal("\\"), literal('\\"')
+    plain, escaped, of_spark = (
+        f"regexp_replace(value, {literal(field)}, '')" for field in (_QUOTED_FIELD, _BACKSLASHED_FIELD, _FIELD_OF_SPARK)
+    )
+    has_stray_quote = f"RLIKE {literal(_QUOTE_AT_AN_EDGE)}"
+    has_quoted_pair = f"regexp_count({of_spark}, '\\\\\\\\') < regexp_count(value, '\\\\\\\\')"
+    return (
+        f"(contains(value, {escaped_quote}) AND {plain} {has_stray_quote} AND {escaped} NOT {has_stray_quote})",
+        f"(contains(value, {backslash}) AND {has_quoted_pair} AND {of_spark} NOT {has_stray_quote})",
+        f"(contains(value, {backslash}) AND {of_spark} {has_stray_quote})",
+    )
+
+
+def _refuse(spec: FilesSpec, group: Lookalikes, *faulty: str | None) -> None:
+    invalid, backslashed, unclosed = faulty
     if invalid is not None:
         group.text(spec)
         raise DataError(
             f"{spec.shown(invalid)} is not UTF-8 text.",
             "Save it as UTF-8, or name its encoding, as in encoding => 'windows-1252'.",
+        )
+    if backslashed is not None:
+        raise DataError(
+            f"{spec.shown(backslashed)} seems to escape with a backslash inside quotes, as Spark does.",
+            "Say so with `escape`, as in escape => '\\\\'. If its backslashes are plain text, set escape => '\"'.",
         )
     if unclosed is not None:
         raise DataError(

@@ -1,6 +1,7 @@
-"""Which files a location holds, and which of them the ledger has not seen. Spark does the listing."""
+"""Which files a location holds, and how to open exactly some of them. Spark does the listing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,14 @@ from dbt.adapters.lakeflow.errors import SparkError, Superseded
 from dbt.adapters.lakeflow.inputs.files.raw import URI, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.places import URI_ROOT
-from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import assignments, glob_literal, glob_of, identifier, literal, literals
 from dbt.adapters.lakeflow.transport.client import Spark
 
-# A row for each version of a file. `loaded` is false for one that includeExistingFiles passed over.
-LEDGER_FIELDS = "input: string, name: string, size: bigint, modified: bigint, loaded: boolean"
+COMPRESSED = (".gz", ".gzip", ".bz2", ".zst", ".zstd", ".lz4", ".snappy", ".deflate")
+# How browsers, Hadoop, Flink, Flume and programs for FTP end a file's name while they write it.
+UNFINISHED = (
+    r"(?i)\.(part|partial|filepart|tmp|temp|crdownload|download|_COPYING_|inprogress(\.[\w-]+)?|uploading|writing)$"
+)
 # Spark skips these too, except where a glob matches such a folder.
 _HIDDEN = r"(^|/)(\.|_[^/=]*(/|$))"
 
@@ -34,13 +37,13 @@ class Listing:
     folder_exists: bool = True
 
 
-def list_files(spark: Spark, spec: FilesSpec, ledger: TableName | None = None) -> Listing:
+def list_files(spark: Spark, spec: FilesSpec, known: str | None = None) -> Listing:
+    """`known` is a query for the name, size and time of the files that are not new."""
     query = f"SELECT *, false FROM ({_selected(spec)})"
-    if ledger is not None:
+    if known is not None:
         query = f"""SELECT found.*, seen.name IS NOT NULL FROM ({_selected(spec)}) AS found
             LEFT JOIN (
-                SELECT name, collect_list(struct(size, modified)) AS versions
-                FROM {_entries(spec, ledger)} GROUP BY name
+                SELECT name, collect_list(struct(size, modified)) AS versions FROM ({known}) GROUP BY name
             ) AS seen ON seen.name = found.name
             WHERE array_contains(seen.versions, struct(found.size, found.modified)) IS NOT TRUE"""
     rows = _unless_missing(spark, query)
@@ -53,29 +56,20 @@ def list_files(spark: Spark, spec: FilesSpec, ledger: TableName | None = None) -
     )
 
 
-def names_in_ledger(spark: Spark, spec: FilesSpec, ledger: TableName, names: Sequence[str]) -> set[str]:
-    return {
-        n for (n,) in spark.execute(f"SELECT name FROM {_entries(spec, ledger)} AND name IN ({literals(names)})").rows
-    }
+def names_not_listed(spark: Spark, spec: FilesSpec, names: str) -> list[str]:
+    """Those that the query `names` gives, and the location does not hold."""
+    rows = _unless_missing(spark, f"{names} EXCEPT SELECT name FROM ({_selected(spec)})")
+    return sorted(row[0] for row in (spark.execute(names).rows if rows is None else rows))
 
 
-def loaded_files_now_gone(spark: Spark, spec: FilesSpec, ledger: TableName) -> list[str]:
-    loaded = f"SELECT DISTINCT name FROM {_entries(spec, ledger)} AND loaded"
-    rows = _unless_missing(spark, f"{loaded} EXCEPT SELECT name FROM ({_selected(spec)})")
-    return sorted(row[0] for row in (spark.execute(loaded).rows if rows is None else rows))
-
-
-def files_loaded_in_several_versions(spark: Spark, spec: FilesSpec, ledger: TableName) -> list[str]:
-    query = (
-        f"SELECT name FROM {_entries(spec, ledger)} AND loaded GROUP BY name HAVING count(DISTINCT size, modified) > 1"
-    )
-    return sorted(row[0] for row in spark.execute(query).rows)
+def changed_or_gone(spark: Spark, spec: FilesSpec, files: Collection[File]) -> set[File]:
+    rows = _unless_missing(spark, _listed(spec, identifier(_exact_glob(spec, sorted({file.name for file in files})))))
+    return set(files) - {File(*row) for row in rows or ()}
 
 
 def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:
     """Spark reads on without a file that vanished after it was listed, and it must not count as loaded."""
-    rows = _unless_missing(spark, _listed(spec, identifier(_exact_glob(spec, [file.name for file in files]))))
-    if different := sorted(set(files) - {File(*row) for row in rows or ()}):
+    if different := sorted(changed_or_gone(spark, spec, files)):
         raise Superseded(
             f"{spec.shown(different[0].name)} changed or vanished while it was being loaded.",
             "Write files under a name that starts with _ or a dot, and rename them when they are whole.",
@@ -90,6 +84,19 @@ def name_in_folder(spec: FilesSpec, path: str) -> str:
 def name_of_uri(spec: FilesSpec, uri: str = URI) -> str:
     """The same for a URI as a reader gives it, which is encoded."""
     return name_in_folder(spec, decoded(uri))
+
+
+def shown_file(spec: FilesSpec, path: str) -> str:
+    """SQL for a file's name as messages show it."""
+    return f"concat_ws('/', {literal(spec.declared)}, nullif({name_in_folder(spec, path)}, ''))"
+
+
+def is_compressed(spec: FilesSpec, file: File) -> bool:
+    return spec.shown(file.name).lower().endswith(COMPRESSED)
+
+
+def oldest_first(files: Iterable[File]) -> list[File]:
+    return sorted(files, key=lambda file: (file.modified, file.name))
 
 
 def halves(files: Sequence[File]) -> tuple[Sequence[File], Sequence[File]]:
@@ -114,10 +121,6 @@ def _exact_glob(spec: FilesSpec, names: Sequence[str]) -> str:
     return glob_literal(spec.folder) if list(names) == [""] else glob_of(spec.folder, names)
 
 
-def _entries(spec: FilesSpec, ledger: TableName) -> str:
-    return f"{ledger.sql} WHERE input = {literal(spec.key)}"
-
-
 def _selected(spec: FilesSpec) -> str:
     selection = spec.selection
     glob = glob_literal(spec.folder) + (f"/{selection.glob}" if selection.glob else "")
@@ -133,6 +136,11 @@ def _selected(spec: FilesSpec) -> str:
 def _tests(spec: FilesSpec) -> Iterator[str]:
     selection = spec.selection
     yield f"name NOT RLIKE {literal(_HIDDEN)}"
+    # Unless the call itself asks for such names.
+    if not (
+        selection.only or any(re.search(UNFINISHED, glob or "") for glob in (selection.glob, selection.name_pattern))
+    ):
+        yield f"name NOT RLIKE {literal(UNFINISHED)}"
     for comparison, moment in ((">", selection.modified_after), ("<", selection.modified_before)):
         if moment:
             yield f"modified {comparison} unix_millis(timestamp {literal(moment)})"

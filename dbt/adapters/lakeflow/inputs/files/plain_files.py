@@ -13,7 +13,7 @@ _LINE_END = r"\r\n|\r|\n"
 
 
 def read_text(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
-    require_text(spark, spec, files)
+    digests = require_text(spark, spec, files)
     options, value = spec.reader_options("text"), "value"
     if spec.codec != "utf-8":
         # Spark finds the ends of lines in UTF-8 only.
@@ -24,7 +24,8 @@ def read_text(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected)
             value = f"explode(split(regexp_replace({value}, {last_end}, ''), {literal(end)}))"
         options = {"wholetext": "true"}
     lines = f"SELECT value, input_file_name() AS {URI} FROM {open_files(spark, spec, files, 'text', options)}"
-    return [RawFiles(f"SELECT {value} AS field_0, {URI} FROM ({lines})", [RawField("value", "field_0")])]
+    query = f"SELECT {value} AS field_0, {URI} FROM ({lines})"
+    return [RawFiles(query, [RawField("value", "field_0")], digests=digests)]
 
 
 def read_binary(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:

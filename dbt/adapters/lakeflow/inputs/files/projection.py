@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.inputs.files.conversion import Conversion, Converter, as_text
+from dbt.adapters.lakeflow.inputs.files.file_schema import storable
 from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes
-from dbt.adapters.lakeflow.inputs.files.listing import name_of_uri
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.listing import shown_file
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, RawField, RawFiles, decoded
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, literal, literals, opaque
-from dbt.adapters.lakeflow.sql.types import Type
+from dbt.adapters.lakeflow.sql.types import Type, leaves, type_at
+from dbt.adapters.lakeflow.sql.values import has_content
 
-WHOLE_RECORD = "_corrupt_record"
+# The keys of rescued data that are no columns.
+WHOLE_RECORD, FILE_PATH = "_corrupt_record", "_file_path"
 _REMEDY = "Nothing was loaded. Correct the file, or keep such values with rescuedDataColumn => '_rescued_data'."
 
 
@@ -34,24 +37,26 @@ class Projection:
 def project(
     spec: FilesSpec, raw: RawFiles, columns: Sequence[tuple[str, Type]], given: GivenTypes, rescue_column: str | None
 ) -> Projection:
-    values, misfits = [], []
+    values, misfits, items = [], [], []
     if raw.can_be_malformed:
         misfits.append(Misfit(WHOLE_RECORD, f"{MALFORMED} IS NOT NULL", MALFORMED, "is not a whole record"))
     for number, (name, type_) in enumerate(columns):
-        field, conversion = raw.field(name), Conversion(f"CAST(NULL AS {type_})")
+        field, conversion, item = raw.field(name), Conversion(f"CAST(NULL AS {type_})"), f"value_{number}"
         if field is not None:
+            converter = Converter.of(spec.spelling, raw, field, given.paths_in(name))
             drops = rescue_column is None and spec.schema.evolution == "none"
-            converter = Converter(spec.spelling, not given.mentions(name), drops)
-            conversion = converter.convert(field.column, field.type, type_)
+            conversion = replace(converter, drops_unknown_fields=drops).convert(field.column, field.type, type_)
             if conversion.lost_inside:
                 # This check is long and is used twice. As a column of its own, it is analysed once.
                 values.append(f"{any_holds(conversion.lost_inside)} AS lost_{number}")
                 conversion = replace(conversion, lost_inside=(f"lost_{number}",))
             if test := conversion.misfit(f"value_{number}"):
-                misfits.append(
-                    Misfit(name, test, as_text(field.column, field.type), f"in column `{name}` is not a valid {type_}")
-                )
+                misfits.append(Misfit(name, test, as_text(field.column, field.type), complaint(name, type_, field)))
+            if refusal := field.refusal or _time_zone_refusal(field, type_, given):
+                error = f"raise_error(concat('In ', {shown_file(spec, decoded(URI))}, ', ', {refusal}))"
+                item = f"if({refusal} IS NULL, {item}, {error})"
         values.append(f"{conversion.value} AS value_{number}")
+        items.append(f"{item} AS {identifier(name)}")
     names = {name.lower() for name, _ in columns}
     for field in raw.fields if rescue_column else ():
         if field.name.lower() not in names:
@@ -72,7 +77,6 @@ def project(
         rows = f"(SELECT *, CASE {first}ELSE barrier - spark_partition_id() END AS fault FROM {converted})"
         condition = f"if(fault = 0, barrier = spark_partition_id(), raise_error({_message(spec, judged)}))"
 
-    items = [f"value_{number} AS {identifier(name)}" for number, (name, _) in enumerate(columns)]
     if rescue_column:
         rescued = f"if({_any(misfits)}, {_account(misfits)}, NULL)" if misfits else "CAST(NULL AS string)"
         items.append(f"{rescued} AS {identifier(rescue_column)}")
@@ -84,18 +88,39 @@ def project(
     )
 
 
+def complaint(name: str, type_: Type, field: RawField | None = None) -> str:
+    """What is wrong with a value that does not fit."""
+    is_typed = field is not None and field.type not in ("string", "variant") and field.type != type_
+    found = f", as the file has {field.type} there" if field and is_typed else ""
+    return f"in column `{name}` is not a valid {type_}{found}"
+
+
+def _time_zone_refusal(field: RawField, type_: Type, given: GivenTypes) -> str | None:
+    """Between a moment and a local time there is no conversion that keeps the value."""
+    for path, stored in leaves(type_, (field.name,)):
+        found = type_at(storable(field.type), path[1:])
+        if {stored, found} == {"timestamp", "timestamp_ntz"} and not given.covers(path):
+            name = ".".join(path)
+            message = (
+                f"`{name}` is {found}, and in the files before it is {stored}. Nothing was loaded. To convert between "
+                f"them in the session's time zone, set schemaHints => '{name} {stored}'."
+            )
+            return f"if({has_content(field.column, field.type)}, {literal(message)}, NULL)"
+    return None
+
+
 def _any(misfits: Sequence[Misfit]) -> str:
     return any_holds(misfit.test for misfit in misfits)
 
 
 def _account(misfits: Sequence[Misfit]) -> str:
     entries = "".join(f"{literal(misfit.key)}, if({misfit.test}, {misfit.text}, NULL), " for misfit in misfits)
-    return f"to_json(named_struct({entries}'_file_path', {decoded(URI)}), map('ignoreNullFields', 'true'))"
+    return f"to_json(named_struct({entries}{literal(FILE_PATH)}, {decoded(URI)}), map('ignoreNullFields', 'true'))"
 
 
 def _message(spec: FilesSpec, misfits: Sequence[Misfit]) -> str:
     """One for all, as a message for each would make the generated code too long for the JVM to compile."""
-    file = f"concat_ws('/', {literal(spec.declared)}, nullif({name_of_uri(spec)}, ''))"
+    file = shown_file(spec, decoded(URI))
     text = f"left(elt(fault, {', '.join(misfit.text for misfit in misfits)}), 200)"
-    complaint = f"element_at(array({literals(misfit.complaint for misfit in misfits)}), fault)"
-    return f"concat('In ', {file}, ', \\'', {text}, '\\' ', {complaint}, {literal(f'. {_REMEDY}')})"
+    fault = f"element_at(array({literals(misfit.complaint for misfit in misfits)}), fault)"
+    return f"concat('In ', {file}, ', \\'', {text}, '\\' ', {fault}, {literal(f'. {_REMEDY}')})"

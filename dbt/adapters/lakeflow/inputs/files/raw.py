@@ -1,14 +1,18 @@
 """What each format's reader gives: values as the files hold them, before any conversion."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.types import Type
 
 MALFORMED = "__malformed"
 URI = "__uri"
-TEXT_CANDIDATES = ("bigint", "double", "boolean", "date", "timestamp", "string")
+# The leaves of a shape that are not yet a type: text that may be anything, a JSON number that is not known to be
+# whole, JSON of several kinds, and no value at all.
+TEXT, FRACTION, MIXED, VOID = "any text", "fraction", "mixed", "void"
+# Parquet's timestamps in nanoseconds, which are read as bigint, each with the type that it is stored as.
+NANOSECONDS = {"timestamp_ns": "timestamp", "timestamp_ntz_ns": "timestamp_ntz"}
 
 
 @dataclass(frozen=True)
@@ -17,9 +21,11 @@ class RawField:
     # Its column in the raw query, and that column's type.
     column: str
     type: Type = "string"
-    # The types to try when it is first seen. The first that keeps every value is taken, or else the last.
-    # With none, the files give the type.
-    candidates: Sequence[Type] = ()
+    # What its values look like, as far as the reader knows.
+    shape: Type = "string"
+    # SQL for why the value cannot be read at all, or NULL. That stops only a query which needs it.
+    refusal: str | None = None
+    is_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,12 @@ class RawFiles:
     fields: Sequence[RawField]
     can_be_malformed: bool = False
     warnings: Sequence[str] = ()
+    # By the names of the files whose bytes the reader has seen.
+    digests: Mapping[str, str] = field(default_factory=dict)
+    # How JSON writes each nested key, by its lower case.
+    key_spellings: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # For XML, the field that holds an element's own text.
+    value_tag: str | None = None
 
     def field(self, name: str) -> RawField | None:
         return next((field for field in self.fields if field.name.lower() == name.lower()), None)
@@ -45,9 +57,9 @@ class Expected:
     positional: Sequence[str] = ()
 
 
-def as_they_are(view: str, columns: Sequence[Column], text_candidates: Sequence[Type] = ()) -> RawFiles:
+def as_they_are(view: str, columns: Sequence[Column], is_text: bool = False) -> RawFiles:
     fields = [
-        RawField(column.name, f"field_{n}", column.tree, text_candidates if column.type == "string" else ())
+        RawField(column.name, f"field_{n}", column.tree, TEXT if is_text and column.type == "string" else column.tree)
         for n, column in enumerate(columns)
     ]
     items = [f"{column.sql} AS {field.column}" for column, field in zip(columns, fields, strict=True)]

@@ -1,11 +1,14 @@
 """Read some files of a location as one typed relation."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.delta.record import FolderPosition
 from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.inputs.files.digests import digests_of
 from dbt.adapters.lakeflow.inputs.files.evolution import Evolution
+from dbt.adapters.lakeflow.inputs.files.file_schema import FileSchema
 from dbt.adapters.lakeflow.inputs.files.folder_columns import folder_keys, with_folder_columns
 from dbt.adapters.lakeflow.inputs.files.formats import (
     READERS,
@@ -16,16 +19,16 @@ from dbt.adapters.lakeflow.inputs.files.formats import (
 )
 from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes, given_types
 from dbt.adapters.lakeflow.inputs.files.listing import File, name_in_folder, name_of_uri
-from dbt.adapters.lakeflow.inputs.files.projection import project
+from dbt.adapters.lakeflow.inputs.files.projection import Projection, project
 from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, URI, Expected, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.rescues import RESCUED_DATA, Rescue
 from dbt.adapters.lakeflow.spec import limits
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.forms import FILE_METADATA
 from dbt.adapters.lakeflow.sql.quoting import rows_from_json
-from dbt.adapters.lakeflow.sql.types import Type, parse_type
+from dbt.adapters.lakeflow.sql.types import Type
 from dbt.adapters.lakeflow.transport.client import Spark
 
-RESCUED_DATA = "_rescued_data"
 _FEWER_FILES = "Pick fewer with a glob or `pattern`, or load them in steps: a streaming_table with maxFilesPerTrigger."
 _NO_ROWS = RawFiles(f"SELECT '' AS {URI} WHERE false", ())
 
@@ -56,6 +59,9 @@ class Purpose:
     texts: Collection[str] = ()
     # The names for a CSV file that has no header.
     positional: Sequence[str] = ()
+    # Whether later reads go on from this one, and whether its table may then be given other types.
+    is_continued: bool = False
+    may_retype: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,23 @@ class FilesRead:
     position: FolderPosition
     # Without those that were skipped as corrupt.
     files: Sequence[File]
-    # Those that are new, or have new fields.
-    new_columns: list[str]
+    # Those that are new, or have new fields or other types.
+    changed_columns: list[str]
     rescued: int
     dropped: int
     warnings: list[str]
+    # By file name, for a read that is continued.
+    digests: Mapping[str, str]
+    rescues: Sequence[Rescue]
+
+
+@dataclass(frozen=True)
+class _Misfits:
+    # Of rows, by their fate.
+    counts: Mapping[str, int]
+    # The keys of their rescued data.
+    keys: Sequence[str]
+    warnings: Sequence[str]
 
 
 def read_files(
@@ -76,12 +94,12 @@ def read_files(
 ) -> FilesRead:
     limits.FILES.check(len(files), spec.folder, _FEWER_FILES)
     given = given_types(spark, spec, purpose.stored_types, purpose.texts)
-    remembered = [(name, parse_type(type_)) for name, type_ in known.columns] if known else []
+    remembered = FileSchema.remembered(known)
     format_ = spec.format or (known and known.format) or detect_format(spark, spec, files)
     if not spec.format:
         refuse_other_formats(spec, format_, files)
     keys = folder_keys(spec, files)
-    expected = _expected(given, remembered, purpose, keys)
+    expected = _expected(given, list(remembered.columns.values()), purpose, keys)
     warnings = []
     if files and spec.skips_corrupt and (corrupt := dict(corrupt_files(spark, spec, format_, files, expected))):
         files, first = [file for file in files if file not in corrupt], min(corrupt)
@@ -96,27 +114,65 @@ def read_files(
     )
     warnings += [warning for raw in parts for warning in raw.warnings]
 
-    evolution = Evolution(spark, spec, given, sum(file.size for file in files))
-    columns = evolution.columns(remembered, parts)
-    if not columns:
+    evolution = Evolution(spark, spec, given, remembered, files, purpose.is_continued, purpose.may_retype)
+    schema = evolution.schema(parts, tries_text=purpose.strict)
+    if not schema.columns:
         _refuse_broken_records(spark, spec, format_, parts)
         raise NoSchemaYet(spec, " ".join(warnings))
-    rescue_column = _rescue_column(spec, format_, purpose, columns)
-    projections = [project(spec, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
-    misfits = {"rescued": 0, "dropped": 0}
-    if troubled := "\nUNION ALL\n".join(filter(None, (projection.troubled for projection in projections))):
-        tally = f"SELECT fate, count(*), left(min(account), 400) FROM ({troubled}) GROUP BY fate"
-        for fate, count, example in sorted(spark.execute(tally).rows):
-            misfits[fate] = count
-            warnings.append(f"Rows with values that do not fit their columns were {fate} ({count:,}), as in {example}")
+    rescue_column = _rescue_column(spec, format_, purpose, list(schema.columns.values()))
+
+    def projected(schema: FileSchema) -> list[Projection]:
+        spelled, columns = replace(spec, spelling=evolution.spelling(schema)), list(schema.columns.values())
+        return [project(spelled, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
+
+    projections = projected(schema)
+    misfits = _count_misfits(spark, projections)
+    if misfits.counts and remembered.columns and (wider := evolution.schema(parts, tries_text=True)) != schema:
+        schema, projections = wider, projected(wider)
+        misfits = _count_misfits(spark, projections)
+    warnings += misfits.warnings
+    if schema.has_decimal_commas and not spec.spelling.marks and (misfits.counts or not remembered.has_decimal_commas):
+        warnings.append(
+            f"Some numbers in {spec.declared} have a decimal comma, so neither they nor those like 1.200 are read as "
+            "numbers. Say how they are written with `locale`, as in locale => 'de-DE'."
+        )
     if rescue_column is None:
-        warnings += _likely_renames(parts, columns)
+        warnings += _likely_renames(parts, list(schema.columns.values()))
 
     rows = "\nUNION ALL\n".join(projection.query for projection in projections)
     query = _with_metadata(spec, files, rows) if purpose.with_metadata else f"SELECT * EXCEPT ({URI}) FROM ({rows})"
-    position = FolderPosition(format_, [(name, str(type_)) for name, type_ in columns], sorted(given.stored))
-    new = [name for name, type_ in columns if (name, type_) not in remembered and not given.declared]
-    return FilesRead(query, position, files, new, misfits["rescued"], misfits["dropped"], warnings)
+    rescued, dropped = (misfits.counts.get(fate, 0) for fate in ("rescued", "dropped"))
+    digests = {name: digest for raw in parts for name, digest in raw.digests.items()}
+    if purpose.is_continued and not digests:
+        digests = digests_of(spark, spec, files)
+    return FilesRead(
+        query,
+        schema.position(format_, sorted(given.stored)),
+        files,
+        [name for key, (name, t) in schema.columns.items() if t != remembered.type_at((key,)) and not given.declared],
+        rescued,
+        dropped,
+        warnings,
+        digests,
+        [Rescue(query, rescue_column, misfits.keys, (spec.folder_path, spec.declared))]
+        if rescue_column and rescued
+        else [],
+    )
+
+
+def _count_misfits(spark: Spark, projections: Sequence[Projection]) -> _Misfits:
+    troubled = "\nUNION ALL\n".join(filter(None, (projection.troubled for projection in projections)))
+    keys = "to_json(array_distinct(flatten(collect_set(json_object_keys(account)))))"
+    tally = f"SELECT fate, count(*), left(min(account), 400), {keys} FROM ({troubled}) GROUP BY fate"
+    rows = sorted(spark.execute(tally).rows) if troubled else []
+    return _Misfits(
+        {fate: count for fate, count, _, _ in rows},
+        [key for *_, names in rows for key in json.loads(names)],
+        [
+            f"Rows with values that do not fit their columns were {fate} ({count:,}), as in {example}"
+            for fate, count, example, _ in rows
+        ],
+    )
 
 
 def _refuse_broken_records(spark: Spark, spec: FilesSpec, format_: str, parts: Sequence[RawFiles]) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from dbt.adapters.lakeflow.errors import DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.heads import Checks, group_by_start
-from dbt.adapters.lakeflow.inputs.files.listing import File, halves, open_files
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves, oldest_first, open_files
+from dbt.adapters.lakeflow.inputs.files.parquet_footers import read_by_footers
 from dbt.adapters.lakeflow.inputs.files.raw import Expected, RawFiles, as_they_are
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.names import Column
@@ -18,10 +19,21 @@ _AVRO_SCHEMA = r"avro\.schema[^\x00]*"
 # Spark ships this class, but knows it by its short name only with a further jar.
 _READERS = {"avro": "org.apache.spark.sql.avro.AvroFileFormat"}
 _CONFLICTS = ("CANNOT_MERGE_SCHEMAS", "CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE")
+_UNKNOWN_TYPES = (
+    "PARQUET_TYPE_ILLEGAL",
+    "PARQUET_TYPE_NOT_SUPPORTED",
+    "PARQUET_TYPE_NOT_RECOGNIZED",
+    "UNSUPPORTED_TIME_TYPE",
+)
 
 
 def read_parquet(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
-    return _read(spark, spec, "parquet", [files])
+    try:
+        return _read(spark, spec, "parquet", [files])
+    except SparkError as error:
+        if not error.is_any(*_UNKNOWN_TYPES):
+            raise
+    return read_by_footers(spark, spec, files)
 
 
 def read_orc(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
@@ -51,6 +63,8 @@ def _read(spark: Spark, spec: FilesSpec, format_: str, groups: Sequence[Sequence
             for half in halves(files):
                 yield from agreeing(half)
 
+    # The oldest files come first, as they decide the types.
+    groups = sorted((oldest_first(group) for group in groups), key=lambda group: (group[0].modified, group[0].name))
     by_schema: defaultdict[tuple[Column, ...], list[tuple[Sequence[File], str]]] = defaultdict(list)
     for group in groups:
         for files, view in agreeing(group):

@@ -5,22 +5,36 @@ from dataclasses import replace
 
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.heads import require_text
-from dbt.adapters.lakeflow.inputs.files.listing import File, halves, open_files
-from dbt.adapters.lakeflow.inputs.files.raw import TEXT_CANDIDATES, Expected, RawFiles, as_they_are
+from dbt.adapters.lakeflow.inputs.files.listing import File, halves, name_of_uri, open_files
+from dbt.adapters.lakeflow.inputs.files.raw import URI, Expected, RawFiles, as_they_are
 from dbt.adapters.lakeflow.spec.files import FilesSpec
+from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.transport.client import Spark
 
 
 def read_xml(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
     if "rowTag" not in spec.options:
         raise ConfigError("XML needs `rowTag`.", "Name the element that is one row, as in rowTag => 'order'.")
-    require_text(spark, spec, files)
-    view = _open(spark, spec, files)
-    raw = as_they_are(view, spark.columns_of(f"SELECT * FROM {view}"), TEXT_CANDIDATES)
-    if raw.fields:
-        return [raw]
-    warning = f"{spec.shown(files[0].name)} has no <{spec.options['rowTag']}> element, which `rowTag` names."
-    return [replace(raw, query=f"{raw.query} WHERE false", warnings=[warning])]
+    digests, view = require_text(spark, spec, files), _open(spark, spec, files)
+    raw = as_they_are(view, spark.columns_of(f"SELECT * FROM {view}"), is_text=True)
+    _refuse_files_without_rows(spark, spec, files, raw)
+    raw = replace(raw, digests=digests, value_tag=spec.options.get("valueTag", "_VALUE"))
+    return [raw if raw.fields else replace(raw, query=f"{raw.query} WHERE false")]
+
+
+def _refuse_files_without_rows(spark: Spark, spec: FilesSpec, files: Sequence[File], raw: RawFiles) -> None:
+    """Unless they hold nothing but an empty root element."""
+    names = {name for (name,) in spark.execute(f"SELECT {name_of_uri(spec)} FROM ({raw.query}) GROUP BY {URI}").rows}
+    if rowless := [file for file in files if file.name not in names]:
+        view = open_files(spark, spec, rowless, "text", {"wholetext": "true"})
+        text = "value" if spec.codec == "utf-8" else f"decode(CAST(value AS binary), {literal(spec.encoding)})"
+        elements = f"regexp_count({text}, '<[^/?!]')"
+        named = f"SELECT {name_of_uri(spec, 'input_file_name()')} AS name, {elements} AS elements FROM {view}"
+        for (name,) in spark.execute(f"SELECT name FROM ({named}) WHERE elements > 1 ORDER BY name LIMIT 1").rows:
+            raise DataError(
+                f"{spec.shown(name)} has no <{spec.options['rowTag']}> element, which `rowTag` names.",
+                "Correct `rowTag`, or leave the file out with a glob or `exclude_files`.",
+            )
 
 
 def _open(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
