@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support.files import parquet, refusal, rescued
+from tests.support.files import deliver, parquet, refusal, rescued
 
 NOTES = [(1, "a"), (2, "b\r\nc"), (3, "d\r"), (4, "e\nf")]
 LINE_ENDS = {
@@ -72,6 +72,8 @@ def test_the_headers_of_joined_parts_are_no_rows(sized_project):
     assert rows == [(1, 3), (2, 4)]
     assert "The header comes again further down in a.csv" in note
     assert read(sized_project, "b.csv", '\ufeff"id","qty"\r\n1,3\r\n\ufeff"id","qty"\r\n2,4\r\n') == [(1, 3), (2, 4)]
+    for number, header in enumerate(("\xa0İd\xa0,数量", '"a ""b"" c","d,e"', ",ÄPFEL")):
+        assert read(sized_project, f"odd{number}.csv", f"{header}\n1,3\n{header}\n2,4\n") == [(1, 3), (2, 4)]
     sized_project.write("c.csv", "id,qty\n1,3\nqty,id\n4,2\n")
     assert "In c.csv, a second header has the columns in another order" in refusal(sized_project, "'c.csv'")
 
@@ -211,3 +213,14 @@ def test_limits_are_named(project):
     for depth, (opening, closing) in ((600, ('{"a":', "}")), (60, ('{"a":', "}")), (2000, ("[", "]"))):
         project.write("deep.json", '{"id": 1, "a":' + opening * depth + "1" + closing * depth + "}")
         assert "levels of nesting, and the limit is 50" in refusal(project, "'deep.json'")
+
+
+def test_a_field_must_agree_with_the_folder_of_its_name(project):
+    deliver(
+        project, {"same/month=01/a.csv": "id,month\n1,1\n2,\n", "other/day=2024-01-05/a.csv": "id,day\n1,2024-01-06\n"}
+    )
+    assert project.read("'same'", "id, int(month)")[0] == [(1, 1), (2, 1)]
+    message = refusal(project, "'other'")
+    assert "other/day=2024-01-05/a.csv, `day` is '2024-01-06', and '2024-01-05' in its folder's name" in message
+    assert project.read("'other', partitionColumns => ''", "string(day)")[0] == [("2024-01-06",)]
+    assert project.read("'other', partitionColumns => 'day'", "string(day)")[0] == [("2024-01-05",)]

@@ -17,7 +17,7 @@ from dbt.adapters.lakeflow.inputs.files.heads import (
     group_by_start,
 )
 from dbt.adapters.lakeflow.inputs.files.listing import File, shown_file
-from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, TEXT, URI, Expected, RawField, RawFiles, decoded
+from dbt.adapters.lakeflow.inputs.files.raw import MALFORMED, TEXT, URI, Expected, RawField, RawFiles
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.spec.values import setting
 from dbt.adapters.lakeflow.sql.quoting import literal, literals, opaque
@@ -28,7 +28,7 @@ _ROWS_END_IN_A_SEPARATOR = _FIRST_RECORD + r"\s*+[^\r\n]*+(?<=[,;\t|])"
 _LINES_OF_COMMENTS = 1000
 # Spark takes an empty text in quotes for NULL too, unless NULL has another word. No text holds this character.
 _NO_WORD = "\uffff"
-_AROUND_A_NAME = '^[\\s\ufeff"]+|[\\s"]+$'
+_AROUND_A_NAME = r'(?U)^[\s\uFEFF"]+|[\s"]+$'
 
 
 @dataclass(frozen=True)
@@ -149,30 +149,29 @@ def _read_group(spark: Spark, spec: FilesSpec, group: _Group, files: list[File],
     }
     schema = literal(", ".join(f"{name} string" for name in (*cells, MALFORMED)))
     parsed = f"from_csv(text, {schema}, map({literals(part for pair in options.items() for part in pair)}))"
-    rows = (
-        f"SELECT parsed.*, text, {URI} FROM (SELECT *, {parsed} AS parsed FROM ({records}) WHERE {opaque(is_record)})"
-    )
+    is_row = f"{is_record} AND {_is_no_header(spec, grammar, parsed)}"
+    rows = f"SELECT parsed.*, text, {URI} FROM (SELECT *, {parsed} AS parsed FROM ({records}) WHERE {opaque(is_row)})"
 
     is_broken = [f"{MALFORMED} IS NOT NULL", *(f"trim({cell}) <> ''" for cell in cells[len(layout.names) :])]
     if not _checks(spec).quotes:
         is_broken.append(f"text RLIKE {literal(grammar.left_open)}")
     positions = dict(zip(map(str.lower, layout.names), cells, strict=False))
     items = ", ".join(f"{positions.get(f.name.lower(), 'CAST(NULL AS string)')} AS {f.column}" for f in fields)
-    return f"""SELECT {items}, if({" OR ".join(is_broken)}, text, NULL) AS {MALFORMED}, {URI}
-        FROM ({rows}) WHERE {opaque(_is_no_header(spec, layout, cells))}"""
+    return f"SELECT {items}, if({' OR '.join(is_broken)}, text, NULL) AS {MALFORMED}, {URI} FROM ({rows})"
 
 
-def _is_no_header(spec: FilesSpec, layout: CsvLayout, cells: Sequence[str]) -> str:
+def _is_no_header(spec: FilesSpec, grammar: csv_split.Grammar, parsed: str) -> str:
     """Files that were joined have a header for each part. One in another order fails the read."""
-    header = layout.header[: len(cells)]
-    named = [cell for cell, name in zip(cells[1:], header[1:], strict=False) if name]
-    if not named:
+    layout = grammar.layout
+    header = layout.header[: len(layout.names) + layout.spare]
+    if not any(header[1:]):
         return "true"
-    names = ", ".join(
-        f"coalesce(lower(regexp_replace({c}, {literal(_AROUND_A_NAME)}, '')), '')" for c in cells[: len(header)]
-    )
+    # Spark keeps a lambda out of the method that it generates for a row, which must stay small to be compiled.
+    cells = f"map_values(from_json(to_json({parsed}, map('ignoreNullFields', 'false')), 'map<string, string>'))"
+    name = f"coalesce(lower(regexp_replace(cell, {literal(_AROUND_A_NAME)}, '')), '')"
+    names = f"transform(slice({cells}, 1, {len(header)}), cell -> {name})"
     message = ", a second header has the columns in another order. Nothing was loaded. Split the file there."
-    error = f"raise_error(concat('In ', {shown_file(spec, decoded(URI))}, {literal(message)}))"
-    return f"""CASE WHEN (lower(trim({named[0]})) IN ({literals(header)})) IS NOT TRUE THEN true
-        WHEN array({names}) = array({literals(header)}) THEN false
-        WHEN sort_array(array({names})) = sort_array(array({literals(header)})) THEN {error} ELSE true END"""
+    error = f"raise_error(concat('In ', {shown_file(spec)}, {literal(message)}))"
+    return f"""CASE WHEN text NOT RLIKE {literal(grammar.start_of_a_header)} THEN true
+        WHEN {names} = array({literals(header)}) THEN false
+        WHEN sort_array({names}) = sort_array(array({literals(header)})) THEN {error} ELSE true END"""

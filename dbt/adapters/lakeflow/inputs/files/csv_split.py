@@ -4,6 +4,7 @@ Spark's CSV reader takes a file's first line end for all, changes those inside q
 files are read as text and cut by a pattern, and Spark's parser gets one record at a time.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,6 +52,15 @@ class Grammar:
         record = f"{self._field}(?:{self._separator}{self._field})*+{self._end}"
         lines = f"(?:{self._rest_of_line}{self._end}){{{self.layout.skipped_lines}}}"
         return rf"(?s)\A\uFEFF?+{lines}(?:{blank}{record}){{{self.layout.preamble}}}"
+
+    @property
+    def start_of_a_header(self) -> str:
+        """Matches few rows, and any line of the header's names in any order."""
+        padding = rf"[\s\uFEFF{_exactly(self.layout.separator + self.quote + chr(34))}]*"
+        # A name is written otherwise from its first quote on, and the lower case of İ has gained a dot.
+        cuts = (re.split(r"[\"'\\\u0307]", name) for name in self.layout.header if name)
+        starts = {_exactly(start) + ("" if rest else r"(?!\w)") for start, *rest in cuts}
+        return rf"(?iU)\A{padding}(?:{'|'.join(sorted(starts))})"
 
     @property
     def left_open(self) -> str:

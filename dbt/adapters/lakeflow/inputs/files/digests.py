@@ -11,12 +11,12 @@ from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.transport.client import Spark
 
 WHOLE, BY_LINES = "w", "l"
-# Over the `value` of Spark's text reader, with these options. The second aggregates a file's lines.
-DIGESTS = {
-    WHOLE: f"concat('{WHOLE}', octet_length(value), '-', hex(xxhash64(value)))",
-    BY_LINES: f"concat('{BY_LINES}', count(*), '-', hex(bit_xor(xxhash64(value))), '-', sum(octet_length(value)))",
-}
-READ_OPTIONS = {WHOLE: {"wholetext": "true"}, BY_LINES: {"lineSep": "\n"}}
+READ_OPTIONS = {WHOLE: {"wholetext": "true"}, BY_LINES: {}}
+# Over the `value` of Spark's text reader, with those options.
+DIGEST_OF_WHOLE = f"concat('{WHOLE}', octet_length(value), '-', hex(xxhash64(value)))"
+# The first aggregates any groups of a file's lines, and the second those groups.
+PARTS_OF_DIGEST = "bit_xor(xxhash64(value)) AS hash, sum(octet_length(value)) AS bytes"
+DIGEST_OF_PARTS = f"concat('{BY_LINES}', sum(bytes), '-', hex(bit_xor(hash)))"
 # Files up to these sizes are held in memory whole, many in one job.
 _SMALL = 32 << 20
 _SMALL_COMPRESSED = 4 << 20
@@ -34,11 +34,14 @@ def digests_of(spark: Spark, spec: FilesSpec, files: Sequence[File], kind: str |
     if not files:
         return {}
     values = f"SELECT input_file_name() AS uri, value FROM {open_files(spark, spec, files, 'text', READ_OPTIONS[kind])}"
-    grouping = " GROUP BY uri" if kind == BY_LINES else ""
+    digests = f"SELECT uri, {DIGEST_OF_WHOLE} AS digest FROM ({values})"
+    if kind == BY_LINES:
+        parts = f"SELECT uri, {PARTS_OF_DIGEST} FROM ({values}) GROUP BY uri"
+        digests = f"SELECT uri, {DIGEST_OF_PARTS} AS digest FROM ({parts}) GROUP BY uri"
     try:
-        return dict(spark.execute(f"SELECT {name_of_uri(spec, 'uri')}, {DIGESTS[kind]} FROM ({values}){grouping}").rows)
+        return dict(spark.execute(f"SELECT {name_of_uri(spec, 'uri')}, digest FROM ({digests})").rows)
     except SparkError as error:
         if not (error.is_any("FAILED_READ_FILE") and any(is_compressed(spec, file) for file in files)):
             raise
-    parts = halves(files) if files[1:] else ()
-    return {name: digest for half in parts for name, digest in digests_of(spark, spec, half, kind).items()}
+    both = halves(files) if files[1:] else ()
+    return {name: digest for half in both for name, digest in digests_of(spark, spec, half, kind).items()}

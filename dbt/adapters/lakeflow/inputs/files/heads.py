@@ -6,7 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import DataError
-from dbt.adapters.lakeflow.inputs.files.digests import BY_LINES, DIGESTS, READ_OPTIONS, WHOLE, is_small
+from dbt.adapters.lakeflow.inputs.files.digests import (
+    BY_LINES,
+    DIGEST_OF_PARTS,
+    DIGEST_OF_WHOLE,
+    PARTS_OF_DIGEST,
+    READ_OPTIONS,
+    WHOLE,
+    is_small,
+)
 from dbt.adapters.lakeflow.inputs.files.listing import File, name_of_uri, open_files
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.quoting import literal
@@ -20,14 +28,14 @@ _PACKED = {
 }
 _QUOTE_LEFT_OPEN = r'\A(?:[^"]++|"[^"\n]*+")*+"'
 # The same for one line, in half the time.
-_ODD_QUOTES = """(octet_length(value) - octet_length(replace(value, '"'))) % 2 = 1"""
+_ODD_QUOTES = """(size(split(value, '"')) % 2 = 0)"""
 _OPENING_QUOTE = r'"(?<![^,;\t|\r\n]")'
 _QUOTED_FIELD = _OPENING_QUOTE + r'(?:[^"]++|"")*+"(?= *+(?:[,;\t|\r\n]|\z))'
 _NEVER_CLOSED = _OPENING_QUOTE + r'(?:[^"\r\n]++|"")*+(?:[\r\n]|\z)'
 _BACKSLASHED_FIELD = _OPENING_QUOTE + r'(?s:[^"\\]++|\\.)*+"(?=[,;\t|\r\n]|\z)'
 _FIELD_OF_SPARK = _OPENING_QUOTE + r'(?:[^"\\]++|\\["\\])*+"(?=[,;\t|\r\n]|\z)'
 _QUOTE_AT_AN_EDGE = _OPENING_QUOTE + r'|"(?=[,;\t|\r\n]|\z)'
-_INNER_CR = r"\r[^\r]"
+_MAY_ESCAPE = r"""(contains(value, '\\') AND contains(value, '"'))"""
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ def _small(
                min(name) FILTER (WHERE repeats), min(name) FILTER (WHERE NOT valid),
                min(name) FILTER (WHERE backslashed), min(name) FILTER (WHERE unclosed)
         FROM (
-            SELECT {name_of_uri(spec, "input_file_name()")} AS name, {DIGESTS[WHOLE]} AS digest, {repeats} AS repeats,
+            SELECT {name_of_uri(spec, "input_file_name()")} AS name, {DIGEST_OF_WHOLE} AS digest, {repeats} AS repeats,
                    {_valid(spec, checks)} AS valid, {escapes_quotes} OR {doubles} AS backslashed,
                    {unclosed if checks.quotes else "false"} AS unclosed,
                    decode(substring(CAST(value AS binary), 1, {HEAD_BYTES}), 'ISO-8859-1') AS head
@@ -127,32 +135,37 @@ def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks,
     if not files:
         return
     heads = {file: _head(spark, spec, file, lines) for file in files}
-    first_lines = sorted({base64.b64encode(head.partition(b"\n")[0]).decode() for head in heads.values()})
-    is_first = f"value IN ({', '.join(f'CAST(unbase64({literal(line)}) AS string)' for line in first_lines)})"
+    first_lines = {line for head in heads.values() for line in head.splitlines()[:1] if line and checks.repeats}
+    is_first = "".join(f"WHEN CAST(X'{line.hex()}' AS string) THEN true " for line in sorted(first_lines))
     escapes_quotes, doubles, has_single = _backslash_tests(checks)
-    odd = _ODD_QUOTES if checks.quotes else "false"
-    has_cr = f"contains(value, '\\r') AND value RLIKE {literal(_INNER_CR)}" if checks.quotes else "false"
-    rows = spark.execute(f"""
-        SELECT {name_of_uri(spec, "uri")}, {DIGESTS[BY_LINES]}, count_if({is_first} AND octet_length(value) > 1) > 1,
-               bool_and({_valid(spec, checks)}),
-               bool_or({escapes_quotes}) OR (bool_or({doubles}) AND NOT bool_or(NOT odd AND {has_single})), count_if(odd),
-               bool_or(odd AND value RLIKE {literal(_NEVER_CLOSED)}), bool_or({has_cr})
+    odd, valid = _ODD_QUOTES if checks.quotes else "false", _valid(spec, checks)
+    is_first = f"CASE value {is_first}ELSE false END" if is_first else "false"
+    is_unusual = f"NOT {valid} OR {is_first} OR {odd} OR {_MAY_ESCAPE if checks.escapes else 'false'}"
+    # Nearly all lines only count towards the digest. The long tests are of the few others.
+    lines_by_kind = f"""SELECT uri, unusual, count(*) AS lines, {PARTS_OF_DIGEST}
         FROM (
-            SELECT input_file_name() AS uri, value, {odd} AS odd
+            SELECT input_file_name() AS uri, value, if({is_unusual}, value, NULL) AS unusual
             FROM {open_files(spark, spec, files, "text", READ_OPTIONS[BY_LINES])}
         )
+        GROUP BY uri, unusual"""
+    rows = spark.execute(f"""
+        SELECT {name_of_uri(spec, "uri")}, {DIGEST_OF_PARTS}, sum(if({is_first}, lines, 0)) > 1,
+               bool_and({valid}) IS NOT FALSE,
+               bool_or({escapes_quotes}) OR (bool_or({doubles}) AND NOT bool_or(NOT {odd} AND {has_single})),
+               sum(if({odd}, lines, 0)), bool_or({odd} AND value RLIKE {literal(_NEVER_CLOSED)})
+        FROM (SELECT *, unusual AS value FROM ({lines_by_kind}))
         GROUP BY uri""").rows
     by_name = {file.name: file for file in files}
-    for name, digest, repeats, valid, backslashed, odd_lines, opens, has_inner_cr in rows:
-        file, splittable = by_name[name], checks.quotes and not (odd_lines or has_inner_cr)
-        repeating = name if repeats else None
+    for name, digest, repeats, is_valid, backslashed, odd_lines, opens in rows:
+        file, splittable = by_name[name], checks.quotes and not odd_lines
+        repeating, is_open = name if repeats else None, opens and odd_lines % 2
         group = Lookalikes([file], spec.shown(name), heads[file], {name: digest}, False, splittable, repeating)
-        _refuse(spec, group, *(name if fault else None for fault in (not valid, backslashed, opens and odd_lines % 2)))
+        _refuse(spec, group, *(name if fault else None for fault in (not is_valid, backslashed, is_open)))
         yield group
 
 
 def _head(spark: Spark, spec: FilesSpec, file: File, lines: int) -> bytes:
-    view = open_files(spark, spec, [file], "text", READ_OPTIONS[BY_LINES])
+    view = open_files(spark, spec, [file], "text", {"lineSep": "\n"})
     # Spark gives out the largest part of a file first, and of equal parts the earliest.
     head = spark.execute(f"SELECT base64(substring(CAST(value AS binary), 1, {HEAD_BYTES})) FROM {view} LIMIT {lines}")
     return b"\n".join(base64.b64decode(line) for (line,) in head.rows)[:HEAD_BYTES]
@@ -163,8 +176,8 @@ def _valid(spec: FilesSpec, checks: Checks) -> str:
 
 
 def _backslash_tests(checks: Checks) -> tuple[str, str, str]:
-    """Tests for text whose quoted fields are whole only if a backslash escapes a quote, whose quoted backslashes are all
-    doubled, and whose are not.
+    """Tests for text whose quoted fields are whole only if a backslash escapes a quote, whose quoted backslashes are
+    all doubled, and whose are not.
     """
     if not checks.escapes:
         return "false", "false", "false"

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from dbt.adapters.lakeflow.transport.failures import is_nested_too_deeply
 from dbt.adapters.lakeflow.errors import DataError, SparkError
 from dbt.adapters.lakeflow.inputs.files.heads import Checks, Lookalikes, digests_in, group_by_start
 from dbt.adapters.lakeflow.inputs.files.listing import File, open_files
@@ -21,6 +20,7 @@ from dbt.adapters.lakeflow.spec.values import setting
 from dbt.adapters.lakeflow.sql.quoting import literal, literals, opaque
 from dbt.adapters.lakeflow.sql.types import Nested, Type, field_names, parse_type
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.transport.failures import is_nested_too_deeply
 
 # How a document starts: with an array, or with an object that goes on past its first line.
 _ARRAY = r"\[(?![^\r\n]*\][ \t]*[\r\n]\s*\[)"

@@ -86,9 +86,10 @@ def name_of_uri(spec: FilesSpec, uri: str = URI) -> str:
     return name_in_folder(spec, decoded(uri))
 
 
-def shown_file(spec: FilesSpec, path: str) -> str:
-    """SQL for a file's name as messages show it."""
-    return f"concat_ws('/', {literal(spec.declared)}, nullif({name_in_folder(spec, path)}, ''))"
+def shown_file(spec: FilesSpec) -> str:
+    """SQL for the name of a row's file, as messages show it."""
+    folder, declared = f"(?s)^(?>{URI_ROOT})?.{{{len(spec.folder_path)}}}", re.sub(r"[\\$]", r"\\\g<0>", spec.declared)
+    return f"regexp_replace({decoded(URI)}, {literal(folder)}, {literal(declared)})"
 
 
 def is_compressed(spec: FilesSpec, file: File) -> bool:

@@ -53,7 +53,7 @@ def project(
             if test := conversion.misfit(f"value_{number}"):
                 misfits.append(Misfit(name, test, as_text(field.column, field.type), complaint(name, type_, field)))
             if refusal := field.refusal or _time_zone_refusal(field, type_, given):
-                error = f"raise_error(concat('In ', {shown_file(spec, decoded(URI))}, ', ', {refusal}))"
+                error = f"raise_error(concat('In ', {shown_file(spec)}, ', ', {refusal}))"
                 item = f"if({refusal} IS NULL, {item}, {error})"
         values.append(f"{conversion.value} AS value_{number}")
         items.append(f"{item} AS {identifier(name)}")
@@ -120,7 +120,7 @@ def _account(misfits: Sequence[Misfit]) -> str:
 
 def _message(spec: FilesSpec, misfits: Sequence[Misfit]) -> str:
     """One for all, as a message for each would make the generated code too long for the JVM to compile."""
-    file = shown_file(spec, decoded(URI))
+    file = shown_file(spec)
     text = f"left(elt(fault, {', '.join(misfit.text for misfit in misfits)}), 200)"
     fault = f"element_at(array({literals(misfit.complaint for misfit in misfits)}), fault)"
     return f"concat('In ', {file}, ', \\'', {text}, '\\' ', {fault}, {literal(f'. {_REMEDY}')})"
