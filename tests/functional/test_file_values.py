@@ -51,6 +51,7 @@ def test_a_quote_inside_a_bare_field_opens_nothing(sized_project):
 def test_an_empty_text_in_quotes_is_not_null(sized_project):
     assert read(sized_project, "a.csv", 'id,a,b,n\n1,,"",""\n2,x,y,5\n') == [(1, None, "", None), (2, "x", "y", 5)]
     assert read(sized_project, "b.csv", 'note\n""\nnote\n\nx\n') == [("",), ("note",), ("x",)]
+    assert read(sized_project, "nul.csv", "a,b\n1,x\0y\n") == [(1, "x\0y")]
     assert read(sized_project, "c.csv", "a,b\nNA,NA\n1,x\n", "nullValue => 'NA'") == [(None, None), (1, "x")]
 
 

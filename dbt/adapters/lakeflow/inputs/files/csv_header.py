@@ -43,7 +43,8 @@ def skipped_lines(spec: FilesSpec) -> int:
 
 def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> CsvLayout | None:
     """None for a file with no records."""
-    if "\0" in head:
+    # Further on, it may be part of a value.
+    if "\0" in head.partition("\n")[0] or head.startswith("\n\0"):
         raise DataError(f"{file} is not {spec.encoding} text.", "Name its encoding, as in encoding => 'UTF-16'.")
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|$)", head.replace(spec.options.get("lineSep", "\n"), "\n"))
     announced = _SEPARATOR_LINE.match(head)

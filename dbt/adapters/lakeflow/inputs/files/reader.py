@@ -179,9 +179,11 @@ def _refuse_broken_records(spark: Spark, spec: FilesSpec, format_: str, parts: S
     for raw in (raw for raw in parts if raw.can_be_malformed):
         broken = f"SELECT {name_of_uri(spec)}, left({MALFORMED}, 80) FROM ({raw.query}) WHERE {MALFORMED} IS NOT NULL"
         for name, text in spark.execute(f"{broken} LIMIT 1").rows:
+            # Spark's parser gives up on one that is far past the limit, and does not say why.
+            depth = f" Or it has too many {limits.NESTING.unit}, and the limit is {limits.NESTING.most}."
             raise NoWholeRecord(
                 f"{spec.shown(name)} has no valid {format_.upper()} record to take the columns from: {text!r}.",
-                "Correct the file, or check `format`.",
+                f"Correct the file, or check `format`.{depth if format_ == 'json' else ''}",
             )
 
 
