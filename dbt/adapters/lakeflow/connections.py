@@ -23,6 +23,7 @@ from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError,
 from dbt.adapters.lakeflow.events.log import create_log
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.spec.places import Places
+from dbt.adapters.lakeflow.spec.secrets import secrets_in
 from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.event_log import event_log_of, with_event_log
 from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
@@ -31,10 +32,14 @@ from dbt.adapters.lakeflow.sql.tokens import statements_in
 from dbt.adapters.lakeflow.transport.answers import Answers
 from dbt.adapters.lakeflow.transport.base import Transport
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.transport.dialect_check import require_usual_dialect
+from dbt.adapters.lakeflow.transport.portable import portable_result
 from dbt.adapters.lakeflow.transport.waits import growing_waits
 
 logger = AdapterLogger("Lakeflow")
 _LOGGED_CHARACTERS = 100_000
+# By node. dbt reports only their text, from which the event log could not leave out the values of rows.
+last_errors: dict[str | None, LakeflowError] = {}
 
 
 @dataclass
@@ -70,10 +75,10 @@ def dbt_errors() -> Iterator[None]:
     """dbt prints its own errors with the model's name and without a traceback."""
     try:
         yield
-    except (SparkError, ConnectionLost, EngineError) as error:
-        raise DbtDatabaseError(str(error)) from None
     except LakeflowError as error:
-        raise DbtRuntimeError(str(error)) from None
+        last_errors[get_node_info().get("unique_id")] = error
+        is_sparks = isinstance(error, SparkError | ConnectionLost | EngineError)
+        raise (DbtDatabaseError if is_sparks else DbtRuntimeError)(str(error)) from None
 
 
 @dataclass
@@ -124,7 +129,9 @@ class Cursor:
 
     def _execute(self, sql: str) -> None:
         spark, plain = self._handle.spark, self._handle.plain_sql(sql, is_stored=not only_reads(sql))
-        result = spark.execute(plain, repeatable=is_idempotent(plain, self._handle.rebuilt))
+        spark.may_have_variables |= "declare" in plain.lower()
+        spark.has_own_settings |= "set" in plain.lower() and not only_reads(plain)
+        result = portable_result(spark, plain, repeatable=is_idempotent(plain, self._handle.rebuilt))
         if only_sets_up_session(plain):
             spark.repeat_on_reconnect(plain)
         self._rows = result.rows
@@ -161,6 +168,7 @@ class LakeflowConnectionManager(SQLConnectionManager):
         self.answers = Answers()
         # Whether this command has tried to connect, and whether its last try failed.
         self.was_opened = self.is_unreachable = False
+        self._has_usual_dialect = False
         self._has_answered, self._cancelled = False, threading.Event()
 
     @property
@@ -182,6 +190,10 @@ class LakeflowConnectionManager(SQLConnectionManager):
 
         with dbt_errors():
             spark = Spark(self._connect, log, self.credentials.retries, self.answers)
+            spark.conceal(secrets_in(self.credentials.settings.items()))
+            if not self._has_usual_dialect:
+                require_usual_dialect(spark)
+                self._has_usual_dialect = True
             return Handle(spark, self.places, self.event_log)
 
     def start_early(self) -> None:

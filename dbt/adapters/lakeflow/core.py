@@ -42,6 +42,7 @@ from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.sql import quoting
 from dbt.adapters.lakeflow.sql.event_log import with_event_log
 from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
+from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.python_models import run_python_model
 
 _COMMANDS_THAT_NEED_SPARK = ("run", "build", "test", "seed", "snapshot", "show", "clone", "generate", "freshness")
@@ -210,17 +211,21 @@ class CoreAdapter(SparkAdapter):
                 f"`renamed_from` names the table of {other['name']}.",
                 "Give that name to another model only after the rename has run, and `renamed_from` is removed.",
             )
-        parents = tuple(nodes.table_of(n) for n in graph.stored_parents(model) if n["resource_type"] == "model")
+        tables = (node for node in graph.suppliers(model, ("view",)) if node["config"]["materialized"] == "table")
+        spec = replace(spec, replaced_inputs=tuple(map(nodes.table_of, tables)))
         spec = replace(spec, layout=layout, description=model["description"])
-        return replace(spec, inputs=inputs, parents=parents, followers=readers)
+        return replace(spec, inputs=inputs, parents=self._parents(model, context), followers=readers)
+
+    def _parents(self, model: Node, context: Context) -> tuple[TableName, ...]:
+        """A view or an `incremental` model lacks rows for as long as one that it reads does."""
+        return tuple(map(nodes.table_of, self._graph(context).suppliers(model, ("view", "incremental"))))
 
     def _set_up(self, model: Node, context: Context) -> None:
         """Give the connection the model's settings and its `sql_header`."""
         graph = self._graph(context)
         with self._lock:
             is_first, self._told_of = self._told_of is not graph, graph
-        macros = context["builtins"]["ref"].manifest.macros
-        if is_first and (warning := platform_warning(graph.graph["nodes"].values(), macros)):
+        if is_first and (warning := platform_warning(graph.graph["nodes"].values())):
             logger.warning(warning)
         self.connections.spark.configure(read_spark_conf(model["config"]))
         if header := values.optional_text(model["config"], "sql_header"):

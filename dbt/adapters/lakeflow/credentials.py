@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.contracts.connection import Credentials
+from dbt_common.dataclass_schema import ValidationError
 from dbt_common.exceptions import DbtConfigError
 
+from dbt.adapters.lakeflow import dbt_patches
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spec import values
 from dbt.adapters.lakeflow.spec.profile import validated_profile
@@ -15,6 +17,13 @@ from dbt.adapters.lakeflow.transport.base import Transport
 
 if TYPE_CHECKING:
     from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+
+
+_EXPECTED = {
+    **dict.fromkeys(("password", "user", "host", "remote", "schema"), "text, so put it in quotes"),
+    **dict.fromkeys(("server_side_parameters", "paths"), "a mapping from names to values"),
+    **dict.fromkeys(("port", "retries", "connect_timeout", "read_timeout", "lock_timeout"), "a whole number"),
+}
 
 
 @dataclass
@@ -47,11 +56,26 @@ class LakeflowCredentials(Credentials):
     use_ssl: bool = False
     kerberos_service_name: str | None = None
     connect_timeout: int = 30
+    read_timeout: int = 120
 
     _ALIASES = {"catalog": "database"}  # noqa: RUF012
 
     @classmethod
+    def validate(cls, data: Any) -> None:
+        """dbt's own message would show the wrong value, which may be a secret."""
+        try:
+            super().validate(data)
+        except ValidationError as error:
+            if not error.path:
+                raise
+            key = str(error.path[0])
+            remedy = f"It must be {_EXPECTED[key]}." if key in _EXPECTED else ""
+            raise DbtConfigError(f"In the profile: `{key}` has a value of the wrong type. {remedy}") from None
+
+    @classmethod
     def __pre_deserialize__(cls, data: dict[str, Any]) -> dict[str, Any]:
+        # This is the first that dbt asks of the adapter, and comes before it renders the project.
+        dbt_patches.install()
         data = cls.translate_aliases(data)
         try:
             return validated_profile(data, [each.name for each in fields(cls)])
@@ -86,7 +110,7 @@ class LakeflowCredentials(Credentials):
             return (project_folder / Path(path).expanduser()).resolve()
 
         jars = located(self.jars_dir) if self.jars_dir else None
-        return EngineConfig(located(self.warehouse), self._settings, jars, self.maven_repository, self.lock_timeout)
+        return EngineConfig(located(self.warehouse), self.settings, jars, self.maven_repository, self.lock_timeout)
 
     def connect(self, project_folder: Path, notify: Callable[[str], None]) -> Transport:
         # Each client is imported only when it is used: pyspark alone takes a second.
@@ -94,12 +118,12 @@ class LakeflowCredentials(Credentials):
             from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
 
             login = (self.user, self.password, self.auth, self.use_ssl, self.kerberos_service_name)
-            server = ThriftServer(self.host or "", self.port, *login, self.connect_timeout)
-            return ThriftTransport(server, self._settings)
+            server = ThriftServer(self.host or "", self.port, *login, self.connect_timeout, self.read_timeout)
+            return ThriftTransport(server, self.settings)
         if self.method == "connect":
             from dbt.adapters.lakeflow.transport.connect import ConnectTransport
 
-            return ConnectTransport(self.remote or "", self._settings, self.connect_timeout)
+            return ConnectTransport(self.remote or "", self.settings, self.connect_timeout)
         if self.is_warm:
             from dbt.adapters.lakeflow.transport.warm import WarmEngine
 
@@ -111,5 +135,5 @@ class LakeflowCredentials(Credentials):
         return SessionTransport(running_engine(self.engine_config(project_folder), notify), notify)
 
     @property
-    def _settings(self) -> dict[str, str]:
+    def settings(self) -> dict[str, str]:
         return values.mapping(vars(self), "server_side_parameters")

@@ -3,7 +3,13 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-FULL_REFRESH = "Run it with --full-refresh to rebuild it from its inputs."
+FULL_REFRESH = "Run it with --full-refresh to rebuild it from its inputs, which stops if that would lose rows."
+_SEE_THE_OUTPUT = "The details may show rows, and are in the command's output."
+# Spark finds these before it reads a row.
+_OF_THE_SQL = (
+    *("UNRESOLVED_", "TABLE_OR_VIEW_", "SCHEMA_NOT_", "PARSE_", "DATATYPE_MISMATCH", "AMBIGUOUS_", "MISSING_"),
+    *("WRONG_NUM_ARGS", "INVALID_SQL_", "PATH_NOT_FOUND", "FIELD_NOT_FOUND", "NUM_COLUMNS_MISMATCH"),
+)
 
 
 class LakeflowError(Exception):
@@ -26,7 +32,11 @@ class NotBuilt(ConfigError):
 
 
 class DataError(LakeflowError):
-    """The input cannot be stored as it is."""
+    """The input cannot be stored as it is. Its text may show values of rows, unlike its `summary`."""
+
+    def __init__(self, cause: str, remedy: str = "", summary: str = "Its input cannot be stored as it is.") -> None:
+        super().__init__(cause, remedy)
+        self.summary = summary
 
 
 class StateError(LakeflowError):
@@ -74,6 +84,18 @@ class ConnectionLost(Retryable):
 
 class Superseded(Retryable):
     """Another writer changed what this attempt was based on."""
+
+
+def without_values(error: BaseException) -> str:
+    """An error's text for the event log and its hooks, which keep it long after the rows may have been erased."""
+    if isinstance(error, DataError):
+        return f"{error.summary} {_SEE_THE_OUTPUT}"
+    if not isinstance(error, SparkError):
+        return str(error)
+    if any(condition.startswith(_OF_THE_SQL) for condition in error.conditions):
+        return error.summary
+    named = f" ({', '.join(sorted(error.conditions))})" if error.conditions else ""
+    return f"Spark failed{named}. {_SEE_THE_OUTPUT}"
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

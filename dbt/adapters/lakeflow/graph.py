@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -62,6 +62,17 @@ class GraphIndex:
 
     def stored_parents(self, model: Node) -> list[Node]:
         return [node for node in self._reached(model) if not _is_ephemeral(node)]
+
+    def suppliers(self, model: Node, through: Collection[str]) -> list[Node]:
+        """The models that it reads, and behind those of the materializations `through`, the ones that they read."""
+        found: dict[str, Node] = {}
+        waiting = [model]
+        while waiting:
+            for node in self.stored_parents(waiting.pop()):
+                if node["resource_type"] == "model" and node["unique_id"] not in found:
+                    found[node["unique_id"]] = node
+                    waiting += [node] if node["config"]["materialized"] in through else []
+        return list(found.values())
 
     def declared_rules(self, model: Node) -> Iterator[tuple[str, str, str]]:
         """Each one's name, action and demand as written, for when there is nothing to render them with."""

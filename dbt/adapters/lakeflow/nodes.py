@@ -63,6 +63,7 @@ def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str
         full_refresh=full_refresh,
         allow_data_loss=allow_data_loss,
         trial=trial_flag(),
+        written=node.get("unrendered_config") or (),
     )
 
 

@@ -12,11 +12,11 @@ from dbt.flags import get_flags
 from dbt_common.events.event_manager_client import add_callback_to_manager
 from dbt_common.invocation import get_invocation_id
 
-from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, warn
+from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, last_errors, warn
 from dbt.adapters.lakeflow.events.event import Event
 from dbt.adapters.lakeflow.events.flows import flow_failure
 from dbt.adapters.lakeflow.events.hooks import Hooks
-from dbt.adapters.lakeflow.events.log import EventLog
+from dbt.adapters.lakeflow.events.log import BUILT_AS, EventLog
 from dbt.adapters.lakeflow.nodes import table_of
 from dbt.adapters.lakeflow.spec.hooks import read_hooks
 from dbt.adapters.lakeflow.updates.run import Run
@@ -63,6 +63,7 @@ class Observer:
         if run := self.run() if fatal else self._run:
             self._close(run, fatal, warn)
         self._run, self._connections.was_opened = None, False
+        last_errors.clear()
 
     def finish_round(self) -> list[str]:
         """For `watch`, which shows the warnings itself."""
@@ -79,7 +80,7 @@ class Observer:
                 logged = run.recover_events(self._connections.spark)
         cancelled = self._cancelled or isinstance(fatal, KeyboardInterrupt)
         cause = str(fatal or "") or (self._failed_tests and f"Tests failed: {', '.join(self._failed_tests)}")
-        for warning in run.log.end(cancelled, DbtError(cause) if cause and not cancelled else None):
+        for warning in run.log.end(cancelled, _reported(cause) if cause and not cancelled else None):
             warn(warning)
         if run.log.pending and not self._connections.is_unreachable:
             with _only_warning("The event log was not written, which does not affect the models.", warn):
@@ -99,9 +100,15 @@ class Observer:
         if result.status == "skipped":
             log.add(Event("flow_progress", "Skipped, as something before it failed", {"status": "SKIPPED"}, table))
         elif result.status != "success" and told != "FAILED":
-            log.add(flow_failure(table, DbtError(result.message), timed))
+            log.add(flow_failure(table, _reported(result.message), timed))
         elif told is None:
-            log.add(Event("flow_progress", f"Built as {node.materialized}", {"status": "COMPLETED", **timed}, table))
+            log.add(Event("flow_progress", BUILT_AS + node.materialized, {"status": "COMPLETED", **timed}, table))
+
+
+def _reported(text: str) -> BaseException:
+    """The adapter's own error, if that is what dbt has reported."""
+    own = (error for error in [*last_errors.values()] if error.cause.partition("\n")[0] in text)
+    return next(own, None) or DbtError(text)
 
 
 @contextmanager

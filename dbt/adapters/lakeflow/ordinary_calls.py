@@ -10,15 +10,18 @@ from dbt.adapters.contracts.connection import AdapterResponse
 from dbt.adapters.lakeflow import nodes
 from dbt.adapters.lakeflow.connections import dbt_errors, tell, warn
 from dbt.adapters.lakeflow.core import CoreAdapter, workable_advice
-from dbt.adapters.lakeflow.delta import constraints
+from dbt.adapters.lakeflow.delta import constraints, outbox
 from dbt.adapters.lakeflow.delta.ddl import properties_for_names, store_docs
 from dbt.adapters.lakeflow.delta.layout import clustering_columns, declaration
+from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
 from dbt.adapters.lakeflow.delta.tables import KIND, TRIAL, describe
+from dbt.adapters.lakeflow.delta.trials import trial_behind
 from dbt.adapters.lakeflow.events.flows import flow_definition
 from dbt.adapters.lakeflow.graph import Context
 from dbt.adapters.lakeflow.nodes import Node
 from dbt.adapters.lakeflow.relation import LakeflowRelation
 from dbt.adapters.lakeflow.seeds import load_seed
+from dbt.adapters.lakeflow.spec import values
 from dbt.adapters.lakeflow.spec.incremental import read_incremental_spec
 from dbt.adapters.lakeflow.spec.layout import read_file_format, read_layout
 from dbt.adapters.lakeflow.spec.ordinary import check_ordinary_model
@@ -32,6 +35,7 @@ from dbt.adapters.lakeflow.updates import upkeep
 from dbt.adapters.lakeflow.updates.column_sync import sync_columns
 from dbt.adapters.lakeflow.updates.incremental import Increment
 from dbt.adapters.lakeflow.updates.ordinary import filtered_view, keep_constraints
+from dbt.adapters.lakeflow.updates.plain_tables import make_way, next_rows_of
 from dbt.adapters.lakeflow.updates.recovery import protect_stored_rows
 
 
@@ -102,6 +106,34 @@ class OrdinaryCalls(CoreAdapter):
             self.execute(f"ALTER VIEW {view.table_name.sql} SET TBLPROPERTIES {quoting.assignments({TRIAL: flag})}")
 
     @available
+    def lakeflow_trial_marks(self, model: Node, context: Context) -> dict[str, str]:
+        """The properties for a table that is built now, if it may lack rows."""
+        with dbt_errors():
+            flag = nodes.trial_flag() or trial_behind(self.connections.spark, self._parents(model, context))
+        return {TRIAL: flag} if flag else {}
+
+    @available.parse(lambda *_: False)
+    def lakeflow_outgrows_trial(self, model: Node, context: Context) -> bool:
+        """Whether an `incremental` model was built from part of its input, and can now be built from all of it."""
+        with dbt_errors():
+            is_trial = trial_behind(self.connections.spark, [nodes.table_of(model)]) is not None
+        return is_trial and not self.lakeflow_trial_marks(model, context)
+
+    @available
+    def lakeflow_replace_plain_table(self, model: Node, query: str) -> str:
+        """Drop a table that cannot be replaced in one commit, once its new rows are safe. Gives a query for those."""
+        table, handle = nodes.table_of(model), self.connections.handle
+        with dbt_errors():
+            rows = without_terminator(handle.plain_sql(query))
+            location = read_layout(model["config"], table).location
+            return make_way(handle.spark, table, rows, read_file_format(model["config"]), location)
+
+    @available
+    def lakeflow_drop_next_rows(self, model: Node) -> None:
+        with dbt_errors():
+            outbox.drop(self.connections.spark, next_rows_of(nodes.table_of(model)))
+
+    @available
     def lakeflow_is_held_back(self, model: Node, context: Context) -> bool:
         spark, table = self.connections.spark, nodes.table_of(model)
         with dbt_errors():
@@ -155,6 +187,15 @@ class OrdinaryCalls(CoreAdapter):
             return any(not isinstance(form.source, TableName) for form in find_forms(sql))
 
     @available
+    def lakeflow_without_empty_partitions(self, sql: str, config: Any) -> str:
+        handle = self.connections.handle
+        with dbt_errors():
+            if not (names := values.column_names(config.model.config.to_dict(), "partition_by")):
+                return sql
+            plain = without_terminator(handle.plain_sql(sql))
+            return without_empty_partitions(plain, text_partitions(names, handle.spark.columns_of(plain)))
+
+    @available
     def lakeflow_prepare_table(self, relation: LakeflowRelation, sql: str, config: Any) -> str:
         """Plain SQL for one of dbt's own Delta tables, which gets the properties that its columns and contract need."""
         spark, model = self.connections.spark, config.model.to_dict(omit_none=True)
@@ -164,8 +205,6 @@ class OrdinaryCalls(CoreAdapter):
             if (layout := read_layout(model["config"], relation.table_name)).cluster_by:
                 clustering_columns(layout, spark.columns_of(without_terminator(plain)))
             needed = needed | (declaration(layout) if model["config"]["materialized"] != "table" else {})
-            if model["config"]["materialized"] in ("table", "view") and (flag := nodes.trial_flag()):
-                needed = needed | {TRIAL: flag}
             if contract := nodes.contract_of(model):
                 self._warn_of_unenforced_constraints(model)
                 # dbt reports a missing column better, which it does next.

@@ -64,7 +64,7 @@ class Sources:
 class MaintainedView:
     def __init__(self, engine, sql, reads):
         self.engine, self.stages, self.version, self.statements = engine, {}, 0, []
-        self.plan = plan = compile_view(parse(stop_clock(sql, (), str)).tree, reads, engine.columns_of)
+        self.plan = plan = compile_view(parse(stop_clock(sql, (), str)).exact_tree, reads, engine.columns_of)
         self.columns = plan.columns()
         if engine.is_spark and plan.last:
             # A temporary view takes no MERGE. So the last stage is kept too, and its change is applied here.

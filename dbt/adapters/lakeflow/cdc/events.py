@@ -127,14 +127,14 @@ def exemptions(spec: ChangesSpec, rules: Sequence[Rule], columns: Sequence[Colum
     return {name: f"{KIND} <> {UPSERT}" for name, names in judged.items() if names & value_columns}
 
 
-def ties_query(shape: EventShape, events: str, with_deletes: bool) -> str:
+def ties_query(shape: EventShape, events: str) -> str:
     """How many keys and sequence values have events that differ, and one of them."""
     # A hash passes over NULL, wherever it stands.
     nulls = [f"{identifier(name)} IS NULL" for name in shape.values]
     content = f"xxhash64({', '.join((KIND, *shape.compared(shape.values), *nulls))})"
     example = f"to_json(struct({shape.keys}, {SEQUENCE} AS sequence), map('ignoreNullFields', 'false'))"
     return f"""SELECT count(*), left(min({example}), 500) FROM (
-  SELECT {shape.keys}, {SEQUENCE} FROM ({events}) WHERE {KIND} {f"<> {TRUNCATE}" if with_deletes else f"= {UPSERT}"}
+  SELECT {shape.keys}, {SEQUENCE} FROM ({events}) WHERE {KIND} = {UPSERT}
   GROUP BY {shape.keys}, {SEQUENCE} HAVING min({content}) <> max({content})
 )"""
 

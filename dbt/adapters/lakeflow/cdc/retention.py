@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from dbt.adapters.lakeflow.cdc.events import SEQUENCE, EventShape
-from dbt.adapters.lakeflow.cdc.sequences import constant, leading, leading_type
+from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading, leading_type
 from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.sql.clock import FAR_AHEAD_MILLISECONDS
 from dbt.adapters.lakeflow.sql.quoting import timestamp
 from dbt.adapters.lakeflow.sql.types import is_number
 
@@ -13,24 +14,50 @@ from dbt.adapters.lakeflow.sql.types import is_number
 Mark = tuple[int, str]
 _TIMES = ("date", "timestamp", "timestamp_ntz")
 _MARKS_PER_RETENTION = 8
+_SPREADS_TO_AN_OUTLIER = 1000
 
 
-def horizon(shape: EventShape, highest: str | None, marks: Sequence[Mark], clock: int) -> str | None:
+def horizon(shape: EventShape, frontier: str | None, marks: Sequence[Mark], clock: int) -> str | None:
     """A constant, of the type of the sequence's leading part."""
     retention, type_ = shape.spec.retention, leading_type(shape.sequence)
     if isinstance(retention, int) and not is_number(type_):
         raise ConfigError(f"`history_retention` is a number, and the sequence is {type_}.", "Give a time: '30 days'.")
-    if retention is None or highest is None:
+    if retention is None or frontier is None:
         return None
+    newest = constant(frontier, type_)
     if waited := _by_arrival(shape):
         passed = [value for time, value in marks if time <= clock - waited]
-        return leading(constant(passed[-1], shape.sequence), shape.sequence) if passed else None
-    newest = leading(constant(highest, shape.sequence), shape.sequence)
+        if not passed:
+            return None
+        # A mark has the highest value of its time. Once that is an outlier, no value is known to be old.
+        mark = leading(constant(passed[-1], shape.sequence), shape.sequence)
+        return f"if({mark} <= {newest}, {mark}, NULL)"
     if isinstance(retention, int):
         return f"try_cast(try_subtract({newest}, {retention}L) AS {type_})"
-    # One event dated far ahead must not make all the others late.
     present = f"least({newest}, CAST({timestamp(clock)} AS {type_}))"
     return f"CAST({present} - INTERVAL '{retention // timedelta(seconds=1)}' SECOND AS {type_})"
+
+
+def frontier_query(shape: EventShape, events: str, before: str | None, clock: int) -> str:
+    """The text of the highest leading value among these events and `before`, less those that lie far out.
+
+    One event of the year 2204, or with a few digits too many, must not make all the others late.
+    """
+    type_, retention = leading_type(shape.sequence), shape.spec.retention
+    earlier = constant(before, type_) if before else f"CAST(NULL AS {type_})"
+    values = f"SELECT {leading(SEQUENCE, shape.sequence)} AS value FROM ({events}) UNION ALL SELECT {earlier}"
+    if type_ in _TIMES:
+        is_near = f"value <= CAST({timestamp(clock + FAR_AHEAD_MILLISECONDS)} AS {type_})"
+    elif is_number(type_):
+        # Measured from the median, by the retention or by the spread of the values below that.
+        median = "approx_percentile(CAST(value AS double), 0.5)"
+        spread = f"greatest({median} - min(value), {retention if isinstance(retention, int) else 1}, 1)"
+        is_near = f"value <= (SELECT {median} + {_SPREADS_TO_AN_OUTLIER} * {spread} FROM ({values}))"
+    else:
+        # Text has no distance, so its highest value waits for a higher one.
+        is_near = f"value < (SELECT max(value) FROM ({values}))"
+    highest = f"SELECT greatest(max(value), {earlier}) AS highest FROM ({values}) WHERE {is_near}"
+    return f"SELECT {as_text('highest', type_)} FROM ({highest})"
 
 
 def is_below(shape: EventShape, horizon_: str) -> str:

@@ -119,9 +119,9 @@ def _replay(spark: Spark, model: ModelSpec, run: Run) -> tuple[str, str, list[st
 @click.option(
     "--sample-rows",
     type=click.IntRange(0, 1000),
-    default=20,
+    default=0,
     show_default=True,
-    help="Quarantined rows to show for each model. With 0, the page holds no values from your rows.",
+    help="Quarantined rows to show for each model. Without this, the page holds no values from your rows.",
 )
 def report(output: Path | None, days: int, sample_rows: int, **options: Any) -> None:
     """Write one self-contained page: the pipeline, its refresh history, its rules and its quarantines."""

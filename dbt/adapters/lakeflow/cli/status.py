@@ -14,6 +14,7 @@ from rich.text import Text
 from dbt.adapters.lakeflow.cli.project import Model
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 
+_HELD_BACK = "held back"
 _COLOURS = {"failed": "red", "checking": "cyan", "up to date": "green"}
 
 
@@ -43,6 +44,11 @@ class Status:
 
     def checking(self, name: str) -> None:
         self._rows[name].state = "checking"
+
+    def waiting(self, name: str) -> None:
+        if self._rows[name].state != _HELD_BACK:
+            self._say(f"{name} waits for a model that it reads, which has failed.", "yellow")
+        self._rows[name].state = _HELD_BACK
 
     def done(self, name: str, outcome: Outcome) -> None:
         row = self._rows[name]

@@ -13,7 +13,7 @@ from dbt.adapters.lakeflow.delta.tables import describe
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
 from dbt.adapters.lakeflow.spec.model import KINDS
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates import housekeeping
 from dbt.adapters.lakeflow.wording import counted
@@ -25,18 +25,23 @@ from dbt.adapters.lakeflow.wording import counted
 def vacuum(dry_run: bool, **options: Any) -> None:
     """Remove old files, keeping what any reader in the project still needs.
 
-    A file is old once its table's delta.deletedFileRetentionDuration has passed, which is 7 days by default.
+    A file is old once its table's delta.deletedFileRetentionDuration has passed. That is 30 days by default
+    for a table that can be streamed, so that readers in other projects can catch up too.
     """
     project, failed = selection(options).listed(), False
     with project.connected() as spark:
         models = (table for table, kind in project.tables.items() if kind in KINDS)
         readers = housekeeping.readers_of(spark, models, project.adapter.observer.run().log)
         for table in _delta_tables(spark, project):
+            is_hidden = table.schema.name.endswith(STATE_SCHEMA_SUFFIX)
+            may_be_streamed = not is_hidden and project.tables.get(table) not in ("table", "view")
             try:
-                if lagging := vacuuming.lagging_readers(spark, table, readers):
+                if may_be_streamed and not vacuuming.keep_for_readers(spark, table, dry_run):
+                    show(str(table), "waiting", "left alone while a reader elsewhere may need its old files")
+                elif lagging := vacuuming.lagging_readers(spark, table, readers):
                     show(str(table), "waiting", f"left alone until {', '.join(lagging)} has read its old changes")
                 else:
-                    removed = counted(vacuuming.vacuum(spark, table, dry_run), "old file")
+                    removed = counted(vacuuming.vacuum(spark, table, dry_run, may_be_streamed), "old file")
                     show(str(table), "checked" if dry_run else "vacuumed", removed)
             except (SparkError, ConfigError) as error:
                 failed = True

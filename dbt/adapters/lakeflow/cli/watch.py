@@ -76,7 +76,8 @@ class Watch:
             spec, pre_hooks, post_hooks = model.rendered()
             create_schema(connections.spark, spec.table.schema)
             # What it sets must not reach other models.
-            handle = connections.new_handle(model.name) if pre_hooks or model.spark_conf else connections.handle
+            may_set = pre_hooks or post_hooks or model.spark_conf
+            handle = connections.new_handle(model.name) if may_set else connections.handle
             stack.callback(handle.close)
             handle.spark.configure(model.spark_conf)
             self._watched.append(_Watched(model, spec, model.upstream, handle, post_hooks, pre_hooks))
@@ -88,7 +89,11 @@ class Watch:
         run = observer.run("dbt-lakeflow watch", logs_idle)
         for watched in self._watched:
             is_due = logs_idle or time.monotonic() >= watched.due_at or not changed.isdisjoint(watched.upstream)
-            if is_due and not self._stopping.is_set() and self._update(watched, run):
+            if is_due and any(other.failures and other.model.name in watched.upstream for other in self._watched):
+                # As in `dbt run`. It would join its new rows to what the other has left, and never come back for them.
+                watched.due_at = 0
+                self._status.waiting(watched.model.name)
+            elif is_due and not self._stopping.is_set() and self._update(watched, run):
                 changed.add(watched.model.name)
         self._status.warn(*observer.finish_round())
 

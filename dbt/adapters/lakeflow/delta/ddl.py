@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, Description, describe, properties
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, choose_from
 from dbt.adapters.lakeflow.spec.layout import Layout
@@ -47,7 +48,7 @@ def create_statement(
         layout.location and not replacing and f"LOCATION {literal(layout.location)}",
         comment and f"COMMENT {literal(comment)}",
         wanted and f"TBLPROPERTIES {assignments(wanted)}",
-        f"AS SELECT * FROM {subquery(query)}",
+        f"AS SELECT * FROM {subquery(without_empty_partitions(query, text_partitions(layout.partition_by, columns)))}",
     ]
     return "\n".join(clause for clause in clauses if clause)
 

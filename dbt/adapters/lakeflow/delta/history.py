@@ -1,6 +1,7 @@
 """A Delta table's commits, newest first."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ _LEAVES_ROWS_ALONE = (
     *("ADD CONSTRAINT", "DROP CONSTRAINT", "CLUSTER BY", "UPGRADE PROTOCOL", "DROP FEATURE", "COMPUTE STATS"),
     "ROW TRACKING",
 )
+_NUMBER_IN_A_MAP = re.compile(r'"(\w+)":"(\d+)"')
 _STARTS_OVER = ("RESTORE", "CLONE", "CREATE", "REPLACE TABLE", "CONVERT")
 
 
@@ -63,7 +65,8 @@ def history(spark: Spark, table: str) -> Iterator[Commit]:
             if below is None or row["version"] < below:
                 below = row["version"]
                 metrics = row["operationMetrics"] or {}
-                metrics = json.loads(metrics) if isinstance(metrics, str) else metrics
+                # Thrift writes a map like JSON, but escapes nothing, and delta-rs has JSON among its values.
+                metrics = dict(_NUMBER_IN_A_MAP.findall(metrics)) if isinstance(metrics, str) else metrics
                 yield Commit(
                     row["version"], str(row["timestamp"]), row["operation"] or "", row["userMetadata"], metrics
                 )

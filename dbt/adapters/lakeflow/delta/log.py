@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from urllib.parse import unquote
 
 from dbt.adapters.lakeflow.delta.record import RECORD_KEY, RETYPE
 from dbt.adapters.lakeflow.errors import SparkError
@@ -12,15 +13,21 @@ _ACTION = (
     "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<size: bigint, dataChange: boolean>, "
     "cdc struct<size: bigint>, "
     "metaData struct<configuration: map<string, string>, schemaString: string>, "
-    "commitInfo struct<timestamp: bigint, operation: string, userMetadata: string>"
+    "commitInfo struct<timestamp: bigint, inCommitTimestamp: bigint, operation: string, userMetadata: string, "
+    "operationMetrics: map<string, string>>"
+)
+_ROWS_CHANGED = (
+    *("numupdatedrows", "numdeletedrows", "numtargetrowsinserted", "numtargetrowsupdated", "numtargetrowsdeleted"),
 )
 
 
 @dataclass(frozen=True)
 class LogEntry:
     version: int
+    # By the clock of its writer.
     timestamp: int
     operation: str
+    # Their decoded paths, which are relative to the table's folder unless they lie outside it.
     new_files: list[str]
     # Of the files that its change feed is read from.
     change_bytes: int
@@ -35,6 +42,12 @@ class LogEntry:
     shows_widening: bool = False
     # Whether it is ours, and wrote the same rows in other types. Like a compaction, it then shows no rows.
     retypes: bool = False
+    # Whether it is a full refresh of ours that lost nothing.
+    loses_nothing: bool = False
+    # The time that Delta gives it, in DESCRIBE HISTORY and in a change feed. A copy of the log may have another.
+    commit_time: int = 0
+    # Those that it added, changed or deleted, as far as its metrics tell.
+    rows: int = 0
 
     @property
     def changes_rows(self) -> bool:
@@ -53,7 +66,7 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
             SELECT CAST(left(file, 20) AS bigint) AS version,
                    coalesce(max(a.commitInfo.timestamp), 0),
                    coalesce(max(a.commitInfo.operation), 'a commit'),
-                   to_json(collect_list(substring_index(a.add.path, '/', -1)) FILTER (WHERE a.add.dataChange)),
+                   to_json(collect_list(a.add.path) FILTER (WHERE a.add.dataChange)),
                    coalesce(
                        sum(a.cdc.size),
                        sum(coalesce(a.add.size, a.remove.size)) FILTER (WHERE a.add.dataChange OR a.remove.dataChange),
@@ -66,9 +79,13 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
                        FILTER (WHERE a.metaData IS NOT NULL),
                    count_if(contains(a.metaData.schemaString, '"delta.typeChanges"')) > 0,
                    count_if(get_json_object(a.commitInfo.userMetadata, '$.{RECORD_KEY}.cause') = '{RETYPE}'
-                       AND a.commitInfo.operation LIKE '%REPLACE TABLE%') > 0
+                       AND a.commitInfo.operation LIKE '%REPLACE TABLE%') > 0,
+                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{RECORD_KEY}.loses_nothing') = 'true') > 0,
+                   coalesce(max(a.commitInfo.inCommitTimestamp), unix_millis(max(modified))),
+                   max(to_json(a.commitInfo.operationMetrics))
             FROM (
-                SELECT /*+ COALESCE(1) */ _metadata.file_name AS file, from_json(value, '{_ACTION}') AS a
+                SELECT /*+ COALESCE(1) */ _metadata.file_name AS file,
+                    _metadata.file_modification_time AS modified, from_json(value, '{_ACTION}') AS a
                 FROM text.{identifier(files)}
             )
             GROUP BY 1""",
@@ -81,10 +98,21 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
     if len(rows) != last - first + 1:
         return None
     entries = [
-        LogEntry(version, time, operation, json.loads(files), *effects)
-        for version, time, operation, files, *effects in sorted(rows)
+        replace(LogEntry(version, time, operation, _paths(files), *effects), rows=_rows_changed(metrics))
+        for version, time, operation, files, *effects, metrics in sorted(rows)
     ]
     return [_as_compaction(entry) if entry.retypes else entry for entry in entries]
+
+
+def _paths(files: str) -> list[str]:
+    return [unquote(path) for path in json.loads(files)]
+
+
+def _rows_changed(metrics: str | None) -> int:
+    """delta-rs writes the names with underscores."""
+    counts = {name.replace("_", "").lower(): value for name, value in json.loads(metrics or "{}").items()}
+    changed = [counts[name] for name in _ROWS_CHANGED if name in counts]
+    return sum(int(value or 0) for value in changed or [counts.get("numoutputrows") or counts.get("numaddedrows")])
 
 
 def _as_compaction(entry: LogEntry) -> LogEntry:

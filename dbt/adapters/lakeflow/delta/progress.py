@@ -8,6 +8,7 @@ from dbt.adapters.lakeflow.delta.history import Commit, history
 from dbt.adapters.lakeflow.delta.naming import named_after
 from dbt.adapters.lakeflow.delta.record import RECORD_KEY, Record, read_record
 from dbt.adapters.lakeflow.delta.tables import IDENTITY, KIND, Description, describe
+from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 
@@ -53,6 +54,11 @@ def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = N
     description = describe(spark, table)
     if description is None or not description.is_delta:
         return Progress(description)
+    if description.is_catalog_managed:
+        raise ConfigError(
+            f"{table} is a catalog-managed Delta table, in which the adapter cannot keep its progress.",
+            "Build the model in a catalog, or at a `location_root`, where Delta keeps its own log.",
+        )
     later: list[Commit] = []
     record, record_commit = None, None
     for commit in history(spark, table.sql):

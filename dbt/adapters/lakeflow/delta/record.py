@@ -1,6 +1,6 @@
 """The progress record, which every commit on a model carries."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mashumaro import DataClassDictMixin
@@ -37,6 +37,10 @@ class TablePosition(_Stored):
     skipped: bool = False
     # While the rows of `version` itself are loaded in steps, how many of its files are done.
     files_read: int | None = None
+    # Of a change feed that was read from a commit, and not from the table's rows.
+    first_version: int | None = None
+    # The clock of the update that stored it, before which the commit was made. `read_record` fills it in.
+    read_at: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class TopicPosition(_Stored):
 
     offsets: dict[str, dict[str, int]]
     first: dict[str, dict[str, int]]
+    # How many records were read, and the offset and the time in milliseconds of the last of them.
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    last_offsets: dict[str, dict[str, int]] = field(default_factory=dict)
+    last_times: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,10 @@ class Backfill(_Stored):
     # How many files each location held.
     files: dict[str, int] = field(default_factory=dict)
     removed: bool = False
+    # What shows whether its input is still there: each Delta table's version, and each location's bytes and latest
+    # time. None if it read anything else, or ran before these were kept.
+    tables: dict[str, TablePosition] | None = None
+    listings: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -162,6 +174,9 @@ class Counts(_Stored):
     # Kept, though they broke a rule.
     warned: int | None = None
     replayed: int | None = None
+    # The commits that skipChangeCommits passed over, and the rows that they added, changed or deleted.
+    skipped_commits: int | None = None
+    skipped: int | None = None
     violations: dict[str, int] = field(default_factory=dict)
 
     def plus(self, other: "Counts") -> "Counts":
@@ -190,6 +205,8 @@ class EventsSeen(_Stored):
     snapshot_rows: int = 0
     snapshot_inputs: str | None = None
     holds_snapshot_history: bool = False
+    # Under `history_retention`: the highest leading part of a sequence value, outliers aside.
+    frontier: str | None = None
 
 
 @dataclass(frozen=True)
@@ -228,7 +245,17 @@ class Record(_Stored):
     shared: bool = False
     # The flag, --empty or --sample, under which the table was built from part of its input.
     trial: str | None = None
+    # Of a full refresh: whether its guard found that all the input was still there.
+    loses_nothing: bool = False
+    # Whether its update left a backlog, and the violations of that backlog's earlier steps.
+    has_backlog: bool = False
+    earlier_violations: dict[str, int] = field(default_factory=dict)
     format: int = FORMAT
+
+    @property
+    def violations(self) -> dict[str, int]:
+        """By rule, of the last update that had input, in all its steps."""
+        return {name: n + self.earlier_violations.get(name, 0) for name, n in self.counts.violations.items()}
 
 
 def read_record(stored: dict[str, Any]) -> Record:
@@ -237,4 +264,10 @@ def read_record(stored: dict[str, Any]) -> Record:
             f"Its progress is stored in format {stored['format']}, and this version reads format {FORMAT}.",
             "Upgrade dbt-lakeflow.",
         )
-    return Record.from_dict(stored)
+    record = Record.from_dict(stored)
+
+    def dated(tables: dict[str, TablePosition]) -> dict[str, TablePosition]:
+        return {key: replace(at, read_at=at.read_at or record.clock) for key, at in tables.items()}
+
+    backfills = [replace(each, tables=each.tables and dated(each.tables)) for each in record.backfills]
+    return replace(record, tables=dated(record.tables), backfills=backfills)

@@ -19,6 +19,7 @@ from dbt.adapters.lakeflow.delta.tables import (
     describe,
     properties,
 )
+from dbt.adapters.lakeflow.delta.vacuum import KEPT_FOR_READERS
 from dbt.adapters.lakeflow.errors import SparkError, Superseded
 from dbt.adapters.lakeflow.expectations.quarantine import FAILED_EXPECTATIONS, STAMPS
 from dbt.adapters.lakeflow.spec.layout import Layout
@@ -140,6 +141,8 @@ def recover(spark: Spark, role: str, side: SideTable, stamp: Stamp | None, users
         return f"the history of its {role} {table} shows {tampering}"
     if not _reached(stamp, side) and not stamp.cleaned:
         return f"its {role} {table} lacks the rows of an update"
+    if role != QUARANTINE and (stamp.sequence or 0) > side.sequence:
+        return f"its {role} {table} has a later update than it has itself, as after its folder was put back"
     return None
 
 
@@ -149,7 +152,8 @@ def is_owed(spark: Spark, side: SideTable) -> bool:
 
 def _marks(role: str, side: SideTable) -> dict[str, str]:
     # A replay finds a quarantine's rows by their ids.
-    switches = {CHANGE_FEED: "true", "delta.enableRowTracking": "true"} if role == QUARANTINE else {}
+    switches = {CHANGE_FEED: "true", "delta.enableRowTracking": "true", **KEPT_FOR_READERS}
+    switches = switches if role == QUARANTINE else {}
     return {IDENTITY: side.identity, KIND: role, **switches}
 
 

@@ -1,7 +1,7 @@
 """What the catalog says about one table or view."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 from typing import Any
@@ -20,8 +20,9 @@ IDENTITY = "lakeflow.identity"
 KIND = "lakeflow.kind"
 # The ids that Delta gave the table before it was retyped, with spaces between them.
 FORMER_IDS = "lakeflow.former_ids"
-# On a table or view that was built under --empty or --sample.
+# On a table or view that was built under --empty or --sample, or from one that was.
 TRIAL = "lakeflow.trial"
+_CATALOG_MANAGED = r"[\[,]delta\.feature\.(catalogManaged|catalogOwned-preview|coordinatedCommits-preview)="
 _HIDDEN = "*(redacted)"
 
 
@@ -30,6 +31,7 @@ class Description:
     columns: list[Column]
     column_comments: Mapping[str, str | None]
     details: Mapping[str, str]
+    partition_columns: Sequence[str] = ()
 
     @property
     def is_view(self) -> bool:
@@ -49,6 +51,11 @@ class Description:
         return dict(re.findall(r"[\[,]([\w.]+)=([^,\]]*)", self.details.get("Table Properties", "")))
 
     @property
+    def is_catalog_managed(self) -> bool:
+        """Whether a catalog, and not the table's folder, has the say over its commits."""
+        return re.search(_CATALOG_MANAGED, self.details.get("Table Properties", "")) is not None
+
+    @property
     def is_delta(self) -> bool:
         return self.provider == "delta"
 
@@ -63,10 +70,12 @@ def describe(spark: Spark, table: TableName | str) -> Description | None:
         raise
     columns = list(takewhile(lambda row: row[1], rows))
     details = dropwhile(lambda row: row[0] != "# Detailed Table Information", rows[len(columns) :])
+    partitions = list(dropwhile(lambda row: row[0] != "# Partition Information", rows[len(columns) :]))[2:]
     return Description(
         columns=[Column(name, type_) for name, type_, _ in columns],
         column_comments={name: comment for name, _, comment in columns},
         details={key: value for key, value, _ in details},
+        partition_columns=[row[0].strip("`") for row in takewhile(lambda row: row[1], partitions)],
     )
 
 

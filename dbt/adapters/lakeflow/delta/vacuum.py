@@ -4,7 +4,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.delta.history import latest_version
+from dbt.adapters.lakeflow.delta.ddl import set_properties
+from dbt.adapters.lakeflow.delta.history import history, latest_version
 from dbt.adapters.lakeflow.delta.log import read_log
 from dbt.adapters.lakeflow.delta.tables import FORMER_IDS, detail_of, properties
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -13,6 +14,11 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 
 RETENTION = "delta.deletedFileRetentionDuration"
+# As long as Delta keeps its log, within which a stream in any project can catch up. Delta's own default is 7 days.
+KEPT_FOR_READERS = {RETENTION: "30 days"}
+_DEFAULT_SECONDS, _KEPT_SECONDS = 7 * 86_400, 30 * 86_400
+# When a table that had the default was given that, in seconds.
+_KEPT_SINCE = "lakeflow.kept_since"
 # VACUUM runs this many tasks however small the table is, which takes minutes at the default.
 _LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
 # VACUUM goes by the age of a change feed's file, which is older than its commit by as long as the write took.
@@ -45,10 +51,31 @@ def lagging_readers(spark: Spark, table: TableName, readers: Mapping[str, Sequen
     return sorted(lagging)
 
 
-def vacuum(spark: Spark, table: TableName, dry_run: bool) -> int:
+def keep_for_readers(spark: Spark, table: TableName, dry_run: bool) -> bool:
+    """Give a table with the default retention the longer one. False while a VACUUM would not yet keep to that.
+
+    Delta has forgotten the files that were removed a week before, and would take them for strays.
+    """
+    current, now = properties(spark, table), int(time.time())
+    if RETENTION not in current:
+        current = KEPT_FOR_READERS | {_KEPT_SINCE: str(now)}
+        set_properties(spark, table, {} if dry_run else current, {})
+    forgotten_before = int(current.get(_KEPT_SINCE, 0)) - _DEFAULT_SECONDS
+    if forgotten_before < now - _KEPT_SECONDS:
+        return True
+    versions = [commit.version for commit in history(spark, table.sql)]
+    entries = read_log(spark, detail_of(spark, table)["location"], min(versions), max(versions))
+    at_risk = range(now - _KEPT_SECONDS, forgotten_before)
+    return entries is not None and not any(e.removes_files and e.timestamp // 1000 in at_risk for e in entries)
+
+
+def vacuum(spark: Spark, table: TableName, dry_run: bool, may_be_streamed: bool) -> int:
     """Gives the number of files, and of folders that are empty, which it removes."""
+    # A dry run has not set the longer retention.
+    lacks_it = dry_run and may_be_streamed and RETENTION not in properties(spark, table)
+    retain = f" RETAIN {_KEPT_SECONDS // 3600} HOURS" if lacks_it else ""
     with spark.settings(spark.unless_set({_LISTING_TASKS: (10_000, 16)})):
-        count = len(spark.execute(f"VACUUM {table.sql} DRY RUN", repeatable=True).rows)
+        count = len(spark.execute(f"VACUUM {table.sql}{retain} DRY RUN", repeatable=True).rows)
         if count and not dry_run:
             spark.execute(f"VACUUM {table.sql}", repeatable=True)
     return count

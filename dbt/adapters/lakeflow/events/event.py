@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from dbt.adapters.lakeflow.delta.record import Record
-from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.spec.hooks import FAILURE, QUALITY
 from dbt.adapters.lakeflow.sql.names import TableName
 
@@ -42,7 +42,7 @@ class Event:
     level: str = "INFO"
     maturity_level: str = "STABLE"
     error: BaseException | None = None
-    # Whether a rule went above its `alert_above`.
+    # Whether a rule went above its `alert_above`, or rows were late, rescued or skipped.
     alerts: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     time: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
@@ -82,4 +82,4 @@ class Event:
 
 def _exception(error: BaseException) -> dict[str, str | None]:
     condition = min(error.conditions, default=None) if isinstance(error, SparkError) else None
-    return {"class_name": type(error).__name__, "message": str(error), "error_class": condition}
+    return {"class_name": type(error).__name__, "message": without_values(error), "error_class": condition}

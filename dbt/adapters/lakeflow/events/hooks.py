@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from dbt.adapters.lakeflow.events.event import Event
 from dbt.adapters.lakeflow.spec.hooks import Hook
@@ -24,8 +26,9 @@ _WAITS_BEFORE_RETRIES = (0.5, 1.5)
 class _Refused(Exception):
     """A delivery failed. The message is safe to log."""
 
-    def __init__(self, cause: str, may_pass: bool = True) -> None:
+    def __init__(self, cause: str, may_pass: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
+        self.retry_after = retry_after
         self.may_pass = may_pass
 
 
@@ -85,6 +88,7 @@ class _Courier:
                     break
                 except _Refused as refusal:
                     self._failure = str(refusal)
+                    wait = wait and max(wait, refusal.retry_after)
                     is_last = wait is None or not refusal.may_pass or time.monotonic() + wait >= deadline
                     if is_last or self._abandoned.wait(wait):
                         break
@@ -97,21 +101,25 @@ class _Courier:
 
 
 def _post(url: str, event: dict[str, Any], seconds: float) -> None:
-    # The later lines of an error show a row, which is not for a chat tool.
-    line = event["message"].strip().partition("\n")[0]
-    for exception in event["error"]["exceptions"] if event["error"] else ():
-        exception["message"] = exception["message"].partition("\n")[0]
-    body = {**event, "message": line, "text": _chat_line(event["origin"], line)}
+    body = {**event, "text": _chat_line(event["origin"], event["message"].strip().partition("\n")[0])}
     try:
         # Following a redirect would turn the POST into a GET, which looks like success.
         with requests.post(url, json=body, timeout=seconds, allow_redirects=False, stream=True) as response:
-            status = response.status_code
+            status, retry_after = response.status_code, _seconds(response.headers.get("Retry-After", "0"))
     except Exception as error:
         # These errors quote the URL.
         raise _Refused(f"the request ended in {type(error).__name__}") from None
     if status >= HTTPStatus.MULTIPLE_CHOICES:
         may_pass = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
-        raise _Refused(f"the server answered {status}", may_pass)
+        asked = f", and asked for a wait of {retry_after:.0f} s" if retry_after else ""
+        raise _Refused(f"the server answered {status}{asked}", may_pass, retry_after)
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        return float(Retry().parse_retry_after(retry_after))
+    except InvalidHeader:
+        return 0
 
 
 def _chat_line(origin: dict[str, Any], line: str) -> str:

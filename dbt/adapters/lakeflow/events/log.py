@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.delta.compaction import compact
 from dbt.adapters.lakeflow.delta.progress import Progress, read_progress
 from dbt.adapters.lakeflow.delta.record import Record, read_record
 from dbt.adapters.lakeflow.delta.tables import NOT_FOUND, create_schema, describe
-from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.events.event import FIELDS, Event, id_of
 from dbt.adapters.lakeflow.events.hooks import Hooks
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -21,6 +21,7 @@ from dbt.adapters.lakeflow.transport.base import user_name
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.views.cost import Timing
 
+BUILT_AS = "Built as "
 _RECENT_UPDATES = 10
 _RECENT_DAYS = 90
 _RECORD_COPY = "progress_record"
@@ -91,6 +92,13 @@ class EventLog:
         latest = "to_json(array(origin.table_name, max_by(origin.pipeline_name, timestamp)))"
         pairs = map(json.loads, self._find(spark, latest, "event_type = 'flow_progress' GROUP BY origin.table_name"))
         return {TableName(tuple(name.split("."))): project == self._project for name, project in pairs if name}
+
+    def last_built_as(self, spark: Spark, table: TableName) -> str | None:
+        """The materialization of dbt's own that last built the table, if that was the last to."""
+        completed = "get_json_object(details, '$.flow_progress.status') = 'COMPLETED'"
+        latest = f"origin.table_name = {literal(str(table))} AND {completed} ORDER BY timestamp DESC LIMIT 1"
+        messages = self._find(spark, "message", latest)
+        return next((each.removeprefix(BUILT_AS) for each in messages if each.startswith(BUILT_AS)), None)
 
     def logged(self, spark: Spark, records: Sequence[Record]) -> set[str]:
         """The event ids of those commits that a run has reported. A copy of one outlasts the clearing of old events."""
@@ -164,5 +172,8 @@ def _rows(events: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _progress(state: str, error: BaseException | None = None) -> Event:
-    message, level = f"The update is {state}. {error or ''}".strip(), "ERROR" if state == "FAILED" else "INFO"
+    message, level = (
+        f"The update is {state}. {without_values(error) if error else ''}".strip(),
+        "ERROR" if state == "FAILED" else "INFO",
+    )
     return Event("update_progress", message, {"state": state}, level=level, error=error)

@@ -8,12 +8,14 @@ from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, S
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.files.listing import list_files
 from dbt.adapters.lakeflow.inputs.files.rescues import Rescue
+from dbt.adapters.lakeflow.inputs.pinned_query import pin_query
 from dbt.adapters.lakeflow.inputs.streams import declared_name, source_of
 from dbt.adapters.lakeflow.spec.files import read_files_spec
 from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
+from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.names import nulls_query
+from dbt.adapters.lakeflow.sql.parsing import table_name
 from dbt.adapters.lakeflow.sql.quoting import subquery
 from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
 from dbt.adapters.lakeflow.streams.flows import NAME_IT, Flow, inputs_of
@@ -54,29 +56,38 @@ def resolve_backfills(
             now = replace(old, name=now.name, removed=False)
             rows = nulls_query(now.columns)
         else:
-            files = old.files if old else _file_counts(spark, flow.sql, places)
+            if old:
+                now = replace(now, files=old.files, tables=old.tables, listings=old.listings)
+            else:
+                now = _with_evidence(spark, now, flow.sql, places)
             rows = batch_sql(spark, flow.sql, places, result.warnings, model, rescues=result.rescues)
-            now = replace(now, files=files, columns=[(c.name, str(c.tree)) for c in spark.columns_of(rows)])
+            now = replace(now, columns=[(c.name, str(c.tree)) for c in spark.columns_of(rows)])
         result.queries[flow] = f"SELECT * FROM {subquery(rows)} WHERE false" if old else rows
         result.record.append(now)
     result.record.sort(key=lambda backfill: backfill.label)
     return result
 
 
-def count_files(spark: Spark, location: str, places: Places) -> int:
-    return len(list_files(spark, read_files_spec(FileCall(location, ()), places)).new)
-
-
 def _inputs(sql: str, places: Places) -> list[str]:
     return sorted({declared_name(source_of(each, (), places)) for each in inputs_of(sql)})
 
 
-def _file_counts(spark: Spark, query: str, places: Places) -> dict[str, int]:
-    locations = [form.source.location for form in find_forms(query) if isinstance(form.source, FileCall)]
-    counts = {location: count_files(spark, location, places) for location in locations}
-    if empty := [location for location, count in counts.items() if not count]:
+def _with_evidence(spark: Spark, backfill: Backfill, sql: str, places: Places) -> Backfill:
+    """With what will tell a full refresh whether its input is still there."""
+    forms = find_forms(sql)
+    locations = [form.source.location for form in forms if isinstance(form.source, FileCall)]
+    listed = {each: list_files(spark, read_files_spec(FileCall(each, ()), places)).new for each in locations}
+    if empty := [location for location, files in listed.items() if not files]:
         raise DataError(f"A backfill runs only once, and {empty[0]} has no files.", "Check the path.")
-    return counts
+    pinned = pin_query(spark, replace_forms(sql, dict.fromkeys(forms, "SELECT 1")), {})
+    is_known = pinned.query is not None and all(table_name(table) in pinned.pins for table in pinned.query.tables())
+    tables = {str(name): pin.position for name, pin in pinned.pins.items()}
+    return replace(
+        backfill,
+        files={location: len(files) for location, files in listed.items()},
+        tables=tables if is_known and len(locations) == len(forms) else None,
+        listings={at: (sum(f.size for f in files), max(f.modified for f in files)) for at, files in listed.items()},
+    )
 
 
 def recognise(current: Sequence[Backfill], done: Sequence[Backfill]) -> list[Backfill | None]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.inputs.files.listing import File
-from dbt.adapters.lakeflow.inputs.kafka import Ranges
 from dbt.adapters.lakeflow.inputs.new_rows import Unread
+from dbt.adapters.lakeflow.inputs.topic import Ranges
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Catalog:
         description = self._describe(name)
         if description is None or not description.is_delta:
             return f"{name} is not a Delta table"
-        return None
+        return f"{name} is a catalog-managed table" if description.is_catalog_managed else None
 
     def description(self, name: TableName) -> Description:
         description = self._describe(name)

@@ -48,7 +48,7 @@ def _rebuilt_feed(spark: Spark, pin: Pin, entry: LogEntry) -> str:
         rows = f"SELECT *, 'insert' AS _change_type FROM ({_only_in(spark, pin, version, version - 1, columns)})"
         if entry.removes_rows:
             rows += f"\nUNION ALL\nSELECT *, 'delete' FROM ({_only_in(spark, pin, version - 1, version, columns)})"
-    return f"SELECT *, {version}L AS _commit_version, {timestamp(entry.timestamp)} AS _commit_timestamp FROM ({rows})"
+    return f"SELECT *, {version}L AS _commit_version, {timestamp(entry.commit_time)} AS _commit_timestamp FROM ({rows})"
 
 
 def _only_in(spark: Spark, pin: Pin, version: int, other: int, columns: Sequence[Column]) -> str:

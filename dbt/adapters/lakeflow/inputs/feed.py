@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dbt.adapters.lakeflow.delta.log import LogEntry
 from dbt.adapters.lakeflow.delta.record import (
     POSITIONS,
     Backfill,
@@ -16,6 +17,7 @@ from dbt.adapters.lakeflow.delta.record import (
     TopicPosition,
 )
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER
+from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.inputs.backfills import resolve_backfills
 from dbt.adapters.lakeflow.inputs.backlog import Backlog
 from dbt.adapters.lakeflow.inputs.batch import batch_sql, whole_input
@@ -23,6 +25,7 @@ from dbt.adapters.lakeflow.inputs.files.intake import first_step, next_step
 from dbt.adapters.lakeflow.inputs.files.listing import confirm_unchanged
 from dbt.adapters.lakeflow.inputs.files.rescues import RESCUED_DATA, Rescue, refuse_lost_values
 from dbt.adapters.lakeflow.inputs.flow_states import state_of
+from dbt.adapters.lakeflow.inputs.functions import refuse_unmarked_aggregates
 from dbt.adapters.lakeflow.inputs.kafka import NewRecords, read_new_records
 from dbt.adapters.lakeflow.inputs.new_files import NewFiles, purpose_of, read_new_files
 from dbt.adapters.lakeflow.inputs.new_rows import NewRows, read_new_rows
@@ -51,6 +54,8 @@ class StatefulFlow:
     batch_query: str
     state: FlowState
     has_input: bool
+    # As it is written.
+    sql: str
 
 
 @dataclass
@@ -69,6 +74,9 @@ class Feed:
     due: list[Backfill] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     reads_change_feed: bool = False
+    # The commits of its tables that change rows, and those that skipChangeCommits passed over.
+    commits: list[LogEntry] = field(default_factory=list)
+    skipped: list[LogEntry] = field(default_factory=list)
     files: list[NewFiles] = field(default_factory=list)
     kafka: list[KafkaSpec] = field(default_factory=list)
     # Each with new input.
@@ -127,6 +135,8 @@ class Feed:
         self.tables[key] = new.position
         self.changes += [new.change] if new.change else []
         self.backlog.tables.update({key: new.later} if new.later else {})
+        self.commits += [entry for entry in new.entries if entry.changes_rows]
+        self.skipped += new.skipped
         self.warnings += new.warnings
         if RESCUED_DATA in by_name(new.columns):
             self.earlier_rescues.append(Rescue(new.query, RESCUED_DATA, [column.name for column in new.columns]))
@@ -160,6 +170,8 @@ def read_feed(
     def gained(key: str, source: Source) -> tuple[str, bool]:
         if isinstance(source, TableStream):
             feed.reads_change_feed |= source.change_feed
+            if source.name in model.replaced_inputs and key not in feed.tables:
+                feed.warnings.append(_of_a_replaced_input(model, source))
             until = backlog.tables[key].version if backlog and key in backlog.tables else None
             return feed.add_rows(key, read_new_rows(spark, source, feed.tables.get(key), until))
         if isinstance(source, KafkaSpec):
@@ -195,13 +207,26 @@ def read_feed(
             for form in find_forms(flow.sql)
         }
         query, has_input = without_marks(replace_forms(flow.sql, inputs)), any(new[s][1] for s in readers.values())
+        if has_input and model.copy is None:
+            refuse_unmarked_aggregates(spark, flow.sql, query)
         if has_input:
             refuse_lost_values(spark, feed.rescues, _as_read(spark, model, query, places) if feed.rescues else query)
         is_stateful = plans[flow].operators or plans[flow].is_open_ended
         feed.flows.append(
-            StatefulFlow(plans[flow], [*inputs.values()], query, states[flow], has_input) if is_stateful else query
+            StatefulFlow(plans[flow], [*inputs.values()], query, states[flow], has_input, flow.sql)
+            if is_stateful
+            else query
         )
     return feed
+
+
+def _of_a_replaced_input(model: ModelSpec, source: TableStream) -> str:
+    """Only a model that is rebuilt as often as its input can stream it."""
+    cause = f"{source.name} is a `table` model, which each run replaces, so a stream of it would stop at the next run."
+    remedy = "Make that model a streaming_table or `incremental`, or this one a materialized_view."
+    if not model.full_refresh:
+        raise ConfigError(cause, remedy)
+    return f"{cause} {remedy}"
 
 
 def _as_read(spark: Spark, model: ModelSpec, query: str, places: Places) -> str:

@@ -10,11 +10,26 @@ from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, describe
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
 from dbt.adapters.lakeflow.inputs.change_feed import feed_rows
 from dbt.adapters.lakeflow.inputs.starts import first_version
-from dbt.adapters.lakeflow.inputs.tables import Change, Pin, Unreadable, appended_rows, padded, pin_table, read_change
+from dbt.adapters.lakeflow.inputs.tables import (
+    Change,
+    Pin,
+    Unreadable,
+    appended_rows,
+    can_pass_over,
+    padded,
+    pin_table,
+    read_change,
+)
 from dbt.adapters.lakeflow.spec.table_streams import TableStream
 from dbt.adapters.lakeflow.sql.names import Column, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import literals, timestamp
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.wording import counted
+
+_KEEP_AND_GO_ON = (
+    "To keep its rows and go on, stream it with (skipChangeCommits = true), which passes over such commits, "
+    "and any rows that they add"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,9 @@ class NewRows:
     warnings: list[str] = field(default_factory=list)
     # The table's.
     columns: Sequence[Column] = ()
+    # The commits that it has read or passed over, and those that it passed over.
+    entries: Sequence[LogEntry] = ()
+    skipped: Sequence[LogEntry] = ()
 
 
 def read_new_rows(spark: Spark, stream: TableStream, since: TablePosition | None, until: int | None = None) -> NewRows:
@@ -51,7 +69,8 @@ def _new_rows(spark: Spark, stream: TableStream, pin: Pin, since: TablePosition 
             return _snapshot(spark, stream, pin, since)
         change = read_change(spark, pin, since, passes_restarts=stream.skips_changes)
     except Unreadable as why:
-        raise StateError(f"The stream cannot go on, because {why}.", FULL_REFRESH) from None
+        way_on = f"{_KEEP_AND_GO_ON}. Or: " if can_pass_over(spark, pin, since) and not stream.change_feed else ""
+        raise StateError(f"The stream cannot go on, because {why}.", way_on + FULL_REFRESH) from None
     return _commits(spark, stream, change, until)
 
 
@@ -69,6 +88,11 @@ def _pin(spark: Spark, stream: TableStream, since: TablePosition | None) -> Pin:
         raise ConfigError(f"The streamed table {name} does not exist.", "Build it first, or correct the name.")
     if not description.is_delta:
         raise ConfigError(f"{name} is not a Delta table, so it cannot be streamed.", "Stream its files instead.")
+    if description.is_catalog_managed:
+        raise ConfigError(
+            f"{name} is a catalog-managed Delta table, whose log may lack commits, so it cannot be streamed.",
+            "Read it in a materialized_view, which is then recomputed.",
+        )
     pin = pin_table(spark, name, description, since)
     if stream.change_feed and not pin.position.change_feed:
         raise ConfigError(
@@ -85,6 +109,7 @@ def _first_rows(spark: Spark, stream: TableStream, pin: Pin) -> NewRows:
     # Whether the feed was on back then is not known. Appends can be read without it, and Spark says if changes cannot.
     since = replace(pin.position, version=first - 1, change_feed=stream.change_feed)
     since = replace(since, began_at=latest, began_empty=True) if stream.starts_at_latest else since
+    since = replace(since, first_version=first) if stream.change_feed else since
     try:
         new = _commits(spark, stream, read_change(spark, pin, since, passes_restarts=stream.skips_changes), None)
     except (Unreadable, StateError) as why:
@@ -112,7 +137,7 @@ def _snapshot(spark: Spark, stream: TableStream, pin: Pin, at: TablePosition) ->
     query = query if at.version == pin.position.version else padded(spark, query, pin.columns)
     if stream.change_feed:
         entries = read_log(spark, pin.location, at.version, at.version)
-        query = as_inserts(f"({query})", at.version, timestamp(entries[0].timestamp if entries else 0))
+        query = as_inserts(f"({query})", at.version, timestamp(entries[0].commit_time if entries else 0))
     return NewRows(query, position, later=later)
 
 
@@ -122,11 +147,18 @@ def _commits(spark: Spark, stream: TableStream, change: Change, until: int | Non
     waiting = [entry for entry in change.entries if until is None or entry.version <= until]
     count = _fitting(stream, [(len(entry.new_files), entry.change_bytes * entry.changes_rows) for entry in waiting])
     part = change.up_to(spark, count)
-    if part.skipped:
-        warnings.append(f"Commits that changed rows of {stream.name} were skipped ({len(part.skipped):,}).")
-    skipped = since.skipped or bool(part.skipped)
-    position = replace(part.pin.position, began_at=since.began_at, began_empty=since.began_empty, skipped=skipped)
-    return NewRows(_rows_of(spark, stream, part, change.pin), position, part, _unread(waiting[count:]), warnings)
+    if skipped := [entry for entry in part.entries if entry.version in part.skipped]:
+        rows = counted(sum(entry.rows for entry in skipped), "row")
+        warnings.append(f"Commits that changed rows of {stream.name} were skipped ({len(skipped):,}), with {rows}.")
+    position = replace(
+        part.pin.position,
+        began_at=since.began_at,
+        began_empty=since.began_empty,
+        first_version=since.first_version,
+        skipped=since.skipped or bool(skipped),
+    )
+    query = _rows_of(spark, stream, part, change.pin)
+    return NewRows(query, position, part, _unread(waiting[count:]), warnings, entries=part.entries, skipped=skipped)
 
 
 def _fitting(stream: TableStream, units: Sequence[tuple[int, int]]) -> int:
@@ -156,8 +188,8 @@ def _rows_of(spark: Spark, stream: TableStream, change: Change, latest: Pin) -> 
     if removal := change.first_removal:
         raise StateError(
             f"A stream takes only new rows, but {pin.name} had rows changed or deleted ({removal}).",
-            f"{FULL_REFRESH} To pass over such commits, stream it with (skipChangeCommits = true). To follow them, "
-            "make it a materialized_view, or stream it with (readChangeFeed = true).",
+            f"{_KEEP_AND_GO_ON}. To follow such changes instead, make it a materialized_view, or apply_changes over "
+            f"(readChangeFeed = true). Or: {FULL_REFRESH}",
         )
     query = appended_rows(spark, change)
     return query if pin.columns == latest.columns else padded(spark, query, latest.columns)

@@ -8,6 +8,8 @@ from sqlglot import exp
 
 from dbt.adapters.lakeflow.delta.record import Record, TablePosition
 from dbt.adapters.lakeflow.inputs.catalog import Catalog
+from dbt.adapters.lakeflow.inputs.functions import builtins_of
+from dbt.adapters.lakeflow.inputs.hidden_inputs import has_moments, hidden_input
 from dbt.adapters.lakeflow.inputs.tables import Pin, pin_table
 from dbt.adapters.lakeflow.spec.model import ModelSpec
 from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, hands_read, stop_clock
@@ -72,7 +74,8 @@ def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) ->
     hands = () if any(obstacles) else hands_read(expanded, _column_names(pins))
     marked = stop_clock(expanded, _column_names(pins), str) if hands else expanded
     query = parse(marked) if hands else query
-    if volatile := volatile_part(marked, query.tree, cache(partial(_builtins, spark))):
+    volatile = volatile_part(marked, query.tree, cache(partial(builtins_of, spark)))
+    if volatile := volatile or (None if any(obstacles) else hidden_input(spark, pinned_sql)):
         obstacles.append(f"{volatile} may give another result each time")
     unpinned = next(filter(None, obstacles), None)
     return PinnedQuery(expanded, pinned_sql, pins, catalog.settings, query, unpinned, _read_clock(spark, hands))
@@ -91,11 +94,7 @@ def is_repeatable(spark: Spark, model: ModelSpec, expressions: Iterable[str]) ->
     reads_more = any(defining_cte(table) is None for table in tree.find_all(exp.Table))
     # These may pick among equal rows, and a copy_into can have them.
     picks = tree.find(exp.Window, exp.Limit, exp.Group) or any(map(is_arbitrary, tree.find_all(exp.Func)))
-    return not (reads_more or picks or volatile_part(text, tree, cache(partial(_builtins, spark))))
-
-
-def _builtins(spark: Spark) -> set[str]:
-    return {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows}
+    return not (reads_more or picks or has_moments(text) or volatile_part(text, tree, partial(builtins_of, spark)))
 
 
 def _at_pins(query: Query, pins: Mapping[TableName, Pin]) -> str:

@@ -1,19 +1,13 @@
 """A table's change as rows that came and went, which is what a materialized view reads."""
 
-import re
-
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED
 from dbt.adapters.lakeflow.inputs.tables import Change, Unreadable, appended_rows
-from dbt.adapters.lakeflow.sql.names import with_file_metadata
-from dbt.adapters.lakeflow.sql.quoting import literals
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, in_one_task
 
 _BROADCAST_BYTES = 32 * 1024 * 1024
 _TINY_BYTES = 1024 * 1024
 _FILES_WORTH_NAMING = 10
-# One that the log and Spark spell alike.
-_PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 def read_signed(spark: Spark, change: Change, table_bytes: int) -> Read:
@@ -48,7 +42,6 @@ def _rows_before(change: Change) -> str:
     """Delta keeps the state of a table's latest version, and rebuilds that of any other for each statement."""
     pin, files = change.pin, [file for entry in change.entries for file in entry.new_files]
     only_added = not any(entry.removes_files for entry in change.entries)
-    if only_added and len(files) <= _FILES_WORTH_NAMING and all(map(_PLAIN_NAME.fullmatch, files)):
-        rows, file = with_file_metadata(pin.at(), pin.columns)
-        return f"SELECT * FROM {rows} WHERE {file}.file_name NOT IN ({literals(files)})"
+    if only_added and len(files) <= _FILES_WORTH_NAMING:
+        return pin.rows_in(files, pin.position.version, pin.columns, holds=False)
     return f"SELECT * FROM {pin.at(change.since.version)}"

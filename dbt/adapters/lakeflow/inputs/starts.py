@@ -1,5 +1,7 @@
 """The commit at which a new stream of a table begins."""
 
+from itertools import accumulate
+
 from dbt.adapters.lakeflow.delta.history import history
 from dbt.adapters.lakeflow.delta.log import read_log
 from dbt.adapters.lakeflow.errors import ConfigError, Superseded
@@ -32,8 +34,10 @@ def _first_since(spark: Spark, time: str, pin: Pin) -> int:
     entries = read_log(spark, pin.location, oldest, latest)
     if entries is None:
         raise Superseded(f"The log of {pin.name} was cleaned up while it was read.")
-    if oldest and entries[0].timestamp > moment:
+    # Delta moves a commit's time past that of the one before.
+    times = list(accumulate((entry.commit_time for entry in entries), lambda before, own: max(before + 1, own)))
+    if oldest and times[0] > moment:
         raise ConfigError(
             f"The log of {pin.name} no longer goes back to {time}.", "Choose a later `startingTimestamp`."
         )
-    return next((entry.version for entry in entries if entry.timestamp >= moment), latest + 1)
+    return next((entry.version for entry, at in zip(entries, times, strict=True) if at >= moment), latest + 1)

@@ -1,5 +1,6 @@
 """What is new in a Delta table."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,6 +10,8 @@ from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
 from dbt.adapters.lakeflow.delta.record import TablePosition
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, FORMER_IDS, Description, detail_of
 from dbt.adapters.lakeflow.errors import Superseded
+from dbt.adapters.lakeflow.inputs.files.raw import decoded
+from dbt.adapters.lakeflow.spec.places import URI_ROOT
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, literals
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
@@ -43,12 +46,24 @@ class Pin:
     bytes: int | None = None
     # Its ids from before it was retyped.
     former_ids: Sequence[str] = ()
+    # Whether it has a char(n) column, which `columns` shows as a string.
+    has_padded_text: bool = False
+    # Whether the commit that was read last is another one now, as when the table's folder is put back from a backup.
+    has_diverged: bool = False
 
     def is_table_of(self, position: TablePosition) -> bool:
-        return position.table_id in (self.position.table_id, *self.former_ids)
+        return not self.has_diverged and position.table_id in (self.position.table_id, *self.former_ids)
 
     def at(self, version: int | None = None) -> str:
         return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
+
+    def rows_in(self, files: Iterable[str], version: int, columns: Sequence[Column], holds: bool = True) -> str:
+        """A query for the rows of a version that are in these files of the log's, or else in its other files."""
+        table, file = with_file_metadata(self.at(version), columns)
+        whole = (path if re.match(r"\w+:/|/", path) else f"{self.location.rstrip('/')}/{path}" for path in files)
+        paths = (re.sub(URI_ROOT, "", path) for path in whole)
+        path = f"regexp_replace({decoded(f'{file}.file_path')}, {literal(URI_ROOT)}, '')"
+        return f"SELECT * FROM {table} WHERE {path} {'IN' if holds else 'NOT IN'} ({literals(paths)})"
 
     @property
     def column_list(self) -> str:
@@ -136,14 +151,32 @@ def pin_table(spark: Spark, name: TableName, description: Description, since: Ta
         pinned = next(commits)
         # The id is read after the version, so that a replacement in between is noticed as one.
         if since is not None and _continues(chain([pinned], commits), since, pinned.version):
-            table_id, size = since.table_id, None
+            table_id, size, has_diverged = since.table_id, None, False
         else:
             detail = detail_of(spark, name)
             table_id, size = detail["id"], detail["sizeInBytes"]
+            is_rewritten = since is not None and is_other_commit(spark, description.location, since)
+            has_diverged = since is not None and is_rewritten and not _has_commit(spark, name, since)
         columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
     position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
     former_ids = description.plain_properties.get(FORMER_IDS, "").split()
-    return Pin(name, description.location, columns, position, size, former_ids)
+    is_padded = any(column.is_padded for column in description.columns)
+    return Pin(name, description.location, columns, position, size, former_ids, is_padded, has_diverged)
+
+
+def is_other_commit(spark: Spark, location: str, at: TablePosition) -> bool:
+    """Whether the commit of that version was made after it was read. A copy of a log keeps the times in it."""
+    entries = read_log(spark, location, at.version, at.version) if at.read_at else None
+    return bool(entries and at.read_at and entries[0].timestamp > at.read_at)
+
+
+def can_pass_over(spark: Spark, pin: Pin, since: TablePosition) -> bool:
+    """Whether skipChangeCommits would get a stream past what the table has had."""
+    try:
+        read_change(spark, pin, since, passes_restarts=True)
+    except Unreadable:
+        return False
+    return True
 
 
 def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:
@@ -160,7 +193,8 @@ def read_change(spark: Spark, pin: Pin, since: TablePosition, passes_restarts: b
     """With `passes_restarts`, a table may have been replaced or restored, as long as its history goes on."""
     name, version = pin.name, pin.position.version
     if not pin.is_table_of(since) and not (passes_restarts and _has_commit(spark, name, since)):
-        raise Unreadable(f"{name} was replaced")
+        is_put_back = pin.has_diverged and pin.position.table_id == since.table_id
+        raise Unreadable(f"{name} was {'put back from a copy, and has other commits' if is_put_back else 'replaced'}")
     if version < since.version:
         if latest_version(spark, name.sql) >= since.version:
             raise Superseded(f"Another run has read further in {name}.")
@@ -210,8 +244,6 @@ def appended_rows(spark: Spark, change: Change) -> str:
         if files and (following is None or following.removes_files):
             table = pin.at(entry.version)
             then = pin.columns if entry.version == pin.position.version else spark.columns_of(f"SELECT * FROM {table}")
-            table, file = with_file_metadata(table, then)
-            rows = f"SELECT * FROM {table} WHERE {file}.file_name IN ({literals(files)})"
-            reads.append(padded(spark, rows, pin.columns))
+            reads.append(padded(spark, pin.rows_in(files, entry.version, then), pin.columns))
             files = []
     return "\nUNION ALL\n".join(reads)

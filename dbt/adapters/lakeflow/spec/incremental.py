@@ -1,5 +1,6 @@
 """The configs of an `incremental` model, as dbt-databricks has them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -7,6 +8,7 @@ from dbt.adapters.lakeflow.spec import values
 from dbt.adapters.lakeflow.spec.layout import read_file_format
 from dbt.adapters.lakeflow.spec.values import Config
 from dbt.adapters.lakeflow.sql.tokens import first_word
+from dbt.adapters.lakeflow.wording import a
 
 STRATEGIES = ("merge", "append", "insert_overwrite", "replace_where", "delete+insert", "microbatch")
 INCREMENTAL_KEYS = (
@@ -88,3 +90,27 @@ def _read_merge(config: Config) -> Merge:
             "The merge skips both of its steps.", "Remove `skip_matched_step` or `skip_not_matched_step`."
         )
     return merge
+
+
+def refuse_incremental_configs(config: Config, kind: str, written: Collection[str]) -> None:
+    """For a model that accumulates rows in its own way, where ignoring one of these would give other rows."""
+    by_key = "For one row a key, make it apply_changes, with `keys` and `sequence_by`. Or keep it incremental."
+    keys = {name.lower() for name in values.column_names(config, "unique_key")} if config.get("unique_key") else None
+    if keys and kind != "apply_changes":
+        raise ConfigError(f"{a(kind).capitalize()} only appends, so it cannot keep to `unique_key`.", by_key)
+    if keys and keys != {name.lower() for name in values.column_names(config, "keys")}:
+        raise ConfigError("`unique_key` differs from `keys`, which is what apply_changes goes by.", "Remove it.")
+    # Without a key, a merge only appends.
+    if (strategy := config.get("incremental_strategy")) not in (None, "append", "merge"):
+        raise ConfigError(
+            f"{a(kind).capitalize()} cannot keep to `incremental_strategy: {strategy}`.",
+            f"Set it to append, or make the model a materialized_view, which stays equal to its query. {by_key}",
+        )
+    if (on_change := config.get("on_schema_change")) in (
+        "ignore",
+        "sync_all_columns",
+    ) and "on_schema_change" in written:
+        raise ConfigError(
+            f"{a(kind).capitalize()} adds new columns and keeps old ones, unlike `on_schema_change: {on_change}`.",
+            "Set it to append_new_columns, or to fail. To keep a column out, leave it out of the query.",
+        )

@@ -19,6 +19,8 @@ LAYOUT_KEYS: tuple[str, ...] = (
 )
 LAYOUT_KEYS += ("skip_optimize", "include_full_name_in_path")
 MOST_CLUSTERING_COLUMNS = 4
+# Under other values, the SQL that the adapter writes would mean something else.
+ADAPTERS_DIALECT = {"spark.sql.parser.escapedStringLiterals": "false", "spark.sql.timestampType": "timestamp_ltz"}
 _OF_THE_COMMIT_PROTOCOL = ("spark.databricks.delta.write.txn", "spark.databricks.delta.commitInfo.userMetadata")
 
 
@@ -41,7 +43,6 @@ class Layout:
     clusters_itself: bool = False
     uses: tuple[Use, ...] = ()
     auto_optimize: bool = True
-    # Only for the tables that dbt builds itself.
     zorder: tuple[str, ...] = ()
     on_change: str = "apply"
 
@@ -81,4 +82,6 @@ def read_spark_conf(config: Config) -> dict[str, str]:
     for key in settings:
         if key.startswith(_OF_THE_COMMIT_PROTOCOL):
             raise ConfigError(f"`spark_conf` cannot set {key}, by which the adapter writes each row once.")
+        if ADAPTERS_DIALECT.get(key, settings[key].lower()) != settings[key].lower():
+            raise ConfigError(f"`spark_conf` cannot change {key}, which the adapter's own SQL depends on.")
     return settings

@@ -1,7 +1,7 @@
 """A model of one of the four materializations, or a `table` with rules, validated."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.spec import limits, values
 from dbt.adapters.lakeflow.spec.changes import CHANGES_KEYS, ChangesSpec, read_changes_spec
 from dbt.adapters.lakeflow.spec.contracts import Constraint, Contract
 from dbt.adapters.lakeflow.spec.copying import COPY_KEYS, CopySpec, read_copy_spec
-from dbt.adapters.lakeflow.spec.incremental import INCREMENTAL_KEYS
+from dbt.adapters.lakeflow.spec.incremental import INCREMENTAL_KEYS, refuse_incremental_configs
 from dbt.adapters.lakeflow.spec.layout import LAYOUT_KEYS, Layout, read_layout
 from dbt.adapters.lakeflow.spec.platform import INERT_KEYS, PROTECTING_KEYS
 from dbt.adapters.lakeflow.spec.rules import Rule, casts_of
@@ -72,8 +72,10 @@ class ModelSpec:
     description: str = ""
     # The names of the tables that dbt knows it to read.
     inputs: tuple[str, ...] = ()
-    # Those of them that are models.
+    # The models whose rows it gets, also through views and `incremental` models.
     parents: tuple[TableName, ...] = ()
+    # Those that it reads, also through views, and that each run replaces.
+    replaced_inputs: tuple[TableName, ...] = ()
     # The models of the four kinds that read it, however indirectly.
     followers: int = 0
     # For the materialized view that a streaming table with an open-ended aggregate is run as.
@@ -88,6 +90,8 @@ class ModelSpec:
     header: str | None = None
     # --empty or --sample, if the run has one.
     trial: str | None = None
+    # By `on_schema_change: fail`.
+    has_fixed_columns: bool = False
 
     @property
     def is_operation(self) -> bool:
@@ -159,12 +163,16 @@ def read_model_spec(
     full_refresh: bool,
     allow_data_loss: bool,
     trial: str | None = None,
+    written: Collection[str] = (),
 ) -> ModelSpec:
+    """`written` has the keys of the configs that the user has set."""
     values.refuse_near_misses(config, (*OWN_KEYS, *KEYS_OF_DBT, *_KEYS_OF_DATABRICKS))
     limits.RULES.check(len(rules), "It", "Join conditions with AND, or leave some to `dbt test` on a model downstream.")
     values.choice(config, "file_format", ("delta",), "delta")
     if kind not in ACCUMULATING_KINDS:
         refuse_exclusions(config)
+    else:
+        refuse_incremental_configs(config, kind, written)
     for owner, keys in _KEYS_OF_ONE_KIND.items():
         for key in keys if owner != kind else ():
             if config.get(key) is not None:
@@ -189,6 +197,7 @@ def read_model_spec(
         renamed_from=_old_name(config, table),
         header=values.optional_text(config, "sql_header"),
         trial=trial if kind in KINDS else None,
+        has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from, nearest
+from dbt.adapters.lakeflow.wording import a
 
 Config = Mapping[str, Any]
 
@@ -73,7 +74,7 @@ def unquoted(name: str) -> str:
 def mapping(config: Config, key: str) -> dict[str, str]:
     value = config.get(key) or {}
     if not isinstance(value, Mapping):
-        raise ConfigError(f"`{key}` must be a mapping from names to values, not {value!r}.")
+        raise ConfigError(f"`{key}` must be a mapping from names to values, not {a(type(value).__name__)}.")
     return {str(name): setting(item) for name, item in value.items() if item is not None}
 
 

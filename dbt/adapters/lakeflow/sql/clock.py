@@ -11,6 +11,8 @@ from dbt.adapters.lakeflow.sql.tokens import Edit, splice, tokenize, word, word_
 TODAY = "__lakeflow_today"
 NOW = "__lakeflow_now"
 HANDS = (TODAY, NOW)
+# No wrong clock or time zone explains an event time that lies further ahead than this.
+FAR_AHEAD_MILLISECONDS = 24 * 60 * 60 * 1000
 
 _WITHOUT_BRACKETS = ("current_date", "current_timestamp")
 _FUNCTIONS = {

@@ -1,12 +1,11 @@
 """What the adapter must know about Spark's functions."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 from sqlglot import exp
-from sqlglot.tokens import Token
 
 from dbt.adapters.lakeflow.sql.parsing import function_name
-from dbt.adapters.lakeflow.sql.tokens import STRINGS, tokenize, word, word_at
+from dbt.adapters.lakeflow.sql.tokens import tokenize, word, word_at
 
 _AGGREGATES = frozenset(
     """any any_value approx_count_distinct approx_percentile approx_top_k approx_top_k_accumulate
@@ -15,7 +14,11 @@ _AGGREGATES = frozenset(
     last_value listagg max max_by mean measure median min min_by mode percentile percentile_approx
     percentile_cont percentile_disc regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx
     regr_sxy regr_syy skewness some std stddev stddev_pop stddev_samp sum try_avg try_sum var_pop var_samp
-    variance vector_avg vector_sum""".split()  # noqa: SIM905
+    variance vector_avg vector_sum array_agg bitmap_and_agg bitmap_construct_agg bitmap_or_agg hll_sketch_agg
+    hll_union_agg kll_merge_agg_bigint kll_merge_agg_double kll_merge_agg_float kll_sketch_agg_bigint
+    kll_sketch_agg_double kll_sketch_agg_float schema_of_variant_agg string_agg theta_intersection_agg
+    theta_sketch_agg theta_union_agg tuple_intersection_agg_double tuple_intersection_agg_integer
+    tuple_sketch_agg_double tuple_sketch_agg_integer tuple_union_agg_double tuple_union_agg_integer""".split()  # noqa: SIM905
 )
 # Their result depends on the order in which rows arrive, or on which of several equal ones is picked.
 _ARBITRARY = frozenset(
@@ -34,11 +37,11 @@ _VOLATILE_CALLS = frozenset(
 )
 # Spark's grammar has these, and its list of functions does not.
 _UNLISTED = ("timestampadd", "timestampdiff", "timediff")
-_MOMENTS = ("now", "today", "tomorrow", "yesterday")
 
 
 def is_aggregate_name(name: str) -> bool:
-    return name in _AGGREGATES or name.endswith("_agg") or "_agg_" in name
+    """Of Spark's own functions. A user's aggregate is known by its FILTER clause."""
+    return name in _AGGREGATES
 
 
 def is_arbitrary(call: exp.Expr) -> bool:
@@ -49,7 +52,9 @@ def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
     """The aggregate calls that belong to this expression's own SELECT, each with its FILTER and the like."""
     calls = []
     for node in expression.walk(bfs=False, prune=lambda n: isinstance(n, exp.Query) and n is not expression):
-        if is_aggregate_name(function_name(node)):
+        is_qualified = isinstance(node.parent, exp.Dot) and node.arg_key != "this"
+        is_filtered = isinstance(node.parent, exp.Filter) and node.arg_key == "this"
+        if (is_aggregate_name(function_name(node)) and not is_qualified) or (is_filtered and _is_call(node)):
             while node.arg_key == "this" and isinstance(
                 node.parent, exp.Filter | exp.WithinGroup | exp.IgnoreNulls | exp.RespectNulls
             ):
@@ -57,6 +62,10 @@ def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
             if not (isinstance(node.parent, exp.Window) and node.arg_key == "this"):
                 calls.append(node)
     return calls
+
+
+def _is_call(node: exp.Expr) -> bool:
+    return isinstance(node.expression if isinstance(node, exp.Dot) else node, exp.Func)
 
 
 def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[str]]) -> str | None:
@@ -68,8 +77,6 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[st
             return f"{name}()"
         if name == "unix_timestamp" and word_at(tokens, index + 2) == ")":
             return "unix_timestamp()"
-        if token.token_type in STRINGS and token.text.strip().lower() in _MOMENTS and _is_typed(tokens, index):
-            return f"the date '{token.text}'"
         if name == "tablesample":
             return "TABLESAMPLE"
     for call in tree.find_all(exp.Anonymous):
@@ -77,8 +84,3 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[st
         if qualified or not (name in _AGGREGATES or name in _UNLISTED or name in builtins()):
             return f"the function {name}()"
     return None
-
-
-def _is_typed(tokens: Sequence[Token], index: int) -> bool:
-    """Whether a string is made a date or a time on the spot, as in `date 'today'` or `cast('now' as timestamp)`."""
-    return any(word_at(tokens, index + offset).startswith(("date", "timestamp")) for offset in (-2, -1, 2))

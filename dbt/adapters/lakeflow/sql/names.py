@@ -1,5 +1,6 @@
 """Names of tables and columns."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.types import Type, is_sortable, parse_type
 
 STATE_SCHEMA_SUFFIX = "__lakeflow"
+_BOUNDED_TEXT = re.compile(r"(?<![^<:,])(var)?char\(\d+\)(?!:)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,13 @@ class Column:
 
     @property
     def tree(self) -> Type:
-        return parse_type(self.type, displayed=True)
+        """A query's columns show char(n) and varchar(n) as string, so a table's do here too."""
+        return parse_type(_BOUNDED_TEXT.sub("string", self.type), displayed=True)
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether it is or holds a char(n), which Spark pads with spaces, as it does what one is compared with."""
+        return re.search(r"(^|[<:,])char\(", self.type) is not None
 
     @property
     def null(self) -> str:

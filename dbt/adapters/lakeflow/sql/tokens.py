@@ -15,6 +15,8 @@ DIALECT = "databricks"
 STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
 # What dbt may put after a query, whether or not that ends in a semicolon.
 WRAPPING = (")", "limit")
+_COMMENT_START = re.compile(r"--[^\n]*|/\*")
+_NESTED_MARK = re.compile(r"/\*|\*/")
 
 
 class Edit(NamedTuple):
@@ -55,6 +57,19 @@ def splice(sql: str, edits: Iterable[Edit]) -> str:
         pieces += [sql[position : edit.start], edit.text]
         position = edit.stop
     return "".join(pieces) + sql[position:]
+
+
+def comments_in(sql: str) -> Iterator[str]:
+    """Each whole. One that is inside another, or inside a string, is none."""
+    tokens = tokenize(sql)
+    bounds = zip([0, *(token.end + 1 for token in tokens)], [*(token.start for token in tokens), len(sql)], strict=True)
+    for gap in (sql[start:stop] for start, stop in bounds):
+        depth = start = position = 0
+        while mark := (_NESTED_MARK if depth else _COMMENT_START).search(gap, position):
+            start, position = start if depth else mark.start(), mark.end()
+            depth += {"/*": 1, "*/": -1}.get(mark[0], 0)
+            if not depth:
+                yield gap[start:position]
 
 
 def without_terminator(sql: str) -> str:

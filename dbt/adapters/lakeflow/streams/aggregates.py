@@ -63,6 +63,14 @@ class Aggregate:
         joined = self.source.join.signature if self.source.join else None
         return "grouping, an aggregate or the join beneath them", (list(map(essence, keys + aggregates)), joined)
 
+    def last_window_end(self, time: int) -> str | None:
+        """A query for the end of the last window that holds a time, both in milliseconds. None if it has no windows."""
+        if isinstance(self.by, str) or self._function != "window":
+            return None
+        call = ", ".join((_TIME, *map(render, self.by.expressions[1:])))
+        windows = f"SELECT window({call}) AS window FROM (SELECT timestamp_millis({time}) AS {_TIME})"
+        return f"SELECT unix_millis(max(window.end)) FROM ({windows})"
+
     def output(self, step: Step) -> str:
         span, terms = step.span.behind(self.lag), self.source.terms(step)
         held = self._held_columns(step, terms[0])

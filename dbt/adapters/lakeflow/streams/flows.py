@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.sql.forms import FileCall, KafkaCall, find_forms, rel
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, table_name
 from dbt.adapters.lakeflow.sql.quoting import subquery
-from dbt.adapters.lakeflow.sql.tokens import closing_bracket, tokenize, word, word_at
+from dbt.adapters.lakeflow.sql.tokens import closing_bracket, comments_in, tokenize, word, word_at
 
 NAME_IT = "/* flow: name */"
 _NAME = re.compile(r"/\*\s*flow:\s*(.+?)\s*\*/", re.IGNORECASE)
@@ -29,7 +29,9 @@ def split_flows(sql: str) -> list[Flow]:
     branches = _branches(sql, tokens, index)
     if not branches:
         return [Flow(_name(sql), sql)]
-    return [Flow(_name(branch), _with_ctes(branch, keyword, ctes)) for branch in branches]
+    names = [_name(branch) for branch in branches]
+    names[0] = names[0] or _name(sql[: tokens[0].start])
+    return [Flow(name, _with_ctes(branch, keyword, ctes)) for name, branch in zip(names, branches, strict=True)]
 
 
 def without_unread_ctes(sql: str) -> str:
@@ -43,8 +45,7 @@ def union_of(queries: Sequence[str]) -> str:
 
 
 def _name(branch: str) -> str | None:
-    found = _NAME.search(branch)
-    return found and found[1]
+    return next((found[1] for comment in comments_in(branch) if (found := _NAME.fullmatch(comment))), None)
 
 
 def _branches(sql: str, tokens: Sequence[Token], index: int) -> list[str]:
@@ -55,10 +56,16 @@ def _branches(sql: str, tokens: Sequence[Token], index: int) -> list[str]:
         if text == "union" and word_at(tokens, index + 1) == "all":
             branches.append(sql[start : tokens[index].start])
             start = tokens[index + 1].end + 1
-        elif text in ("union", "intersect", "minus") or (text == "except" and word_at(tokens, index - 1) != "*"):
+        elif text in ("union", "intersect", "minus", "except") and _is_set_operator(tokens, index):
             return []
         index = (closing_bracket(tokens, index) or len(tokens) if text == "(" else index) + 1
     return [*branches, sql[start:]] if branches else []
+
+
+def _is_set_operator(tokens: Sequence[Token], index: int) -> bool:
+    """The same words can name a column, and `except` can follow a star."""
+    starts_a_query = word_at(tokens, index + 1) in ("select", "(", "all", "distinct", "values", "table", "with")
+    return starts_a_query and word_at(tokens, index - 1) not in ("*", ".")
 
 
 def _with_ctes(branch: str, keyword: str, ctes: dict[str, str]) -> str:

@@ -71,8 +71,11 @@ def plan_flow(sql: str) -> FlowPlan:
     except NotUnderstood as unknown:
         shape.require_plain(sql, unknown)
         return FlowPlan()
+    streamed = {f"{FORM}{n}" for n, form in enumerate(forms) if form.streamed}
     try:
-        return _plan(query.tree, {f"{FORM}{n}" for n, form in enumerate(forms) if form.streamed})
+        plan = _plan(query.tree.copy(), streamed)
+        # With no operator, the user's own text is sent.
+        return _plan(query.exact_tree, streamed) if plan.operators else plan
     except NotUnderstood as unknown:
         raise shape.unclear(unknown) from None
 

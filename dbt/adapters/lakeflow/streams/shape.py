@@ -15,7 +15,7 @@ _WHOLE_INPUT_CLAUSES = {
 }
 _WORDS_TO_UNDERSTAND = {
     *("distinct", "group by", "over", "limit", "offset", "join", "union", "intersect", "minus", "pivot"),
-    *("tablesample", "aggregate", "with"),
+    *("tablesample", "aggregate", "with", "filter"),
 }
 
 

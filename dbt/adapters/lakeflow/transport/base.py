@@ -44,6 +44,8 @@ class Result:
 
     columns: list[tuple[str, str]]
     rows: list[tuple[Any, ...]]
+    # Whether its timestamps are in UTC. Thrift gives them in the session's zone.
+    is_in_utc: bool = False
 
     def records(self) -> list[dict[str, Any]]:
         names = [name for name, _ in self.columns]

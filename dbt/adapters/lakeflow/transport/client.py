@@ -1,5 +1,6 @@
 """The connection that the rest of the adapter talks to."""
 
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
+from dbt.adapters.lakeflow.spec.secrets import secrets_in
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
@@ -46,6 +48,10 @@ class Spark:
         self._written = ""
         self.statements = 0
         self.retries = retries
+        # Whether a hook or a header may have declared one on this connection.
+        self.may_have_variables = False
+        # Whether one of them may have changed a setting.
+        self.has_own_settings = False
         self._log = log
         self._secrets: set[str] = set()
         self._temporary_views: dict[str, str] = {}
@@ -63,7 +69,9 @@ class Spark:
 
     def conceal(self, secrets: Iterable[str]) -> None:
         """From here on they are in no logged statement and no error, as they are or as a literal spells them."""
-        self._secrets.update(spelling for secret in secrets for spelling in (secret, literal(secret)[1:-1]))
+        self._secrets.update(
+            spelling for secret in secrets for spelling in (secret, literal(secret)[1:-1], identifier(secret)[1:-1])
+        )
 
     def need_kafka(self) -> None:
         if self._transport is not None:
@@ -135,6 +143,11 @@ class Spark:
         rows = self.execute(f"DESCRIBE QUERY SELECT * FROM {subquery(query)}").rows
         return [Column(name, type_) for name, type_, _ in rows]
 
+    def declared_columns_of(self, query: str) -> list[Column]:
+        """Like `columns_of`, and slower, but with char(n) and varchar(n) where a table made from it would have them."""
+        name = self.temporary_view(f"AS {query}")
+        return [Column(name, type_) for name, type_, _ in self.execute(f"DESCRIBE {name}").rows]
+
     def setting(self, key: str) -> str:
         return str(self.row(f"SET {identifier(key)}")[1])
 
@@ -144,6 +157,7 @@ class Spark:
 
     def configure(self, settings: Mapping[str, str]) -> None:
         """For as long as the connection lasts."""
+        self.conceal(secrets_in(settings.items()))
         for key, value in settings.items():
             if self._lasting.get(key) != value:
                 self.execute(statement := _set(key, value))
@@ -180,6 +194,8 @@ class Spark:
             self.forget_answers(self._written)
 
     def _until_answered(self, sql: str, light: bool, repeatable: bool) -> Result:
+        if first_word(sql) == "set":
+            self.conceal(secrets_in(re.findall(r"(?is)\bset\s+([^=]+)=\s*['\"`]?(.*?)['\"`;\s]*$", sql)))
         self.log(sql)
         waits = growing_waits(self.retries)
         while True:

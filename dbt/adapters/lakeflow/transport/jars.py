@@ -1,6 +1,8 @@
 """The jars of Delta and of Spark's Kafka connector, which no Python package holds."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -23,6 +25,7 @@ _OF_KAFKA = (
     "org.apache.kafka_",
     "org.apache.commons_commons-pool2",
 )
+_TELLING_LINE = re.compile(r"(?m)^\s*((?:Server access error|Host \S+ not found|SERVER ERROR|Exception in|Error:).*)")
 
 
 def spark_submit() -> Path:
@@ -63,9 +66,17 @@ def _fetch(package: str, wanted: tuple[str, ...], cache: Path, repository: str |
         # spark-submit resolves packages before it runs a class, and this class only prints its version.
         command = [str(spark_submit()), "--conf", f"spark.jars.ivy={scratch}", "--packages", package]
         command += ["--class", "org.apache.spark.deploy.SparkSubmit", "spark-internal", "--version"]
-        if subprocess.run(command, capture_output=True, env=environment, cwd=scratch).returncode != 0:
+        result = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=scratch)
+        if result.returncode != 0 and ".m2" in result.stderr:
+            # Spark asks Maven's cache first, and gives up where that has a package's POM without its jar.
+            shutil.rmtree(Path(scratch, "cache"), ignore_errors=True)
+            options = f"{environment.get('SPARK_SUBMIT_OPTS', '')} {shlex.quote(f'-Duser.home={scratch}')}"
+            elsewhere = environment | {"SPARK_SUBMIT_OPTS": options}
+            result = subprocess.run(command, capture_output=True, text=True, env=elsewhere, cwd=scratch)
+        if result.returncode != 0:
+            source = "`maven_repository`" if repository else "Maven Central"
             raise EngineError(
-                f"Cannot fetch {package} from {'`maven_repository`' if repository else 'Maven Central'}.",
+                f"Cannot fetch {package} from {source} ({_why_not_fetched(result.stderr)}).",
                 "In the profile, set `maven_repository` to a mirror, or `jars_dir` to a folder with the jars.",
             )
         ready = Path(scratch, "ready")
@@ -76,3 +87,10 @@ def _fetch(package: str, wanted: tuple[str, ...], cache: Path, repository: str |
         # Another process may have got there first.
         with suppress(OSError):
             ready.rename(cache)
+
+
+def _why_not_fetched(output: str) -> str:
+    """Ivy names a failure of the network apart from the package that it then lacks."""
+    telling = _TELLING_LINE.findall(output)
+    cause = " ".join(dict.fromkeys(telling[:1] + telling[-1:])) or output.strip().rpartition("\n")[2]
+    return re.sub(r"//[^/\s]*@", "//*****@", re.sub(r'Exception in thread "main" [\w.]+: ', "", cause))[:500]

@@ -14,6 +14,7 @@ def result_of(schema: StructType, rows: Iterable[Sequence[Any]]) -> Result:
     return Result(
         [(field.name, field.dataType.simpleString()) for field in schema],
         [tuple(_plain(value, utc) for value, utc in zip(row, zoned, strict=True)) for row in rows],
+        is_in_utc=True,
     )
 
 

@@ -3,8 +3,9 @@
 import re
 import ssl
 import threading
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from socket import SO_KEEPALIVE, SOL_SOCKET, create_connection
@@ -18,7 +19,7 @@ from thrift.transport.TSocket import TSocket
 from thrift.transport.TTransport import TBufferedTransport
 from thrift_sasl import TSaslClientTransport
 
-from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, Unreachable
+from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, SparkError, Unreachable
 from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS, Result, require_supported, user_name
 from dbt.adapters.lakeflow.transport.failures import spark_error
 
@@ -26,6 +27,8 @@ _UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE,
 # The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.
 _LONG_POLL = {"hive.server2.long.polling.timeout": "250ms"}
 _POLLS_FOR_A_REASON = 100
+_MOST_ROWS = "kyuubi.operation.result.max.rows"
+_PROBE = "spark.lakeflow.probe"
 _CLOSING_MILLISECONDS = 5000
 _NETWORK_ERRORS = (TException, OSError, EOFError)
 _KERBEROS_REMEDY = "It needs `pip install 'dbt-lakeflow[kerberos]'`, a ticket from kinit, and kerberos_service_name."
@@ -42,16 +45,18 @@ class ThriftServer:
     use_ssl: bool = False
     kerberos_service_name: str | None = None
     connect_timeout: int = 30
+    # For any one answer. The server answers a poll at once, however long its statement runs.
+    read_timeout: int = 120
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
 
 class ThriftTransport:
-    _checked: set[ThriftServer] = set()  # noqa: RUF012
+    _checked: set[tuple[object, ...]] = set()  # noqa: RUF012
 
-    def __init__(self, server: ThriftServer, settings: Mapping[str, str]) -> None:
-        self._server = server
+    def __init__(self, server: ThriftServer, settings: Mapping[str, str], is_probe: bool = False) -> None:
+        self._server, self._settings = server, settings
         self._cancelled = threading.Event()
         self._socket = _Socket(server)
         merged = {**_LONG_POLL, **SESSION_SETTINGS, **settings}
@@ -67,8 +72,8 @@ class ThriftTransport:
         except Exception as error:
             self._socket.close()
             raise _not_connected(server, error) from None
-        self._socket.setTimeout(None)
-        if server not in self._checked:
+        self._socket.setTimeout(server.read_timeout * 1000)
+        if not is_probe and (server, *settings.items()) not in self._checked:
             try:
                 self._check_server()
             except EngineError:
@@ -82,6 +87,11 @@ class ThriftTransport:
             status = self._wait(cursor)
             result = _fetch(cursor) if status.operationState == TOperationState.FINISHED_STATE else None
             cursor.close()
+        if status.operationState == TOperationState.TIMEDOUT_STATE:
+            raise SparkError(
+                f"The Thrift server at {self._server} ended the statement, as it ran past the query time-out. "
+                "Raise spark.sql.thriftServer.queryTimeout in `server_side_parameters`, or on the server."
+            )
         if result is None:
             raise spark_error(status.errorMessage) if status.errorMessage else Cancelled()
         return result
@@ -140,16 +150,40 @@ class ThriftTransport:
             raise
 
     def _lost(self, error: Exception) -> ConnectionLost:
+        if isinstance(getattr(error, "inner", None) or error, TimeoutError):
+            # Its answer may still come, and would be taken for that to the next request.
+            self._socket.close()
+            return ConnectionLost(
+                f"The Thrift server at {self._server} has not answered for {self._server.read_timeout} s.",
+                "If it is only slow, raise `read_timeout` in the profile.",
+            )
         return ConnectionLost(f"The connection to {self._server} was lost ({_reason(error)}).")
 
     def _check_server(self) -> None:
         require_supported(self, f"The Thrift server at {self._server}")
-        if self.execute("SET spark.sql.hive.thriftServer.singleSession").rows[0][1] == "true":
+        if self._shares_its_session():
             raise EngineError(
                 f"The Thrift server at {self._server} shares one session, which would mix up models' commits.",
-                "Start it without spark.sql.hive.thriftServer.singleSession.",
+                "Start it without spark.sql.hive.thriftServer.singleSession, "
+                "or for Kyuubi, without kyuubi.engine.single.spark.session.",
             )
-        self._checked.add(self._server)
+        for key in (_MOST_ROWS, f"spark.{_MOST_ROWS}"):
+            if (most := str(self.execute(f"SET {key}").rows[0][1])).isdecimal() and int(most):
+                raise EngineError(
+                    f"The server at {self._server} cuts results short at {most} rows, which would leave out files.",
+                    f"Set {_MOST_ROWS} to 0, in `server_side_parameters` or on the server.",
+                )
+        self._checked.add((self._server, *self._settings.items()))
+
+    def _shares_its_session(self) -> bool:
+        """Whether a second connection sees what this one sets."""
+        mark = uuid.uuid4().hex
+        with closing(ThriftTransport(self._server, self._settings, is_probe=True)) as other:
+            self.execute(f"SET {_PROBE}={mark}")
+            try:
+                return bool(other.execute(f"SET {_PROBE}").rows[0][1] == mark)
+            finally:
+                self.execute(f"RESET {_PROBE}")
 
 
 class _Socket(TSocket):  # type: ignore[misc]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dbt.adapters.lakeflow.delta.ddl import append_statement
+from dbt.adapters.lakeflow.delta.partitions import without_empty_partitions
 from dbt.adapters.lakeflow.delta.record import FolderPosition
 from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.expectations.evaluation import violation
@@ -63,7 +64,9 @@ def _append(attempt: Attempt, feed: Feed) -> Outcome:
 def append(attempt: Attempt, rows: str, growth: Growth, progress: dict[str, Any], light: bool = False) -> RowChanges:
     with within_constraints(attempt, rows):
         growth.prepare(attempt.spark, attempt.model.table)
-        return attempt.write(append_statement(attempt.model.table, rows), light, **progress)
+        partitions = [name for name in attempt.text_partitions if name.lower() in by_name(attempt.columns)]
+        statement = append_statement(attempt.model.table, without_empty_partitions(rows, partitions))
+        return attempt.write(statement, light, **progress)
 
 
 def _reads_only_streams(sql: str) -> bool:

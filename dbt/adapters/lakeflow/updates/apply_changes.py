@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dbt.adapters.lakeflow.cdc.events import SEQUENCE, ties_query
+from dbt.adapters.lakeflow.cdc.events import SEQUENCE, EventShape, ties_query
 from dbt.adapters.lakeflow.cdc.retention import is_below
 from dbt.adapters.lakeflow.cdc.scd import Versions, versions
 from dbt.adapters.lakeflow.cdc.timeline import truncates_among
@@ -17,6 +17,7 @@ from dbt.adapters.lakeflow.updates.new_events import Survey
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.rescued_events import refuse_lost_event_values, refuse_rescued_keys
 from dbt.adapters.lakeflow.updates.retyping import retype
+from dbt.adapters.lakeflow.updates.rewrites import without_undone_deletes
 from dbt.adapters.lakeflow.updates.snapshots import update_from_snapshots
 
 
@@ -41,7 +42,7 @@ def _apply(attempt: Attempt, feed: Feed) -> Outcome:
         journal = Journal.of(attempt, feed)
         new = journal.new
     refuse_lost_event_values(new, feed)
-    batch = new.evaluate(new.query, late=horizon and is_below(new.shape, horizon))
+    batch = new.evaluate(without_undone_deletes(new, feed), late=horizon and is_below(new.shape, horizon))
     if late := batch.counts.late:
         attempt.warnings.append(f"Events older than `history_retention` allows were not applied ({late:,}).")
     counts = replace(batch.counts, late=late or 0)
@@ -55,11 +56,14 @@ def apply_batch(journal: Journal, batch: Batch, prepare_commit: Callable[[], dic
     if survey.null_in_key:
         refuse_rescued_keys(new, feed)
     journal = journal.with_room()
-    _warn_of_ties(journal, events, survey, feed.reads_change_feed)
-    seen = journal.owe(batch.outbox, events, survey)
+    _warn_of_ties(journal, events, survey)
+    owed, frontier = journal.stored_part(batch.outbox), journal.frontier_after(events)
+    if new.attempt.is_shared and not (survey.in_order and _last_event_decides(new.shape, survey)):
+        owed, events = journal.with_tombstones(owed, events, survey)
+    seen = journal.owe(owed, events, survey, frontier)
     progress = {**prepare_commit(), "events": seen}
     reason = "new events" if survey.in_order else "new events, some of them out of order"
-    sieve = None if survey.truncates else new.sieve(events, survey.count)
+    sieve = None if survey.truncates else new.sieve(events, owed.count)
     return new.write(plan_versions(journal, events, survey), survey, sieve, reason, progress)
 
 
@@ -67,7 +71,7 @@ def plan_versions(journal: Journal, batch: str, survey: Survey) -> Versions:
     """Read no more of the past than can bear on the batch."""
     new, shape = journal.new, journal.new.shape
     truncates = [truncates_among(batch)] if survey.truncates else []
-    last_event_decides = shape.spec.scd_type == 1 and shape.spec.partial is None and not survey.truncates
+    last_event_decides = _last_event_decides(shape, survey)
     # After someone else's write, the table no longer stands for its events.
     goes_on = survey.in_order and (last_event_decides or not new.attempt.is_shared)
     if goes_on:
@@ -81,16 +85,18 @@ def plan_versions(journal: Journal, batch: str, survey: Survey) -> Versions:
     return versions(shape, events, "\nUNION ALL\n".join(truncates) or None, only_open=goes_on)
 
 
-def _warn_of_ties(journal: Journal, batch: str, survey: Survey, is_change_feed: bool) -> None:
-    """A change feed shows an overwrite as a delete and an insert in one version, where the delete would win."""
+def _last_event_decides(shape: EventShape, survey: Survey) -> bool:
+    return shape.spec.scd_type == 1 and shape.spec.partial is None and not survey.truncates
+
+
+def _warn_of_ties(journal: Journal, batch: str, survey: Survey) -> None:
     shape, attempt, events = journal.new.shape, journal.new.attempt, batch
     if not survey.in_order:
         events += f"\nUNION ALL\n{shape.sharing((*shape.spec.keys, SEQUENCE), journal.events(survey.lowest), batch)}"
-    count, example = attempt.spark.row(ties_query(shape, events, is_change_feed))
+    count, example = attempt.spark.row(ties_query(shape, events))
     if count:
         attempt.warnings.append(
             f"Events that differ share a key and a sequence value ({count:,}), as at {example}. "
-            f"{'A delete wins, and otherwise the' if is_change_feed else 'The'} event with the greater values wins, "
-            "with columns compared in alphabetical order. "
+            "The event with the greater values wins, with columns compared in alphabetical order. "
             "Add a column to `sequence_by` to order them yourself."
         )

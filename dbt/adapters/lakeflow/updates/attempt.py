@@ -15,9 +15,12 @@ from dbt.adapters.lakeflow.delta.ddl import create_statement
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.layout import declaration
 from dbt.adapters.lakeflow.delta.naming import hidden_name
+from dbt.adapters.lakeflow.delta.partitions import text_partitions
 from dbt.adapters.lakeflow.delta.progress import Progress
 from dbt.adapters.lakeflow.delta.record import POSITIONS, Counts, Outbox, Record, SideTable
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, TRIAL
+from dbt.adapters.lakeflow.delta.trials import trial_behind
+from dbt.adapters.lakeflow.delta.vacuum import KEPT_FOR_READERS
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.events.log import EventLog
 from dbt.adapters.lakeflow.inputs.backlog import Backlog
@@ -58,6 +61,8 @@ class Attempt:
     unenforced: list[Constraint] = field(default_factory=list)
     # Whether its result can change while its tables and files do not.
     is_volatile: bool = False
+    # Whether it is a full refresh, and all the input of the table's rows is still there.
+    loses_nothing: bool = False
     # From this point the outboxes must stay, as the commit may have landed whatever Spark answers.
     commit_sent: bool = False
     committed: Record | None = None
@@ -82,6 +87,12 @@ class Attempt:
     @property
     def stored_columns(self) -> list[Column]:
         return self.progress.description.columns if self.progress.description and not self.rebuild else []
+
+    @property
+    def text_partitions(self) -> list[str]:
+        """The stored table's partition columns that can be empty."""
+        found = self.progress.description
+        return text_partitions(found.partition_columns, self.stored_columns) if found else []
 
     @property
     def stored_rows(self) -> int | None:
@@ -147,7 +158,9 @@ class Attempt:
     def build(self, query: str, columns: Sequence[Column], **progress: Any) -> RowChanges:
         model, record = self.model, self._record({"rows_before": 0, **progress})
         marks = {CHANGE_FEED: "true", **own_marks(record), **constraints.as_properties(model.constraints)}
-        marks |= declaration(model.layout)
+        marks |= declaration(model.layout) | ({} if model.kind == "table" else KEPT_FOR_READERS)
+        if flag := model.trial or trial_behind(self.spark, model.parents):
+            marks[TRIAL] = flag
         # Changes to scattered keys would otherwise rewrite every file.
         marks |= {DELETION_VECTORS: "true"} if model.changes else {}
         landed = commit_build(
@@ -179,6 +192,9 @@ class Attempt:
     def _record(self, progress: dict[str, Any]) -> Record:
         self.commit_sent = True
         last = self.last
+        has_backlog, earlier = bool(self.left_over), last.violations if last and last.has_backlog else {}
+        if last and "cause" in progress:
+            has_backlog, earlier = last.has_backlog, last.earlier_violations
         return Record(
             kind=self.model.kind,
             identity=last.identity if last else self.id,
@@ -191,6 +207,9 @@ class Attempt:
             writes=last.writes + 1 if last else 1,
             shared=self.is_shared,
             trial=self.model.trial,
+            loses_nothing=self.loses_nothing,
+            has_backlog=has_backlog,
+            earlier_violations=earlier,
             **progress,
         )
 

@@ -109,6 +109,7 @@ def refuse_failures(attempt: Attempt, rows: str, columns: Sequence[Column], coun
     raise DataError(
         f"{' '.join(facts)} Nothing was written.\n" + "".join(f"One such row: {row}\n" for (row,) in found),
         f"Correct the input, or {way_on}.",
+        summary=f"{' '.join(facts)} Nothing was written.",
     )
 
 

@@ -21,6 +21,8 @@ def settle_columns(attempt: Attempt, columns: Sequence[Column], own: Collection[
     if model.kind in ACCUMULATING_KINDS:
         shape = ((column.name, column.tree) for column in columns if column.name not in own)
         limits.check_columns(shape, "Its query", "Select fewer, or store some together as a map or a variant.")
+    if model.has_fixed_columns and attempt.stored_columns:
+        _refuse_other_columns(attempt.stored_columns, columns)
     # Only to refuse a wrong name before anything is written.
     clustering_columns(model.layout, [*attempt.stored_columns, *columns])
     if model.contract and model.contract.types:
@@ -61,10 +63,20 @@ def within_constraints(attempt: Attempt, rows: str) -> Iterator[None]:
         raise DataError(f"{error.cause}\nNothing was written.") from None
 
 
+def _refuse_other_columns(stored: Sequence[Column], columns: Sequence[Column]) -> None:
+    before, now = ({(column.name.lower(), column.tree) for column in each} for each in (stored, columns))
+    if differing := sorted({name for name, _ in before ^ now}):
+        raise ConfigError(
+            f"Its column `{differing[0]}` is new, gone or of another type, and `on_schema_change` is fail.",
+            "Undo that, or set it to append_new_columns.",
+        )
+
+
 def _broken(constraint: Constraint, row: str) -> DataError:
     return DataError(
         f"The constraint {constraint} refuses a row. Nothing was written.\nThe row: {row}\n",
         "Correct the input, or add a rule that drops or quarantines such rows.",
+        summary=f"The constraint {constraint} refuses a row. Nothing was written.",
     )
 
 

@@ -1,130 +1,165 @@
-"""Stop a full refresh that would lose rows which it cannot rebuild."""
+"""The guard of a full refresh, which goes ahead only where it can show that all of the table's input is still there."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.delta import side_tables
+from dbt.adapters.lakeflow.delta.ddl import MAPPING, needs_mapping
+from dbt.adapters.lakeflow.delta.history import history
 from dbt.adapters.lakeflow.delta.progress import Progress
-from dbt.adapters.lakeflow.delta.record import Record
+from dbt.adapters.lakeflow.delta.record import Record, Stream, TablePosition
 from dbt.adapters.lakeflow.delta.side_tables import LEDGER, QUARANTINE
+from dbt.adapters.lakeflow.delta.tables import IDENTITY, TRIAL, describe
 from dbt.adapters.lakeflow.errors import StateError
-from dbt.adapters.lakeflow.inputs.backfills import count_files
+from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
+from dbt.adapters.lakeflow.inputs import retained
 from dbt.adapters.lakeflow.inputs.files.ledger import Ledger
 from dbt.adapters.lakeflow.inputs.kafka import explained, missing_since_read
-from dbt.adapters.lakeflow.inputs.streams import find_streams
-from dbt.adapters.lakeflow.spec.changes import ChangesSpec
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.kafka import LATEST, read_kafka_spec
+from dbt.adapters.lakeflow.inputs.streams import Source, declared_name, source_of
+from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
+from dbt.adapters.lakeflow.spec.kafka import LATEST, KafkaSpec
 from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.forms import FileCall, KafkaCall, find_forms
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.spec.table_streams import TableStream
+from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
+from dbt.adapters.lakeflow.sql.names import TableName, by_name
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.updates.run import Run
+from dbt.adapters.lakeflow.wording import a
+
+# Each run of these makes its table anew.
+_REBUILT_BY_DBT = ("table", "view", "seed")
 
 
 def allow_data_loss(model_name: str) -> str:
     return f"add --vars '{{lakeflow_allow_data_loss: [{model_name}]}}'"
 
 
-def refuse_data_loss(
-    spark: Spark,
-    model_name: str,
-    progress: Progress,
-    places: Places,
-    model: ModelSpec | None = None,
-    cause: str = "A full refresh",
-) -> None:
-    """Goes by the last record even if that is in doubt, since doubt is when users are told to refresh.
-
-    `model` is what it is to be rebuilt as, if that is one of ours.
-    """
-    if loss := _rows_at_risk(spark, progress, places, model):
-        raise StateError(f"{cause} {loss}.", f"To rebuild it all the same, {allow_data_loss(model_name)}.")
-
-
-def refuse_to_pass_over_loaded_files(spark: Spark, model: ModelSpec, progress: Progress, places: Places) -> None:
-    """A stream that takes only new files starts again from nothing."""
-    if model.kind not in ACCUMULATING_KINDS or progress.kind not in ACCUMULATING_KINDS or progress.is_trial:
-        return
-    folders = find_streams(model, places, []).folders if any(form.streamed for form in find_forms(model.sql)) else []
-    if any(not spec.intake.existing for spec in folders) and spark.count(f"SELECT 1 FROM {model.table.sql} LIMIT 1"):
-        raise StateError(
-            "A full refresh would lose the rows of every loaded file, as `includeExistingFiles` is false.",
-            f"To rebuild it all the same, {allow_data_loss(model.name)}.",
-        )
-
-
-def _rows_at_risk(spark: Spark, progress: Progress, places: Places, model: ModelSpec | None) -> str | None:
-    if progress.has_expired and progress.kind in ACCUMULATING_KINDS:
-        return f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"
-    before = progress.last_seen
-    if before is None or before.kind not in ACCUMULATING_KINDS:
-        return None
-    shared = before.shared or progress.foreign_write is not None
-    if progress.is_trial and not shared:
-        return None
-    return (
-        _files_at_risk(spark, before, places)
-        or _repairs_at_risk(spark, before)
-        or _history_at_risk(before, model.changes if model else None)
-        or _records_at_risk(spark, before, model, places)
-        or ("would lose what others have written to this table" if shared else None)
+def refusal(
+    spark: Spark, model_name: str, table: TableName, losses: Sequence[str], cause: str = "A full refresh"
+) -> StateError:
+    copies = []
+    for each in (table, quarantine_of(table)):
+        if found := describe(spark, each):
+            mapped = f" TBLPROPERTIES ('{MAPPING}' = 'name')" if needs_mapping(found.columns) else ""
+            copies.append(f"CREATE TABLE {each}__kept USING delta{mapped} AS SELECT * FROM {each};")
+    return StateError(
+        f"{cause} {'. It '.join(losses)}. Nothing was changed.\n",
+        f"To keep those rows, put their input back, or first make a copy: {' '.join(copies)}\n"
+        f"To rebuild it without them, {allow_data_loss(model_name)}.",
     )
 
 
-def _files_at_risk(spark: Spark, before: Record, places: Places) -> str | None:
+def losses_of_rebuild(
+    spark: Spark, run: Run, table: TableName, progress: Progress, model: ModelSpec | None = None
+) -> list[str]:
+    """Every reason why it may lose rows. `model` is what the table is to be rebuilt as, if that is one of ours.
+
+    It goes by the last record even if that is in doubt, since doubt is when users are told to refresh.
+    """
+    found, before = progress.description, progress.last_seen
+    if found is None or found.is_view:
+        return []
+    if progress.has_expired and progress.kind in ACCUMULATING_KINDS:
+        return [f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"]
+    if before is None or (progress.record is None and IDENTITY not in progress.properties):
+        return list(_rows_of_others(spark, run, table, progress, model))
+    is_shared = before.shared or progress.foreign_write is not None
+    if before.kind not in ACCUMULATING_KINDS or (progress.is_trial and not is_shared):
+        return []
+    sources = _sources(model, run)
+    losses = [*_files(spark, run, before, sources), *_records(spark, before, sources)]
+    for stream in (stream for stream in before.streams if stream.key in before.tables):
+        losses += _table(spark, before, stream, before.tables[stream.key], model, sources.get(stream.input))
     for backfill in before.backfills:
-        for location, count in backfill.files.items():
-            if count_files(spark, location, places) < count:
-                return f"would lose the rows of files that a backfill loaded from {location}, which are gone"
-    ledger = before.sides.get(LEDGER)
-    if ledger is None:
-        return None
-    if doubt := side_tables.recover(spark, LEDGER, ledger, side_tables.read_stamp(spark, TableName(ledger.name))):
-        return f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
-    for stream in (stream for stream in before.streams if stream.key in before.folders):
-        spec = replace(read_files_spec(FileCall(stream.input, ()), places), tag=stream.tag)
-        files = Ledger(spark, spec, TableName(ledger.name))
-        if gone := files.loaded_and_gone():
-            return f"would lose the rows of loaded files that are gone ({len(gone):,}), such as {spec.shown(gone[0])}"
-        if overwritten := files.loaded_in_several_versions():
-            return f"would lose the rows of earlier versions of files, such as {spec.shown(overwritten[0])}"
-    return None
-
-
-def _history_at_risk(before: Record, changes: ChangesSpec | None) -> str | None:
+        losses += retained.lost_backfill(spark, backfill, run.places)
     # Snapshots with versions may all be there still, which their update finds out.
-    is_versioned = changes is not None and changes.from_snapshot and changes.sequence_by
+    is_versioned = model and model.changes and model.changes.from_snapshot and model.changes.sequence_by
     if before.events and before.events.holds_snapshot_history and not is_versioned:
-        return "would lose the history of earlier snapshots"
-    # Only a plain copy of one table can be rebuilt from that table's rows.
-    mirrors = changes is not None and changes.scd_type == 1 and changes.deletes and not changes.partial
-    has_one_flow = len(before.streams) + len(before.backfills) == 1
-    is_mirror = mirrors and has_one_flow and before.events is not None and before.events.scd_type == 1
+        losses.append("would lose the history of earlier snapshots")
+    if QUARANTINE in before.sides and (where := side_tables.repairs_in(spark, quarantine_of(table))):
+        losses.append(f"would lose the repairs made in {where}")
+    if is_shared:
+        losses.append("would lose what others have written to this table")
+    return list(dict.fromkeys(losses))
+
+
+def _rows_of_others(
+    spark: Spark, run: Run, table: TableName, progress: Progress, model: ModelSpec | None
+) -> Iterator[str]:
+    """For a table that has no progress of ours."""
+    found = progress.description
+    assert found is not None
+    if TRIAL in found.plain_properties or not spark.count(f"SELECT 1 FROM {table.sql} LIMIT 1"):
+        return
+    commits = history(spark, table.sql) if found.is_delta else ()
+    last_write = next((commit for commit in commits if commit.may_change_rows), None)
+    if last_write and last_write.operation == "CLONE":
+        return
+    kind = "snapshot" if "dbt_valid_to" in by_name(found.columns) else None
+    kind = run.log.last_built_as(spark, table) or kind
+    is_whole = last_write.starts_over if last_write else not found.is_delta
+    # A view takes the place of a table that some tool made from a query, and nothing has written to since.
+    is_of_a_query = kind is None and found.is_delta and model is not None and model.kind == "materialized_view"
+    if not (is_whole and (kind in _REBUILT_BY_DBT or is_of_a_query)):
+        origin = f"was built as {a(kind)}" if kind and kind not in _REBUILT_BY_DBT else "was written by something else"
+        yield f"would lose the rows of {table}, which {origin}, and may exist nowhere else"
+
+
+def _sources(model: ModelSpec | None, run: Run) -> dict[str, Source]:
+    """Those that the model reads now, by the names that the record has for them."""
+    forms = find_forms(model.sql) if model else []
+    sources = [source_of(form.source, form.options, run.places) for form in forms]
+    return {declared_name(source): source for source in sources}
+
+
+def _files(spark: Spark, run: Run, before: Record, sources: dict[str, Source]) -> Iterator[str]:
+    if (side := before.sides.get(LEDGER)) is None:
+        return
+    if doubt := side_tables.recover(spark, LEDGER, side, side_tables.read_stamp(spark, TableName(side.name))):
+        yield f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
+        return
+    for stream in (stream for stream in before.streams if stream.key in before.folders):
+        spec = replace(read_files_spec(FileCall(stream.input, ()), run.places), tag=stream.tag)
+        ledger, now = Ledger(spark, spec, TableName(side.name)), sources.get(stream.input)
+        yield from retained.lost_files(ledger)
+        if isinstance(now, FilesSpec) and not now.intake.existing and ledger.loaded():
+            yield "would lose the rows of every loaded file, as `includeExistingFiles` is false"
+
+
+def _records(spark: Spark, before: Record, sources: dict[str, Source]) -> Iterator[str]:
     for stream in before.streams:
-        at = before.tables.get(stream.key)
-        if at and at.began_at not in (None, at.version) and (at.began_empty or not is_mirror):
-            return f"would lose the changes that it has read from {stream.input} since version {at.began_at}"
-        if at and at.skipped:
-            return f"would lose rows that have been changed or deleted in {stream.input} since it read them"
-    return None
-
-
-def _records_at_risk(spark: Spark, before: Record, model: ModelSpec | None, places: Places) -> str | None:
-    read = {stream: at for stream in before.streams if (at := before.topics.get(stream.key)) and at.first}
-    sources = (form.source for form in find_forms(model.sql)) if model and read else ()
-    calls = [read_kafka_spec(source, places) for source in sources if isinstance(source, KafkaCall)]
-    specs = {call.declared: call for call in calls}
-    for stream, position in read.items():
-        spec = specs.get(stream.input)
-        if spec is None or spec.start == LATEST:
-            return f"would lose the records that it has read from {stream.input}"
+        position, spec = before.topics.get(stream.key), sources.get(stream.input)
+        if position is None or not position.first:
+            continue
+        if not isinstance(spec, KafkaSpec) or spec.start == LATEST:
+            yield f"would lose the records that it has read from {stream.input}"
+            continue
         with explained(spec):
             if partition := missing_since_read(spark, spec, position):
-                return f"would lose records of {partition} that Kafka no longer has"
-    return None
+                yield f"would lose records of {partition} that Kafka no longer has"
 
 
-def _repairs_at_risk(spark: Spark, before: Record) -> str | None:
-    side = before.sides.get(QUARANTINE)
-    repairs = side_tables.repairs_in(spark, TableName(side.name)) if side else None
-    return repairs and f"would lose the repairs made in {repairs}"
+def _table(
+    spark: Spark, before: Record, stream: Stream, at: TablePosition, model: ModelSpec | None, now: Source | None
+) -> Iterator[str]:
+    reads_feed = isinstance(now, TableStream) and now.change_feed
+    if at.began_at not in (None, at.version) and (at.began_empty or not _is_mirror(before, model)):
+        yield f"would lose the changes that it has read from {stream.input} since version {at.began_at}"
+    elif at.skipped:
+        yield f"would lose rows that have been changed or deleted in {stream.input} since it read them"
+    elif reads_feed and _is_mirror(before, model) and retained.exists(spark, stream.input):
+        return
+    elif at.began_at is None and (reads_feed or at.first_version is not None):
+        start = now.starting_version if isinstance(now, TableStream) else None
+        first = (start or 0) if at.first_version is None else at.first_version
+        yield from retained.lost_changes(spark, stream.input, at, first)
+    else:
+        yield from retained.lost_rows(spark, stream.input, at)
+
+
+def _is_mirror(before: Record, model: ModelSpec | None) -> bool:
+    """Whether it is a plain copy of one table, which that table's rows can give again."""
+    changes = model and model.changes
+    copies = changes and changes.scd_type == 1 and changes.deletes and not changes.partial
+    has_one_flow = len(before.streams) + len(before.backfills) == 1
+    return bool(copies and has_one_flow and before.events and before.events.scd_type == 1)

@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.spec.model import OPERATION
 from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 
-_HIDDEN = re.compile(rf"(.+?)(?:{INPUT_SUFFIX}|(?:{INPUT_SUFFIX})?{HIDDEN_SUFFIX}|__unfiltered)")
+_HIDDEN = re.compile(rf"(.+?)(?:{INPUT_SUFFIX}|(?:{INPUT_SUFFIX})?{HIDDEN_SUFFIX}|__unfiltered|__next)")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """The journal of `apply_changes`: which of its events an update needs, and what the update adds to it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dbt.adapters.lakeflow.cdc import retention
 from dbt.adapters.lakeflow.cdc.compaction import compacted
 from dbt.adapters.lakeflow.cdc.events import KIND, SEQUENCE
 from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading, leading_type
-from dbt.adapters.lakeflow.delta.outbox import outbox_of_query
+from dbt.adapters.lakeflow.cdc.tombstones import tombstones
+from dbt.adapters.lakeflow.delta.outbox import outbox_of_query, outbox_query
 from dbt.adapters.lakeflow.delta.record import EventsSeen, Outbox
 from dbt.adapters.lakeflow.delta.side_tables import JOURNAL
 from dbt.adapters.lakeflow.inputs.feed import Feed
@@ -37,12 +39,35 @@ class Journal:
             Growth.of(columns, new.stored).checked(attempt.spark, table)
         return cls(new, table, columns)
 
+    @cached_property
+    def frontier(self) -> str | None:
+        """The leading part of the highest sequence value so far, outliers aside. Only a horizon needs it."""
+        seen = self.new.seen
+        if self.table is None or seen.highest is None or not self._has_horizon:
+            return None
+        return seen.frontier or self._frontier_of(self.events(), None)
+
+    def frontier_after(self, events: str) -> str | None:
+        return self._frontier_of(events, self.frontier) if self._has_horizon else None
+
+    @property
+    def _has_horizon(self) -> bool:
+        return self.new.shape.spec.retention is not None or self.new.seen.folded_below is not None
+
+    def _frontier_of(self, events: str, before: str | None) -> str | None:
+        attempt = self.new.attempt
+        (frontier,) = attempt.spark.row(retention.frontier_query(self.new.shape, events, before, attempt.clock))
+        return frontier and str(frontier)
+
     @property
     def horizon(self) -> str | None:
         """What compaction has folded stays late, even if the retention is raised or removed."""
         shape, seen = self.new.shape, self.new.seen
-        wanted = retention.horizon(shape, seen.highest, seen.marks, self.new.attempt.clock)
+        wanted = retention.horizon(shape, self.frontier, seen.marks, self.new.attempt.clock)
         folded = seen.folded_below and constant(seen.folded_below, leading_type(shape.sequence))
+        # An outlier may have raised it, before those were left aside.
+        if folded and self.frontier:
+            folded = f"least({folded}, {constant(self.frontier, leading_type(shape.sequence))})"
         return f"greatest({wanted}, {folded})" if wanted and folded else wanted or folded
 
     def events(self, since: str | None = None) -> str:
@@ -65,12 +90,27 @@ class Journal:
         is_retyped = Growth.of(stored, incoming).retyped
         return replace(self, columns=_columns_of(spark, self.table)) if is_retyped else self
 
-    def owe(self, batch: Outbox, events: str, survey: Survey) -> EventsSeen:
+    def stored_part(self, batch: Outbox) -> Outbox:
+        """Without the columns that the table leaves out."""
+        left_out = tuple(column.name for column in self.new.rows.columns if column not in self.new.stored)
+        return replace(batch, omit=batch.omit + left_out)
+
+    def with_tombstones(self, batch: Outbox, events: str, survey: Survey) -> tuple[Outbox, str]:
+        """The batch and a query for it, with deletes for what others have removed of the keys that it touches."""
+        attempt, shape = self.new.attempt, self.new.shape
+        earlier = self.events() if survey.truncates else shape.sharing(shape.spec.keys, self.events(), events)
+        table = f"{attempt.model.table.sql} VERSION AS OF {attempt.progress.version}"
+        both = f"{events}\nUNION ALL\n{tombstones(shape, earlier, table)}"
+        stored = outbox_of_query(attempt.spark, attempt.new_outbox("tombstones"), both)
+        return (stored, outbox_query(stored)) if stored.count > batch.count else (batch, events)
+
+    def owe(self, batch: Outbox, events: str, survey: Survey, frontier: str | None) -> EventsSeen:
         """Promise it the batch, which `events` reads, and give what the record must remember."""
         new, attempt = self.new, self.new.attempt
         seen = replace(
             new.seen,
             highest=survey.highest,
+            frontier=frontier,
             truncates=new.seen.truncates or survey.truncates,
             journaled=new.seen.journaled + batch.count,
             compacted=new.seen.compacted if self.table else batch.count,
@@ -78,8 +118,7 @@ class Journal:
         )
         if self.table and seen.journaled > max(seen.compacted * _GROWTH_BETWEEN_COMPACTIONS, _EVENTS_WORTH_COMPACTING):
             return self._owe_compacted(f"{self.events()}\nUNION ALL\n{events}", seen)
-        left_out = tuple(column.name for column in new.rows.columns if column not in new.stored)
-        attempt.owe(JOURNAL, replace(batch, omit=batch.omit + left_out))
+        attempt.owe(JOURNAL, batch)
         return seen
 
     def _owe_compacted(self, events: str, seen: EventsSeen) -> EventsSeen:

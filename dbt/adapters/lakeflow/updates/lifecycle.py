@@ -11,16 +11,26 @@ from dbt.adapters.lakeflow.delta.ddl import can_have_change_feed, set_properties
 from dbt.adapters.lakeflow.delta.progress import Progress
 from dbt.adapters.lakeflow.delta.record import RETYPE, Counts, Record
 from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, IDENTITY, create_schema, properties
-from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
+from dbt.adapters.lakeflow.errors import (
+    Cancelled,
+    ConfigError,
+    ConnectionLost,
+    DataError,
+    EngineError,
+    LakeflowError,
+    SparkError,
+    Superseded,
+)
 from dbt.adapters.lakeflow.inputs.backlog import Backlog
-from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
 from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.transport.dialect_check import require_usual_dialect
 from dbt.adapters.lakeflow.transport.waits import growing_waits
 from dbt.adapters.lakeflow.updates import reporting, upkeep
 from dbt.adapters.lakeflow.updates.appends import update_by_appending
 from dbt.adapters.lakeflow.updates.apply_changes import update_by_applying_changes
 from dbt.adapters.lakeflow.updates.attempt import Attempt, own_marks
-from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss, refuse_to_pass_over_loaded_files
+from dbt.adapters.lakeflow.updates.data_loss import losses_of_rebuild, refusal
 from dbt.adapters.lakeflow.updates.materialized_view import update_view
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.recovery import next_attempt, recover_side_tables
@@ -71,6 +81,8 @@ def update_model(
         return total
 
     try:
+        if spark.has_own_settings:
+            require_usual_dialect(spark)
         *inputs, own = [model] if runner else parts_of(spark, model, run.places)
         if model.trial and (awaits_rename(spark, model) or any(is_real(spark, part.table) for part in (*inputs, own))):
             return only_check(spark, model, run.places)
@@ -174,9 +186,8 @@ class _Update:
         try:
             attempt = next_attempt(self.spark, self.model, self.run, progress)
             recovered = attempt.progress
-            if (self.model.full_refresh or progress.is_trial) and not self.model.allow_data_loss:
-                refuse_data_loss(self.spark, self.model.name, recovered, self.run.places, self.model)
-                refuse_to_pass_over_loaded_files(self.spark, self.model, recovered, self.run.places)
+            if attempt.rebuild:
+                self._guard(attempt)
             self.attempt = attempt
             self.tried.add(attempt.id)
             attempt.backlog = self._backlog(recovered)
@@ -192,6 +203,21 @@ class _Update:
                 raise Superseded(f"Another run updated {self.model.table} first.", "Run the model again.") from error
             raise
         return attempt
+
+    def _guard(self, attempt: Attempt) -> None:
+        model, progress = self.model, attempt.progress
+        # As in dbt, a `table` replaces whatever is not ours.
+        if model.kind == "table" and progress.kind not in ACCUMULATING_KINDS:
+            return
+        try:
+            losses = losses_of_rebuild(self.spark, self.run, model.table, progress, model)
+        except (SparkError, ConfigError, DataError):
+            if not model.allow_data_loss:
+                raise
+            return
+        if losses and not model.allow_data_loss:
+            raise refusal(self.spark, model.name, model.table, losses, "A full refresh" if model.full_refresh else "It")
+        attempt.loses_nothing = not losses and progress.kind in ACCUMULATING_KINDS
 
     def _backlog(self, progress: Progress) -> Backlog | None:
         """It serves the first try only, and only if no other run has loaded anything since."""

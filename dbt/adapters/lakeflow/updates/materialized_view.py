@@ -1,6 +1,6 @@
 """`materialized_view`: do nothing, apply the sources' changes, or recompute and say why."""
 
-from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.inputs.tables import Unreadable
 from dbt.adapters.lakeflow.sql.clock import NOW
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
@@ -30,5 +30,5 @@ def update_view(attempt: Attempt) -> Outcome:
             # Rows that never coexisted are joined on the way, and can fail a cast that the query passes.
             if not may_be_of_the_plan(error):
                 raise
-            choice = forced(view, f"the incremental refresh failed ({error.summary})")
+            choice = forced(view, f"the incremental refresh failed ({without_values(error)})")
     return recompute(view, choice)

@@ -6,18 +6,22 @@ once the model's commit names it. State that only grows is a side table.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dbt.adapters.lakeflow.delta import outbox
 from dbt.adapters.lakeflow.delta.record import FlowState, StageTable
 from dbt.adapters.lakeflow.delta.tables import NOT_FOUND
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, SparkError, StateError
+from dbt.adapters.lakeflow.inputs.batch import whole_input
 from dbt.adapters.lakeflow.inputs.feed import StatefulFlow
+from dbt.adapters.lakeflow.sql.clock import FAR_AHEAD_MILLISECONDS
+from dbt.adapters.lakeflow.sql.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
-from dbt.adapters.lakeflow.sql.quoting import identifiers, subquery
+from dbt.adapters.lakeflow.sql.quoting import identifiers, subquery, timestamp
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 from dbt.adapters.lakeflow.sql.values import conformed
+from dbt.adapters.lakeflow.streams.aggregates import Aggregate
 from dbt.adapters.lakeflow.streams.plan import FORM, OPERATOR
 from dbt.adapters.lakeflow.streams.step import IS_LATE, IS_NEW, Span
 from dbt.adapters.lakeflow.updates.attempt import Attempt
@@ -47,11 +51,11 @@ class MicroBatch:
 
     @cached_property
     def span(self) -> Span:
-        return Span(watermark_of(self.flow.state.marks), watermark_of(self._marks))
+        return Span(watermark_of(self._stored_marks), watermark_of(self._marks))
 
     @cached_property
     def _marks(self) -> list[int | None]:
-        """For each watermark, the latest event time so far, less its delay."""
+        """For each watermark, the latest event time so far, less its delay. No time counts as later than the clock."""
         gauges = self.flow.plan.gauges
         times = [gauge.times(self) for gauge in gauges]
         for gauge, query in zip(gauges, times, strict=True):
@@ -61,13 +65,47 @@ class MicroBatch:
                     f"A watermark needs a timestamp, and `{column}` is {type_}.",
                     f"Write: watermark cast({column} as timestamp) as event_time delay of ...",
                 )
-        probes = ", ".join(f"(SELECT unix_millis(max(time)) FROM ({query}))" for query in times)
-        latest = self.attempt.spark.row(f"SELECT {probes}") if gauges else ()
-        now = [
-            None if at is None else at - g.watermark.delay_milliseconds for g, at in zip(gauges, latest, strict=True)
-        ]
-        pairs = zip(now, self.flow.state.marks or [None] * len(now), strict=True)
+        now: list[int | None] = []
+        for gauge, (latest, ahead) in zip(gauges, self._latest(times), strict=True):
+            now.append(None if latest is None else min(latest, self.attempt.clock) - gauge.watermark.delay_milliseconds)
+            if ahead:
+                self.attempt.warnings.append(
+                    f"Rows whose `{gauge.watermark.column}` is over a day ahead of the clock do not move the "
+                    f"watermark ({ahead:,}). They wait for their time."
+                )
+        pairs = zip(now, self._stored_marks or [None] * len(now), strict=True)
         return [max((mark for mark in pair if mark is not None), default=None) for pair in pairs]
+
+    @cached_property
+    def _stored_marks(self) -> list[int | None]:
+        """One that lies far ahead, where a single row has taken it, goes back to the last row that it has written."""
+        marks, attempt = self.flow.state.marks, self.attempt
+        if all(mark is None or mark <= attempt.clock + FAR_AHEAD_MILLISECONDS for mark in marks):
+            return marks
+        spark, sql = attempt.spark, self.flow.sql
+        inputs = [whole_input(spark, sql, form, attempt.places, [], [], attempt.model) for form in find_forms(sql)]
+        whole = MicroBatch(attempt, replace(self.flow, inputs=inputs))
+        earlier = [f"({gauge.times(whole)}) EXCEPT ALL ({gauge.times(self)})" for gauge in self.flow.plan.gauges]
+        recovered = [
+            self._end_of_windows(attempt.clock if latest is None else latest) for latest, _ in self._latest(earlier)
+        ]
+        attempt.warnings.append("Its watermark lay far ahead of the clock, and went back to its latest earlier row.")
+        return [None if mark is None else min(mark, back) for mark, back in zip(marks, recovered, strict=True)]
+
+    def _latest(self, times: Sequence[str]) -> list[tuple[int | None, int]]:
+        """For each query of event times: the latest that is not far ahead, and how many are."""
+        is_ahead = f"time > {timestamp(self.attempt.clock + FAR_AHEAD_MILLISECONDS)}"
+        items = f"unix_millis(max(time) FILTER (WHERE NOT {is_ahead})), count_if({is_ahead})"
+        probes = "\nUNION ALL\n".join(f"SELECT {n}, {items} FROM ({query})" for n, query in enumerate(times))
+        rows = self.attempt.spark.execute(probes).rows if times else []
+        return [(latest, ahead) for _, latest, ahead in sorted(rows)]
+
+    def _end_of_windows(self, time: int) -> int:
+        """Of those that hold this time. They were written, and must not be again."""
+        for operator in self.flow.plan.operators.values():
+            if isinstance(operator, Aggregate) and (query := operator.last_window_end(time)):
+                time = self.attempt.spark.row(query)[0] or time
+        return time
 
     def sql(self, text: str) -> str:
         def rows(name: re.Match[str]) -> str:

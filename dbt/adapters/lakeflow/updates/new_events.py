@@ -21,6 +21,7 @@ from dbt.adapters.lakeflow.cdc.events import (
 from dbt.adapters.lakeflow.cdc.scd import Versions, current_rows
 from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading_type, mixed_numerals_query, recast_text
 from dbt.adapters.lakeflow.cdc.sieve import Sieve, bits_query, sieve_size
+from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.delta.record import EventsSeen
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
 from dbt.adapters.lakeflow.inputs.feed import Feed
@@ -168,6 +169,7 @@ class NewEvents:
             with within_constraints(attempt, result.rows()), attempt.spark.settings(settings):
                 rows = attempt.build(self.statement(result), self.stored + self.interval, **progress)
             return Outcome("full", self.technique, attempt.rebuild, rows, progress["counts"])
+        refuse_empty_partitions(attempt.spark, result.rows(), attempt.text_partitions)
         self.growth.prepare(attempt.spark, attempt.model.table)
         # A version is matched by its start too. A truncate reaches keys that the survey has not seen.
         has_keys = bool(self.interval) or not (survey.null_key or survey.truncates)
@@ -214,6 +216,7 @@ def _with_wider_sequence(spark: Spark, seen: EventsSeen, now: Type) -> EventsSee
         sequence_type=str(wider),
         highest=seen.highest and widened(seen.highest),
         folded_below=seen.folded_below and widened(seen.folded_below, leading_type(was), leading_type(wider)),
+        frontier=seen.frontier and widened(seen.frontier, leading_type(was), leading_type(wider)),
         marks=[(clock, widened(value)) for clock, value in seen.marks],
     )
 

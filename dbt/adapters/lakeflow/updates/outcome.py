@@ -75,6 +75,6 @@ class Outcome:
         if self.steps > 1:
             details[0] += f" in {self.steps:,} steps"
         tallies = {"dropped": counts.dropped, "quarantined": counts.quarantined, "rescued": counts.rescued}
-        tallies |= {"late": counts.late, "replayed": counts.replayed}
+        tallies |= {"late": counts.late, "skipped": counts.skipped, "replayed": counts.replayed}
         details += [f"{count:,} {fate}" for fate, count in tallies.items() if count]
         return f"{self.refresh}: {self.reason + ', ' if self.refresh == 'full' else ''}{', '.join(details)}"

@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.attempt import Attempt
-from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss, refuse_data_loss
+from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss, losses_of_rebuild, refusal
 from dbt.adapters.lakeflow.updates.run import Run
 from dbt.adapters.lakeflow.wording import a
 
@@ -109,8 +109,8 @@ def protect_stored_rows(
         progress = run.log.progress_of(spark, table)
         if not (full_refresh or progress.is_trial):
             raise _changed_kind(was, kind)
-        if not may_lose_data:
-            refuse_data_loss(spark, name, progress, run.places)
+        if not may_lose_data and (losses := losses_of_rebuild(spark, run, table, progress)):
+            raise refusal(spark, name, table, losses)
 
 
 def _changed_kind(was: str, now: str) -> StateError:

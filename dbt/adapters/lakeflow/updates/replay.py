@@ -61,7 +61,8 @@ def replay(attempt: Attempt) -> Outcome:
         new, horizon = journal.new, journal.horizon
         verdicts = routed(new.events_of(rows), rules, new.exemptions, horizon and is_below(new.shape, horizon))
     else:
-        growth = Growth.of(attempt.stored_columns, TypedRows.of(spark, plain, rules).columns)
+        attempt.columns = TypedRows.of(spark, plain, rules).columns
+        growth = Growth.of(attempt.stored_columns, attempt.columns)
         verdicts = routed(rows, rules, {})
 
     kept, judged, has_news = _store(attempt, verdicts)

@@ -41,7 +41,7 @@ class Tested:
         if rule.action != "drop" and rule.cast is None and kind != "apply_changes":
             return violating_rows(self.table.sql, rule)
         if record := self._progress.record:
-            count = record.counts.violations.get(rule.name, 0)
+            count = record.violations.get(rule.name, 0)
             return f"SELECT {literal(rule.name)} AS rule, id + 1 AS violation FROM range({count})"
         hidden = describe(self.spark, unfiltered_of(self.table)) if kind == "view" else None
         if hidden and (rule.cast is None or raw_name(rule.cast.column) in by_name(hidden.columns)):

@@ -58,7 +58,8 @@ def progress_event(
     counts, rows = outcome.counts, outcome.rows
     tallies = {"num_output_rows": rows.upserted, "num_upserted_rows": rows.upserted, "num_deleted_rows": rows.deleted}
     optional = {"num_files": counts.files, "num_late_rows": counts.late, "num_rescued_rows": counts.rescued}
-    optional["num_replayed_rows"] = counts.replayed
+    optional |= {"num_replayed_rows": counts.replayed, "num_skipped_rows": counts.skipped}
+    optional["num_skipped_commits"] = counts.skipped_commits
     details: dict[str, Any] = {
         "status": "IDLE" if outcome.refresh == "no_op" else "COMPLETED",
         "metrics": tallies | metrics | {name: count for name, count in optional.items() if count is not None},
@@ -79,8 +80,11 @@ def progress_event(
     facts = (
         f". {rule.name} is broken by {counts.violations[rule.name]:,} of {counts.evaluated:,}" for rule in alerting
     )
-    message, level = f"{outcome}{''.join(facts)}", "WARN" if alerting else "INFO"
-    return Event("flow_progress", message, details, model.table, record, level, alerts=bool(alerting))
+    # With no rules, rows are dropped only by the mode DROPMALFORMED.
+    is_left_out = counts.late or counts.rescued or counts.skipped_commits or (counts.dropped and not model.rules)
+    alerts = bool(alerting or is_left_out)
+    message, level = f"{outcome}{''.join(facts)}", "WARN" if alerts else "INFO"
+    return Event("flow_progress", message, details, model.table, record, level, alerts=alerts)
 
 
 def _alerting(model: ModelSpec, counts: Counts) -> list[Rule]:

@@ -8,10 +8,10 @@ from dbt.adapters.lakeflow.cdc.sequences import as_text, constant
 from dbt.adapters.lakeflow.cdc.snapshots import differences, repeated_key_query
 from dbt.adapters.lakeflow.delta.outbox import outbox_of_query, outbox_query
 from dbt.adapters.lakeflow.delta.record import EventsSeen
-from dbt.adapters.lakeflow.errors import ConfigError, DataError, StateError
+from dbt.adapters.lakeflow.errors import ConfigError, DataError
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.feed import Feed
-from dbt.adapters.lakeflow.inputs.files.listing import list_files
+from dbt.adapters.lakeflow.inputs.files.listing import list_files, oldest_first
 from dbt.adapters.lakeflow.inputs.pinned_query import pin_query
 from dbt.adapters.lakeflow.spec.files import read_files_spec
 from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
@@ -21,7 +21,7 @@ from dbt.adapters.lakeflow.streams.flows import split_flows
 from dbt.adapters.lakeflow.updates import streamed
 from dbt.adapters.lakeflow.updates.attempt import Attempt
 from dbt.adapters.lakeflow.updates.batch import Batch
-from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss
+from dbt.adapters.lakeflow.updates.data_loss import allow_data_loss, refusal
 from dbt.adapters.lakeflow.updates.new_events import NewEvents, Survey
 from dbt.adapters.lakeflow.updates.outcome import Outcome
 from dbt.adapters.lakeflow.updates.rescued_events import refuse_lost_event_values, refuse_rescued_keys
@@ -200,11 +200,22 @@ def _refuse_repeated_keys(snapshots: Snapshots, batch: Batch) -> None:
     for key, version, count in snapshots.new.attempt.spark.execute(
         repeated_key_query(snapshots.new.shape, batch.kept)
     ).rows:
-        several = " If the query gives several snapshots, name their version in `sequence_by`."
+        remedy = "Correct the input or `keys`."
+        if snapshots.run_time and len(files := [f for new in snapshots.feed.files for f in new.read.files]) > 1:
+            later = ", ".join(file.name for file in oldest_first(files)[1:])
+            remedy = (
+                "If each file is a snapshot, apply them one at a time: list all but the oldest in `exclude_files` "
+                f"({later}), run, take the next one off that list, and so on. Otherwise correct the input or `keys`."
+            )
+        elif snapshots.run_time:
+            remedy += (
+                " If the query gives several snapshots, have it give one on each run. To name their version in "
+                "`sequence_by` takes a full refresh, which keeps only the history that the query still gives."
+            )
         raise DataError(
             f"The key {key} is in the snapshot{'' if snapshots.run_time else f' {version}'} {count:,} times. "
             "Nothing was written.",
-            f"Correct the input or `keys`.{several if snapshots.run_time else ''}",
+            remedy,
         )
 
 
@@ -217,7 +228,8 @@ def _refuse_emptiness(snapshots: Snapshots, batch: Batch) -> None:
         raise DataError(
             f"The snapshot is empty{' after its rules' if batch.counts.evaluated else ''}, "
             f"which would delete every key ({keys:,}). Nothing was written.",
-            f"If that is right, {allow_data_loss(attempt.model.name)}, or set `allow_empty_snapshot: true`.",
+            f"Deliver the snapshot again. If every key is really gone, {allow_data_loss(attempt.model.name)}, "
+            "or set `allow_empty_snapshot: true`.",
         )
 
 
@@ -232,7 +244,5 @@ def _refuse_to_forget_versions(snapshots: Snapshots, batch: Batch) -> None:
         f"AS at WHERE at IS NOT NULL EXCEPT SELECT CAST({SEQUENCE} AS string) FROM ({batch.kept}) ORDER BY 1 LIMIT 1"
     ).rows
     if gone:
-        raise StateError(
-            f"A full refresh would lose the history of snapshots that the query no longer gives, such as {gone[0][0]}.",
-            f"To rebuild it all the same, {allow_data_loss(attempt.model.name)}.",
-        )
+        loss = f"would lose the history of snapshots that the query no longer gives, such as {gone[0][0]}"
+        raise refusal(attempt.spark, attempt.model.name, attempt.model.table, [loss])

@@ -8,6 +8,7 @@ from dbt.adapters.lakeflow.delta.naming import INPUT_SUFFIX, input_name
 from dbt.adapters.lakeflow.delta.tables import table_names
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.inputs.catalog import query_of_view
+from dbt.adapters.lakeflow.inputs.functions import with_aggregates_marked
 from dbt.adapters.lakeflow.inputs.streams import find_streams
 from dbt.adapters.lakeflow.spec.layout import Layout
 from dbt.adapters.lakeflow.spec.model import Docs, ModelSpec
@@ -20,7 +21,7 @@ from dbt.adapters.lakeflow.streams.flows import union_of
 from dbt.adapters.lakeflow.streams.plan import plan_flow
 from dbt.adapters.lakeflow.streams.pushdown import with_streams_of_tables
 from dbt.adapters.lakeflow.transport.client import Spark
-from dbt.adapters.lakeflow.updates.data_loss import refuse_data_loss
+from dbt.adapters.lakeflow.updates.data_loss import losses_of_rebuild, refusal
 from dbt.adapters.lakeflow.updates.recovery import reason_to_rebuild
 from dbt.adapters.lakeflow.updates.run import Run
 
@@ -30,6 +31,7 @@ def parts_of(spark: Spark, model: ModelSpec, places: Places) -> list[ModelSpec]:
     if model.kind not in ("streaming_table", "apply_changes"):
         return [model]
     model = replace(model, sql=with_streams_of_tables(with_marks(model.sql), lambda name: query_of_view(spark, name)))
+    model = replace(model, sql=with_aggregates_marked(spark, model.sql))
     if model.changes and model.changes.from_snapshot:
         return [model]
     flows = find_streams(model, places, []).flows
@@ -83,9 +85,9 @@ def superseded_inputs(spark: Spark, own: ModelSpec, inputs: Sequence[ModelSpec],
     old = [table for table in tables if is_input(table.name) and table not in wanted]
     for table in () if own.allow_data_loss else old:
         cause = "A full refresh" if own.full_refresh else "Reading its input again, as this edit needs,"
-        refuse_data_loss(
-            spark, own.name, run.log.progress_of(spark, table), run.places, own if own.full_refresh else None, cause
-        )
+        progress = run.log.progress_of(spark, table)
+        if losses := losses_of_rebuild(spark, run, table, progress, own if own.full_refresh else None):
+            raise refusal(spark, own.name, table, losses, cause)
     return [table for table in tables if table.name.startswith(tuple(each.name for each in old))]
 
 

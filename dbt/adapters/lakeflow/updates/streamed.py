@@ -104,6 +104,8 @@ def prepare_commit(attempt: Attempt, feed: Feed, counts: Counts) -> dict[str, An
             counts = replace(counts, dropped=(counts.dropped or 0) + dropped)
     if feed.late is not None:
         counts = replace(counts, late=(counts.late or 0) + feed.late)
+    if feed.skipped:
+        counts = replace(counts, skipped_commits=len(feed.skipped), skipped=sum(entry.rows for entry in feed.skipped))
     feed.confirm_files(attempt.spark)
     if attempt.is_edited:
         attempt.warnings.append(

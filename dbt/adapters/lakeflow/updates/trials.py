@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from dbt.adapters.lakeflow.delta.progress import read_progress
-from dbt.adapters.lakeflow.delta.tables import TRIAL, describe
+from dbt.adapters.lakeflow.delta.trials import trials_among
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.files.reader import NoSchemaYet
@@ -21,9 +21,8 @@ def is_real(spark: Spark, table: TableName) -> bool:
 
 def refuse_trial_inputs(spark: Spark, model: ModelSpec) -> None:
     """A real update would take part of an input for all of it, and never come back for the rest."""
-    for parent in () if model.trial else model.parents:
-        if (found := describe(spark, parent)) and (flag := found.plain_properties.get(TRIAL)):
-            raise StateError(f"Its input {parent} was built with {flag}, so it may lack rows.", "Run that model too.")
+    for parent, flag in trials_among(spark, () if model.trial else model.parents):
+        raise StateError(f"Its input {parent} was built with {flag}, so it may lack rows.", "Run that model too.")
 
 
 def only_check(spark: Spark, model: ModelSpec, places: Places) -> Outcome:

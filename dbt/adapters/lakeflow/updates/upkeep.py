@@ -71,7 +71,10 @@ def compact_after(attempt: Attempt, is_reclustered: bool) -> None:
         # A large write to a clustered table does not wait.
         is_large = landed is not None and landed.bytes_added * 4 > attempt.stored_bytes + SMALL_FILE
         unclustered = is_reclustered or (is_large and CLUSTERING in attempt.progress.properties)
-        if is_due or unclustered or (landed and _is_scattered(landed, model.layout)):
+        if model.layout.zorder and CLUSTERING not in attempt.progress.properties and not is_reclustered:
+            if is_due or (landed and attempt.rebuild):
+                _zorder(spark, model.table, model.layout)
+        elif is_due or unclustered or (landed and _is_scattered(landed, model.layout)):
             compact(spark, model.table, unclustered=unclustered)
         for side in record.sides.values() if record else ():
             if side.outbox and side.writes % WRITES_BETWEEN_LOOKS == 0:
@@ -91,7 +94,7 @@ def look_after_ordinary(spark: Spark, table: TableName, layout: Layout, warn: Sa
     if not layout.auto_optimize:
         return
     if layout.zorder and not (layout.cluster_by or layout.clusters_itself):
-        spark.execute(f"OPTIMIZE {table.sql} ZORDER BY ({identifiers(layout.zorder)})", repeatable=True)
+        _zorder(spark, table, layout)
         return
     if layout.zorder:
         warn("A clustered table cannot take `zorder`, so that is ignored.")
@@ -110,6 +113,10 @@ def only_warning(warn: Say) -> Iterator[None]:
         # Another writer's compaction serves as well.
         if not (isinstance(error, SparkError) and is_conflict(error)):
             warn(f"Its small files were not compacted, which does not affect its rows: {error.cause}")
+
+
+def _zorder(spark: Spark, table: TableName, layout: Layout) -> None:
+    spark.execute(f"OPTIMIZE {table.sql} ZORDER BY ({identifiers(layout.zorder)})", repeatable=True)
 
 
 def _is_scattered(commit: Commit, layout: Layout) -> bool:

@@ -36,7 +36,7 @@ def verify(spark: Spark, model: ModelSpec, run: Run) -> Verdict:
         return Verdict("skipped", obstacle)
     view = replace(view, pinned=view.pinned.as_recorded(record))
     view = replace(view, computed=spark.columns_of(view.pinned.pinned_sql))
-    if view.columns != attempt.stored_columns:
+    if not view.has_stored_columns:
         return Verdict("differs", "the table has other columns than its query")
     verdict = _compare(view)
     cause = progress.doubt or (progress.foreign_write and f"something else wrote to it ({progress.foreign_write})")

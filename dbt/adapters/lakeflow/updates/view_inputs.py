@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from dbt.adapters.lakeflow.errors import ConfigError, SparkError
+from dbt.adapters.lakeflow.errors import ConfigError, SparkError, without_values
 from dbt.adapters.lakeflow.expectations.evaluation import added_by_routing, kept_of, routed
 from dbt.adapters.lakeflow.inputs.batch import batch_sql
 from dbt.adapters.lakeflow.inputs.pinned_query import PinnedQuery, pin_query
@@ -26,7 +26,7 @@ from dbt.adapters.lakeflow.views.plan import Read, Reads
 from dbt.adapters.lakeflow.views.view import ViewPlan
 
 # Raise this when the same query would be planned with other stages or other columns in them.
-_COMPILER_VERSION = 2
+_COMPILER_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,17 @@ class View:
         return f"SELECT * FROM {self.attempt.model.table.sql} VERSION AS OF {self.attempt.progress.version}"
 
     @property
+    def has_stored_columns(self) -> bool:
+        return [(c.name, c.tree) for c in self.columns] == [(c.name, c.tree) for c in self.attempt.stored_columns]
+
+    @property
     def is_redefined(self) -> bool:
         last = self.attempt.last
-        return last is None or last.definition != self.definition or self.columns != self.attempt.stored_columns
+        return last is None or last.definition != self.definition or not self.has_stored_columns
 
     def redefinition(self) -> str | None:
         """How it differs from the view that the stored rows belong to."""
-        attempt, last = self.attempt, self.attempt.last
+        last = self.attempt.last
         assert last is not None
         if last.definition != self.definition:
             through_views = essence(self.pinned.sql) != essence(self.written)
@@ -104,7 +108,7 @@ class View:
             before, now = last.tables.get(str(name)), pin.position
             if before and pin.is_table_of(before) and before.columns_hash != now.columns_hash:
                 return f"the columns of {name} changed"
-        return "its columns changed" if self.columns != attempt.stored_columns else None
+        return "its columns changed" if not self.has_stored_columns else None
 
     @property
     def has_grown_source(self) -> bool:
@@ -162,13 +166,16 @@ class View:
         last = self.attempt.last
         assert self.pinned.query is not None
         try:
-            plan = compile_view(self.pinned.query.tree, self.current, self.attempt.spark.columns_of, not self.rules)
+            spark, tree = self.attempt.spark, self.pinned.query.exact_tree
+            is_padded = any(pin.has_padded_text for pin in self.pinned.pins.values())
+            declared = spark.declared_columns_of if is_padded else None
+            plan = compile_view(tree, self.current, spark.columns_of, not self.rules, declared)
             # Stages that are stored have passed this check.
             checked = last is not None and last.stages and last.definition == self.definition
             if not checked and [c.type for c in plan.columns()] != [c.type for c in self.computed]:
                 raise NotUnderstood("a query whose types change once it is rewritten")
         except SparkError as error:
-            raise NotUnderstood(f"a query that Spark rejects once rewritten ({error.summary})") from None
+            raise NotUnderstood(f"a query that Spark rejects once rewritten ({without_values(error)})") from None
         return plan
 
     @property

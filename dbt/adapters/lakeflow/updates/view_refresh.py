@@ -6,6 +6,7 @@ from typing import Any
 
 from dbt.adapters.lakeflow.delta.commit import is_conflict
 from dbt.adapters.lakeflow.delta.compaction import SMALL_FILE
+from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.delta.record import Counts, StageTable
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -55,6 +56,7 @@ def _refresh(view: View, choice: Choice) -> Outcome:
     else:
         step, counts = RoutedChange.of(view, reads).evaluate() if view.rules else (last_step(view, reads), counts)
         steps.append(step)
+        refuse_empty_partitions(attempt.spark, view.kept_sql, attempt.text_partitions)
         with within_constraints(attempt, view.kept_sql):
             rows = _write(view, step, reads, stages, counts)
     sweeping = next((step.changes.sweeping for step in steps if step.changes.sweeping), None)
@@ -131,11 +133,12 @@ def _is_better_overwritten(attempt: Attempt, inputs: Sequence[Stage | None], lig
     # Under dynamic partition overwrite, a partition with no rows left would be kept.
     if len(stages) < len(inputs) or model.layout.partition_by or model.judging_rules or attempt.stored_rows is None:
         return False
+    if model.refresh_policy != "auto" or model.followers:
+        return False
     if light and all(stage.mostly_changed for stage in stages):
         return True
     # A merge would rewrite its few files whole as well.
-    is_rewritten = attempt.stored_bytes < SMALL_FILE and any(stage.went for stage in stages)
-    return is_rewritten and model.refresh_policy == "auto" and not model.followers
+    return attempt.stored_bytes < SMALL_FILE and any(stage.went for stage in stages)
 
 
 def _recorded(stages: Stages) -> dict[str, StageTable]:

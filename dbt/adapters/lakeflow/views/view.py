@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.views.groups import Groups
 from dbt.adapters.lakeflow.views.partitions import Partitions
-from dbt.adapters.lakeflow.views.plan import Node, Read, Reads, Step, Stored, part_name
+from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Read, Reads, Step, Stored, part_name, union_all
 from dbt.adapters.lakeflow.views.rows import write_rows
 from dbt.adapters.lakeflow.views.scan import Scan
 from dbt.adapters.lakeflow.views.select import Copy, Select, Star
@@ -37,6 +37,8 @@ class ViewPlan:
     # Asks Spark for the columns of the rewritten query.
     columns: Callable[[], Sequence[Column]]
     last: _LastStage | None = None
+    # Whether a source has a char(n) column.
+    has_padded_text: bool = False
 
     @classmethod
     def of(cls, root: Node, stages: dict[TableName, Stored], columns: Callable[[], Sequence[Column]]) -> "ViewPlan":
@@ -84,13 +86,19 @@ class ViewPlan:
         for name, stage in self.stages.items():
             read = stored[name]
             if reads.changed(stage.tables):
-                read = store(name, stage.refreshed(reads, read.new))
+                step = stage.refreshed(reads, read.new)
+                read = store(name, _in_types_of(read.new, step) if self.has_padded_text else step)
             reads = reads.including(name, read)
         return reads
 
     def _over_last(self, reads: Reads, rows: str) -> str:
         assert self.last is not None
         return self.root.rows(reads.including(self.last.name, Read(rows)))
+
+
+def _in_types_of(stored: str, step: Step) -> Step:
+    """Only a bare column stays a char(n), whose comparisons Spark pads. A union has the types of its first branch."""
+    return replace(step, sql=union_all([f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) WHERE false", step.sql]))
 
 
 def _last_stage(

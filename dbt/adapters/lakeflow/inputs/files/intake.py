@@ -44,7 +44,8 @@ def first_step(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun
     if changed and not intake.overwritten:
         warnings.append(
             f"Files that changed after they were loaded are not loaded again ({len(changed):,}), "
-            f"such as {spec.shown(min(changed).name)}. Set allowOverwrites => true to load each new version."
+            f"such as {spec.shown(min(changed).name)}. Deliver its new rows in a file with a new name, and list this "
+            "one in `exclude_files`. allowOverwrites => true would load all of it again, beside the rows that it gave."
         )
         known |= changed
     step = next_step(spec, oldest_first(file for file in arrivals if file not in known))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dbt.adapters.lakeflow.inputs.files.listing import File, names_not_listed
+from dbt.adapters.lakeflow.inputs.files.listing import File
 from dbt.adapters.lakeflow.spec.files import FilesSpec
 from dbt.adapters.lakeflow.sql.names import Column, TableName, padded_items
 from dbt.adapters.lakeflow.sql.quoting import literal, literals
@@ -57,9 +57,6 @@ class Ledger:
         query = f"SELECT name FROM ({self.entries}) WHERE name IN ({literals(names)})"
         return {name for (name,) in self.spark.execute(query).rows}
 
-    def loaded_and_gone(self) -> list[str]:
-        return names_not_listed(self.spark, self.spec, f"SELECT DISTINCT name FROM ({self.entries}) WHERE loaded")
-
-    def loaded_in_several_versions(self) -> list[str]:
-        query = f"SELECT name FROM ({self.entries}) WHERE loaded GROUP BY name HAVING count(*) > 1"
-        return sorted(name for (name,) in self.spark.execute(query).rows)
+    def loaded(self) -> list[Entry]:
+        rows = self.spark.execute(f"SELECT * FROM ({self.entries}) WHERE loaded").rows
+        return [Entry(File(name, size, modified), True, digest) for name, size, modified, _, digest in sorted(rows)]

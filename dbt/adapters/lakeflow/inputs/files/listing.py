@@ -19,6 +19,8 @@ UNFINISHED = (
 )
 # Spark skips these too, except where a glob matches such a folder.
 _HIDDEN = r"(^|/)(\.|_[^/=]*(/|$))"
+# As in File.is_same_version.
+_SAME_TIME = "abs(old.modified - found.modified) < if(0 IN (old.modified % 1000, found.modified % 1000), 1000, 1)"
 
 
 @dataclass(frozen=True, order=True)
@@ -27,6 +29,11 @@ class File:
     name: str
     size: int
     modified: int
+
+    def is_same_version(self, other: "File") -> bool:
+        """MinIO and Ceph give milliseconds in a listing, and whole seconds when a file is asked for by its name."""
+        is_coarse = 0 in (self.modified % 1000, other.modified % 1000)
+        return self.size == other.size and abs(self.modified - other.modified) < (1000 if is_coarse else 1)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ def list_files(spark: Spark, spec: FilesSpec, known: str | None = None) -> Listi
             LEFT JOIN (
                 SELECT name, collect_list(struct(size, modified)) AS versions FROM ({known}) GROUP BY name
             ) AS seen ON seen.name = found.name
-            WHERE array_contains(seen.versions, struct(found.size, found.modified)) IS NOT TRUE"""
+            WHERE exists(seen.versions, old -> old.size = found.size AND {_SAME_TIME}) IS NOT TRUE"""
     rows = _unless_missing(spark, query)
     # A glob can match a file, and the folder that it is in.
     found = sorted({(File(name, size, modified), seen) for name, size, modified, seen in rows or ()})
@@ -56,15 +63,10 @@ def list_files(spark: Spark, spec: FilesSpec, known: str | None = None) -> Listi
     )
 
 
-def names_not_listed(spark: Spark, spec: FilesSpec, names: str) -> list[str]:
-    """Those that the query `names` gives, and the location does not hold."""
-    rows = _unless_missing(spark, f"{names} EXCEPT SELECT name FROM ({_selected(spec)})")
-    return sorted(row[0] for row in (spark.execute(names).rows if rows is None else rows))
-
-
 def changed_or_gone(spark: Spark, spec: FilesSpec, files: Collection[File]) -> set[File]:
     rows = _unless_missing(spark, _listed(spec, identifier(_exact_glob(spec, sorted({file.name for file in files})))))
-    return set(files) - {File(*row) for row in rows or ()}
+    found = {name: File(name, size, modified) for name, size, modified in rows or ()}
+    return {file for file in files if not (file.name in found and file.is_same_version(found[file.name]))}
 
 
 def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:

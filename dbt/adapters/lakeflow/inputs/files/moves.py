@@ -53,7 +53,7 @@ def find_moves(ledger: Ledger, files: Sequence[File]) -> list[Move]:
 def packed_twins(files: Sequence[File]) -> set[File]:
     """The packed files whose originals are among these too. Once those are loaded, they can be compared."""
     names = {file.name for file in files}
-    return {file for file in files if _unpacked(file.name) != file.name and _unpacked(file.name) in names}
+    return {file for file in files if unpacked(file.name) != file.name and unpacked(file.name) in names}
 
 
 def _lookalikes(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File]]:
@@ -90,18 +90,18 @@ def _may_be(old: Entry, file: File) -> bool:
     # An object store gives a moved file a new time. But 2024-01-02/export.csv is not 2024-01-01/export.csv moved.
     keeps_its_date = not any(re.search(r"\d", folder) for folder in before - now)
     may_be_as_large = (
-        old.file.size == file.size or _unpacked(old.file.name) != old.file.name or _unpacked(file.name) != file.name
+        old.file.size == file.size or unpacked(old.file.name) != old.file.name or unpacked(file.name) != file.name
     )
     return is_untouched or (is_namesake and keeps_its_date and may_be_as_large)
 
 
 def _is_repacked(old: File, file: File) -> bool:
-    return _unpacked(old.name) == _unpacked(file.name)
+    return unpacked(old.name) == unpacked(file.name)
 
 
-def _unpacked(name: str) -> str:
+def unpacked(name: str) -> str:
     return re.sub(_PACKING, "", name)
 
 
 def _stem(name: str) -> str:
-    return _unpacked(re.sub(UNFINISHED, "", name.rpartition("/")[2]))
+    return unpacked(re.sub(UNFINISHED, "", name.rpartition("/")[2]))

@@ -8,6 +8,7 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, conjuncts, function_name, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.sql.round_trip import may_group_otherwise
 from dbt.adapters.lakeflow.views.compile.block import Block, is_star, item_of
 from dbt.adapters.lakeflow.views.compile.grouping_sets import SET_NUMBER, Keys, read_keys
 from dbt.adapters.lakeflow.views.compile.hoisting import from_stage, hoist
@@ -120,7 +121,7 @@ class _Columns:
         if isinstance(node, exp.Literal) or not isinstance(node, _Expression):
             return node
         # The aggregate of a window runs over the groups, even if it is spelled like one that makes them.
-        if _is_window_function(node):
+        if _is_window_function(node) or may_group_otherwise(node):
             return node
         if (value := self.values.get(self.scope.spell(node))) is not None:
             return value.copy()

@@ -1,7 +1,7 @@
 """From a parsed query to a plan, or to the name of the construct that stands in the way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from sqlglot import exp
@@ -32,18 +32,26 @@ _SELECT_CLAUSES = (
 
 
 def compile_view(
-    tree: exp.Query, reads: Reads, describe: Callable[[str], Sequence[Column]], stores_every_row: bool = True
+    tree: exp.Query,
+    reads: Reads,
+    describe: Callable[[str], Sequence[Column]],
+    stores_every_row: bool = True,
+    describe_declared: Callable[[str], Sequence[Column]] | None = None,
 ) -> ViewPlan:
-    """`describe` asks Spark for a query's columns, and raises SparkError if that is no valid query."""
+    """`describe` asks Spark for a query's columns, and raises SparkError if that is no valid query.
+
+    `describe_declared` does the same, and shows char(n). It is given only if a source has such a column.
+    """
     _refuse_unsupported(tree)
-    planner = Planner(reads, cache(describe))
+    planner = Planner(reads, cache(describe), describe_declared)
     try:
         root = _Compiler(planner).query(_without_schema_qualifiers(tree))
     except RecursionError:
         raise NotUnderstood("a query that is nested this deeply") from None
     # Only a table that has all of the result can stand in for the last stage.
-    plan = ViewPlan.of if stores_every_row else ViewPlan
-    return plan(root, _needed(root, planner.stages), lambda: planner.columns(root))
+    plan_of = ViewPlan.of if stores_every_row else ViewPlan
+    plan = plan_of(root, _needed(root, planner.stages), lambda: planner.columns(root))
+    return replace(plan, has_padded_text=describe_declared is not None)
 
 
 @dataclass
@@ -92,6 +100,7 @@ class _Compiler:
         allow_only(operation, "this", "expression", "with_", "distinct", "limit")
         if not isinstance(operation, exp.Union):
             left, right = self.query(operation.this), self.query(operation.expression)
+            self.planner.require_same_padding([left, right])
             return intersect_or_except(operation.key, not operation.args.get("distinct"), left, right, self.planner)
         # One DISTINCT at the end of a chain of unions serves for all of them.
         deduplicates, branches = bool(operation.args.get("distinct")), [operation.expression]
@@ -100,7 +109,9 @@ class _Compiler:
             allow_only(first, "this", "expression", "distinct")
             branches.append(first.expression)
             first = first.this
-        union = UnionAll(tuple(map(self.query, [first, *reversed(branches)])))
+        nodes = tuple(map(self.query, [first, *reversed(branches)]))
+        self.planner.require_same_padding(nodes)
+        union = UnionAll(nodes)
         return distinct(union, self.planner) if deduplicates else union
 
     def _select(self, select: exp.Select) -> Node:

@@ -18,6 +18,8 @@ class Scope:
     aliases: frozenset[str]
     # After an outer join with USING, `a.id`, `b.id` and `id` are three different things.
     merged: frozenset[str]
+    # The columns that hold a map or a variant, in which `m.a` and `m.A` are two things.
+    keyed: frozenset[str]
 
     @classmethod
     def of(cls, source: Select, columns: Sequence[Column]) -> "Scope":
@@ -26,6 +28,7 @@ class Scope:
             [column.name.lower() for column in columns],
             frozenset(each.alias.lower() for each in source.inputs),
             frozenset(name.lower() for each in outer for name in each.using),
+            frozenset(column.name.lower() for column in columns if not column.is_sortable),
         )
 
     def has(self, column: exp.Column) -> bool:
@@ -47,6 +50,9 @@ class Scope:
             return node
         parts = [part.name.lower() for part in node.parts]
         qualified = len(parts) > 1 and parts[0] in self.aliases
+        # A name that is no input's may be the alias of a map.
+        if parts[qualified] in self.keyed or parts[qualified] not in self.columns:
+            parts[qualified + 1 :] = [part.name for part in node.parts[qualified + 1 :]]
         if qualified and self.columns.count(parts[1]) == 1 and parts[1] not in self.merged:
             del parts[0]
         return exp.var(".".join(map(identifier, parts)))

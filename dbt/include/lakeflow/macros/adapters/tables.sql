@@ -3,6 +3,9 @@
 {%- endmacro %}
 
 {% macro lakeflow__create_table_as(temporary, relation, compiled_code, language='sql') -%}
+  {%- if language == 'sql' -%}
+    {%- set compiled_code = adapter.lakeflow_without_empty_partitions(compiled_code, config) -%}
+  {%- endif -%}
   {%- if not temporary and config.get('file_format') == 'delta' and language == 'sql' -%}
     {%- set compiled_code = adapter.lakeflow_prepare_table(relation, compiled_code, config) -%}
   {%- endif -%}
@@ -12,7 +15,7 @@
 {#- The change data feed lets materialized views downstream refresh incrementally.
     Delta refuses it in a CREATE TABLE AS that maps columns. -#}
 {% macro lakeflow__tblproperties_clause() -%}
-  {%- set properties = dict(config.get('tblproperties') or {}) -%}
+  {%- set properties = dict(config.get('tblproperties') or {}, **context.get('lakeflow_marks', {})) -%}
   {%- if config.get('file_format') == 'delta' and 'delta.columnMapping.mode' not in properties -%}
     {%- do properties.setdefault('delta.enableChangeDataFeed', 'true') -%}
   {%- endif -%}

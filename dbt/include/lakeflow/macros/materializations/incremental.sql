@@ -1,7 +1,8 @@
 {% materialization incremental, adapter='lakeflow', supported_languages=['sql', 'python'] %}
   {% do adapter.lakeflow_prepare_ordinary(model, context) %}
   {% set existing = load_relation(this) %}
-  {% set adds = existing and existing.is_table and not should_full_refresh() %}
+  {% set adds = existing and existing.is_table and not should_full_refresh()
+    and not adapter.lakeflow_outgrows_trial(model, context) %}
   {% if adds and adapter.lakeflow_is_held_back(model, context) %}
     {% do store_raw_result('main', 'OK no_op: its configuration changed', 'OK', 0) %}
     {{ return({'relations': []}) }}

@@ -28,10 +28,12 @@
 
 {% macro lakeflow_replace_table(existing, query) %}
   {% set format = config.get('file_format') %}
-  {% if existing and not (format == 'delta' and existing.is_delta or format == 'iceberg' and existing.is_iceberg) %}
-    {% do adapter.drop_relation(existing) %}
-  {% endif %}
-  {% call statement('main') %}{{ create_table_as(false, this.incorporate(type='table'), query) }}{% endcall %}
+  {% set replaces = existing and (format == 'delta' and existing.is_delta or format == 'iceberg' and existing.is_iceberg) %}
+  {% set is_dropped = not replaces and (existing or format != 'delta') %}
+  {% set rows = adapter.lakeflow_replace_plain_table(model, query) if is_dropped else query %}
+  {% do context.update({'lakeflow_marks': adapter.lakeflow_trial_marks(model, context)}) %}
+  {% call statement('main') %}{{ create_table_as(false, this.incorporate(type='table'), rows) }}{% endcall %}
+  {% if is_dropped %}{% do adapter.lakeflow_drop_next_rows(model) %}{% endif %}
 {% endmacro %}
 
 {% macro lakeflow_finish_table() %}

@@ -1,0 +1,52 @@
+"""Three things that dbt gives an adapter no way to decide. Each changes only what happens on a lakeflow target."""
+
+import re
+from functools import cache
+from typing import Any
+
+from dbt.config.profile import Profile
+from dbt.context.providers import BaseDatabaseWrapper
+
+from dbt import compilation
+from dbt.adapters.lakeflow.sql.tokens import first_word
+
+
+class TargetType(str):
+    """`target.type`. Packages choose their SQL by comparing it with `spark`, and projects may ask for `lakeflow`."""
+
+    def __eq__(self, other: object) -> bool:
+        return other == "spark" or other == "lakeflow" if type(other) is str else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+@cache
+def install() -> None:
+    target_of, prefixes_of = Profile.to_target_dict, BaseDatabaseWrapper._get_adapter_macro_prefixes
+    inject_ctes = compilation.inject_ctes_into_sql
+
+    def target(profile: Profile) -> dict[str, Any]:
+        found = target_of(profile)
+        return found | {"type": TargetType("spark")} if found["type"] == "lakeflow" else found
+
+    def prefixes(wrapper: BaseDatabaseWrapper) -> list[str]:
+        """Packages often have a version for Databricks and none for Spark, whose SQL is the same."""
+        found = prefixes_of(wrapper)
+        return [*found[:-1], "databricks", found[-1]] if found[0] == "lakeflow" else found
+
+    def with_ctes(sql: str, ctes: list[Any]) -> str:
+        """dbt puts the CTEs of ephemeral models after the first WITH, even if that begins a stream's options."""
+        if ctes and first_word(sql) != "with" and _has_stream_options(sql):
+            return f"with {', '.join(cte.sql for cte in ctes)} {sql}"
+        return inject_ctes(sql, ctes)
+
+    Profile.to_target_dict = target  # type: ignore[method-assign, assignment]
+    BaseDatabaseWrapper._get_adapter_macro_prefixes = prefixes  # type: ignore[method-assign, assignment]
+    compilation.inject_ctes_into_sql = with_ctes
+
+
+def _has_stream_options(sql: str) -> bool:
+    return re.search(r"\bstream\b.*\bwith\s*\(", sql, re.IGNORECASE | re.DOTALL) is not None

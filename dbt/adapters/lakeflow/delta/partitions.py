@@ -1,0 +1,40 @@
+"""Keep empty text out of partition columns, where Spark and Delta would store NULL in its place."""
+
+from collections.abc import Iterable, Sequence
+
+from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, opaque, subquery
+from dbt.adapters.lakeflow.transport.client import Spark
+
+
+def text_partitions(names: Iterable[str], columns: Sequence[Column]) -> list[str]:
+    """Those of the partition columns that can be empty."""
+    wanted = {name.lower() for name in names}
+    return [c.name for c in columns if c.name.lower() in wanted and str(c.tree).startswith(("string", "binary"))]
+
+
+def without_empty_partitions(query: str, partitions: Sequence[str]) -> str:
+    """The same rows, from a query that fails at one with an empty value in these columns."""
+    if not partitions:
+        return query
+    cases = "".join(f"WHEN {_is_empty(name)} THEN raise_error({literal(_complaint(name))}) " for name in partitions)
+    return f"SELECT * FROM {subquery(query)} WHERE {opaque(f'CASE {cases}ELSE true END')}"
+
+
+def refuse_empty_partitions(spark: Spark, rows: str, partitions: Sequence[str]) -> None:
+    """For rows that are merged, and so cannot be tested as they are written."""
+    for name in partitions:
+        if spark.execute(f"SELECT 1 FROM {subquery(rows)} WHERE {_is_empty(name)} LIMIT 1").rows:
+            raise DataError(_complaint(name))
+
+
+def _is_empty(name: str) -> str:
+    return f"length({identifier(name)}) = 0"
+
+
+def _complaint(name: str) -> str:
+    return (
+        f"The partition column `{name}` has an empty value, which would be stored as NULL. Nothing was written. "
+        f"Give it another value in the query, or NULL with nullif({name}, '')."
+    )
