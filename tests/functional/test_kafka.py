@@ -169,3 +169,43 @@ def test_a_killed_process_loses_and_repeats_no_record(thrift_project, project, b
     assert len(thrift_project.rows("stepped")) < 40
     thrift_project.run()
     assert thrift_project.rows("stepped") == [(n,) for n in range(40)]
+
+
+def test_markers_compaction_and_a_topic_that_was_made_anew_are_told_from_losses(project, broker):
+    for topic in ("paid", "anew", "trimmed"):
+        broker.create(topic, 1)
+    broker.send_in_a_transaction("paid", 1, 2)
+    broker.send("anew", 0, 1, 2)
+    broker.send("trimmed", 0, 1, 2)
+    broker.expire("trimmed", 0, before=2)
+    project.models(**{topic: numbers(broker, topic) for topic in ("paid", "anew", "trimmed")})
+    project.run()
+
+    # The commit's marker has the offset 2.
+    broker.expire("paid", 0, before=3)
+    broker.send_in_a_transaction("paid", 3)
+    broker.remake("anew")
+    broker.send("anew", 0, 7, 8, 9)
+    broker.send("trimmed", 0, 3, 4)
+    broker.expire("trimmed", 0, before=3)
+    outcome = project.run(ok=False)
+    assert project.rows("paid") == [(1,), (2,), (3,)]
+    assert "so its topic was made anew" in outcome.error("anew")
+    assert "Records of trimmed were removed" in outcome.error("trimmed")
+
+    again = f"read_kafka(bootstrapServers => '{broker.servers}', subscribePattern => '^anew$')"
+    project.models(anew=model("streaming_table", f"/* flow: again */ select {VALUE} as n from stream {again}"))
+    project.run("-s", "anew")
+    assert project.rows("anew") == [(1,), (2,), (7,), (8,), (9,)]
+
+
+@pytest.mark.long
+def test_a_full_refresh_stops_once_kafka_has_compacted_what_was_read(project, broker):
+    broker.create("compacted", 1)
+    broker.send("compacted", 0, 1, key=b"first")
+    broker.send("compacted", 0, 2, 3, key=b"second")
+    project.models(kept=numbers(broker, "compacted", "failOnDataLoss => false"))
+    project.run()
+    project.run("--full-refresh")
+    broker.compact("compacted", without_offset=1)
+    assert "records of compacted-0 that Kafka no longer has" in project.run("-f", ok=False).error("kept")

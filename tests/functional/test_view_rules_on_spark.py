@@ -1,26 +1,35 @@
-"""The same random queries and changes as on DuckDB, with Spark's own name resolution, types and optimizer."""
+"""Random queries and changes as on DuckDB, and wider ones, with Spark's own name resolution, types and optimizer."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from random import Random
 
 import pytest
 
-from tests.support.views.engines import TemporaryViews
+from tests.support.views.engines import TemporaryViews, create_text_types
 from tests.support.views.maintenance import Sources, follow, recompute, run_case
 from tests.support.views.random_queries import TABLES
+from tests.support.views.spark_queries import TEXT_TYPES
 
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(12), *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(100, 400, 50))],
+    [range(12), *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(100, 1100, 50))],
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
 )
 def test_random_views_equal_their_queries(project, seeds):
-    def case(seed):
-        return run_case(TemporaryViews(project.connect()), seed, rounds=2)
+    assert_all_follow(random_case(project), seeds)
 
-    assert_all_follow(case, seeds)
+
+def random_case(project):
+    text_types = create_text_types(project, TEXT_TYPES)
+
+    def case(seed):
+        with closing(project.connect()) as connection:
+            return run_case(TemporaryViews(connection, text_types), seed, rounds=2)
+
+    return case
 
 
 @pytest.mark.long

@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import closing
 
-from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource, ConfigResourceType
 
 from dbt.adapters.lakeflow.transport.jars import cached_jars, spark_submit
 from scripts.thrift_server import free_port, wait_for_port
@@ -40,6 +42,8 @@ class Broker:
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{_PLAIN} user_ann="{PASSWORD}";',
             **{"auto.create.topics.enable": "false", "offsets.topic.replication.factor": 1},
             "offsets.topic.num.partitions": 1,
+            **{f"transaction.state.log.{key}": 1 for key in ("replication.factor", "min.isr", "num.partitions")},
+            **{"log.cleaner.backoff.ms": 200, "log.cleaner.dedupe.buffer.size": 1 << 22},
         }
         self._settings = folder / "server.properties"
         self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
@@ -70,9 +74,37 @@ class Broker:
         with self._admin() as admin:
             admin.delete_records({TopicPartition(topic, partition): before})
 
-    def send(self, topic, partition, *values):
+    def remake(self, topic):
+        with self._admin() as admin:
+            admin.delete_topics([topic])
+        self.create(topic, 1)
+
+    def compact(self, topic, without_offset):
+        """The cleaner takes only a segment that has ended, which one does when a later record comes."""
+        settings = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+        with self._admin() as admin:
+            admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, settings)])
+        for _ in range(60):
+            self.send(topic, 0, 0, key=b"last")
+            consumer = KafkaConsumer(topic, bootstrap_servers=self.servers, auto_offset_reset="earliest")
+            with closing(consumer):
+                offsets = [record.offset for records in consumer.poll(5000).values() for record in records]
+            if offsets and without_offset not in offsets:
+                return
+            time.sleep(0.5)
+        raise AssertionError(f"{topic} was not compacted.")
+
+    def send_in_a_transaction(self, topic, *values):
+        with closing(KafkaProducer(bootstrap_servers=self.servers, transactional_id="test")) as producer:
+            producer.init_transactions()
+            producer.begin_transaction()
+            for value in values:
+                producer.send(topic, str(value).encode(), partition=0)
+            producer.commit_transaction()
+
+    def send(self, topic, partition, *values, key=None):
         with closing(KafkaProducer(bootstrap_servers=self.servers, acks="all")) as producer:
-            for sent in [producer.send(topic, str(value).encode(), partition=partition) for value in values]:
+            for sent in [producer.send(topic, str(value).encode(), key, partition=partition) for value in values]:
                 sent.get(60)
 
     def _admin(self):

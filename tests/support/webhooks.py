@@ -26,6 +26,7 @@ def receiver(*answers):
                 return
             self.send_response(answer)
             self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", "3" if answer == 429 else "0")
             self.end_headers()
 
         def log_message(self, *_):

@@ -80,3 +80,18 @@ def test_a_named_backfill_is_new_only_once_the_old_flow_has_gone(streams, done):
         backfills.refuse_repeats({"b"}, streams, new, done)
     streams, done = ([replace(flow, removed=True) for flow in flows] for flows in (streams, done))
     backfills.refuse_repeats({"b"}, streams, new, done)
+
+
+@pytest.mark.parametrize(
+    ("sql", "names"),
+    [
+        ("/* flow: eu */ with a as (select 1) select * from a union all select 2", ["eu", None]),
+        ("/* flow: all */ with a as (select 1) /* flow: eu */ select * from a union all select 2", ["eu", None]),
+        ("-- /* flow: old */\n/* flow: new */ select 1 union all /* /* flow: off */ */ select 2", ["new", None]),
+        ("select '/* flow: text */' union all select 2 /*flow:last*/", [None, "last"]),
+        ("select minus from a union all select t.except, b as intersect from t", [None, None]),
+        ("select 1 union all select 2 minus select 3", [None]),
+    ],
+)
+def test_flows_are_split_and_named_as_written(sql, names):
+    assert [flow.name for flow in split_flows(sql)] == names

@@ -5,7 +5,7 @@ import pytest
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.functions import volatile_part
-from dbt.adapters.lakeflow.sql.parsing import parse, render
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, render
 from dbt.adapters.lakeflow.sql.tokens import essence, without_terminator
 
 
@@ -97,10 +97,22 @@ def test_wrong_or_unbuilt_forms_are_named(sql, message):
         "a - interval 5 hours -30 minutes + 2",
         "a - interval '1 2' day to hour",
         "any(a)",
+        "a & 1 << 2 >>> b",
+        "to_json(struct(a = 10, b))",
+        "1.5BD + 2L",
+        "date '2024-01-31'",
+        "a not rlike 'x'",
+        "substring(a from 2 for 1)",
     ],
 )
 def test_expressions_come_back_as_written(expression):
     assert render(parse(f"select {expression} from t").tree.expressions[0]) == expression
+
+
+@pytest.mark.parametrize("sql", ["select +a from t", "select a <=> b = c from t", "select * from values 1, 2 as t(a)"])
+def test_a_tree_that_would_give_other_sql_is_not_used(sql):
+    with pytest.raises(NotUnderstood, match="would change"):
+        _ = parse(sql).exact_tree
 
 
 def test_only_stored_tables_are_rewritten():

@@ -32,13 +32,16 @@ _DUCKDB_WORDS = [
         r"\bexplode\(": "unnest(",
     }.items()
 ]
+_BOUNDED_TEXT = re.compile(r"(?:var)?char\(\d+\)")
 _DUCKDB_TYPES = {"integer": "int", "hugeint": "bigint", "varchar": "string"}
 
 
 def _values(columns, rows):
     def cell(value, type_):
-        if isinstance(value, dict | list):
-            return f"from_json({literal(json.dumps(value, default=str))}, {literal(type_)})"
+        if "<" in type_ and value is not None:
+            # Thrift has made JSON of it already.
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            return f"from_json({literal(text)}, {literal(type_)})"
         return f"cast({'null' if value is None else repr(str(value))} as {type_})"
 
     listed = (", ".join(map(cell, row, (type_ for _, type_ in columns))) for row in rows or [[None] * len(columns)])
@@ -68,6 +71,8 @@ class DuckDB:
             Column(name, _DUCKDB_TYPES.get(type_, type_)) for name, type_ in zip(result.columns, types, strict=True)
         ]
 
+    declared_columns_of = columns_of
+
     def put(self, name, columns, rows):
         self.store(name, _values(columns, rows))
 
@@ -87,17 +92,23 @@ class DuckDB:
 class TemporaryViews:
     is_spark = True
 
-    def __init__(self, transport):
-        self._transport = transport
+    def __init__(self, transport, text_types=None):
+        """`text_types` is a table that `create_text_types` has made."""
+        self._transport, self._text_types, self._is_padded = transport, text_types, False
 
     def recomputed(self, query):
         # With this rule, Spark 4.2 loses the ORDER BY of a limited subquery that lies beneath a scalar subquery.
-        rule = "org.apache.spark.sql.catalyst.optimizer.PushProjectionThroughLimitAndOffset"
-        self.rows(f"set spark.sql.optimizer.excludedRules = {rule}")
+        self._exclude("PushProjectionThroughLimitAndOffset")
         try:
             return self.rows(query)
         finally:
-            self.rows("reset spark.sql.optimizer.excludedRules")
+            self._exclude()
+
+    def _exclude(self, *rules):
+        # This one fails on a correlated subquery above the union that gives a char(n) here.
+        rules += ("PushProjectionThroughUnion",) * self._is_padded
+        names = ",".join(f"org.apache.spark.sql.catalyst.optimizer.{rule}" for rule in rules)
+        self.rows(f"set spark.sql.optimizer.excludedRules = {names}")
 
     def rows(self, sql):
         return self._transport.execute(sql).rows
@@ -108,9 +119,29 @@ class TemporaryViews:
     def columns_of(self, query):
         return [Column(name, type_) for name, type_, _ in self.rows(f"describe query select * from ({query})")]
 
+    def declared_columns_of(self, query):
+        self.rows(f"create or replace temporary view described as {query}")
+        return [Column(name, type_) for name, type_, _ in self.rows("describe described")]
+
     def put(self, name, columns, rows):
-        self.rows(f"create or replace temporary view {name} as {_values(columns, rows)}")
+        """No cast gives a char(n). A union does, if its first branch reads one from a table."""
+        values = _values([(column, _BOUNDED_TEXT.sub("string", type_)) for column, type_ in columns], rows)
+        if any(_BOUNDED_TEXT.fullmatch(type_) for _, type_ in columns):
+            self._is_padded = True
+            items = (f"{_typed_item(type_)} as {column}" for column, type_ in columns)
+            values = f"select {', '.join(items)} from {self._text_types} where false union all {values}"
+        self.rows(f"create or replace temporary view {name} as {values}")
 
     def store(self, name, query):
         result = self._transport.execute(query)
-        self.put(name, result.columns, result.rows)
+        self.put(name, [(each.name, each.type) for each in self.declared_columns_of(query)], result.rows)
+
+
+def _typed_item(type_):
+    return re.sub(r"\W", "", type_) if _BOUNDED_TEXT.fullmatch(type_) else f"cast(null as {Column('', type_).tree})"
+
+
+def create_text_types(project, types):
+    columns = ", ".join(f"{_typed_item(type_)} {type_}" for type_ in set(types) if _BOUNDED_TEXT.fullmatch(type_))
+    project.sql("create schema if not exists $s", f"create table $s.text_types ({columns}) using parquet")
+    return f"{project.schema}.text_types"

@@ -7,11 +7,13 @@ from random import Random
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sql.clock import TODAY, constant, stop_clock
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.parsing import parse
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
 from dbt.adapters.lakeflow.views.clock import Clock
 from dbt.adapters.lakeflow.views.compile.query import compile_view
+from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, Reads, part_names
 from tests.support.views.random_queries import COLUMNS, FIRST_DAY, TABLES, RandomQueries, random_row
+from tests.support.views.spark_queries import TEXT_TYPES, TEXTS, SparkQueries
 
 
 class Difference(AssertionError):
@@ -21,11 +23,12 @@ class Difference(AssertionError):
 class Sources:
     """Each table is there as `t0`, `t0_old` and `t0_change`."""
 
-    def __init__(self, engine, random, names, least_rows=0):
-        self.engine, self.random, self.day = engine, random, FIRST_DAY
-        self.rows = {name: self._new_rows(least_rows, 8) for name in names}
+    def __init__(self, engine, random, names, least_rows=0, text_types=None):
+        """`text_types` has the type of each table's column c, which then has more kinds of text too."""
+        self.engine, self.random, self.day, self.text_types = engine, random, FIRST_DAY, text_types
+        self.rows = {name: self._new_rows(name, least_rows, 8) for name in names}
         for name, rows in self.rows.items():
-            engine.put(name, COLUMNS, rows)
+            engine.put(name, self._columns(name), rows)
 
     def unchanged(self):
         tables = {TableName.of(name): Read(*[f"SELECT * FROM {name}"] * 2) for name in self.rows}
@@ -44,27 +47,37 @@ class Sources:
         share = 0 if only_inserts else random.choice((0.15, 0.15, 0.3, 0.5, 1))
         goes = [random.random() < share for _ in old]
         gone = [row for row, going in zip(old, goes, strict=True) if going]
-        came = self._new_rows(only_inserts, 3) + random.sample(old, min(len(old), random.choice((0, 0, 1))))
+        came = self._new_rows(name, only_inserts, 3) + random.sample(old, min(len(old), random.choice((0, 0, 1))))
         came += [(a, random_row(random)[1], c) for a, _, c in gone if random.random() < 0.4]
-        passing = [] if only_inserts else self._new_rows(0, 1)
+        passing = [] if only_inserts else self._new_rows(name, 0, 1)
         self.rows[name] = [row for row, going in zip(old, goes, strict=True) if not going] + came
         signed = [(*row, 1) for row in came + passing] + [(*row, -1) for row in gone + passing]
-        self.engine.put(name, COLUMNS, self.rows[name])
-        self.engine.put(f"{name}_old", COLUMNS, old)
-        self.engine.put(f"{name}_change", (*COLUMNS, (WEIGHT, "int")), signed)
+        self.engine.put(name, self._columns(name), self.rows[name])
+        self.engine.put(f"{name}_old", self._columns(name), old)
+        self.engine.put(f"{name}_change", (*self._columns(name), (WEIGHT, "int")), signed)
         # On Spark, some tables pass for large ones, so that the key ranges are put to the test too.
         size = 10**9 if self.engine.is_spark and random.random() < 0.3 else 0
         changes = Changes(f"SELECT * FROM {name}_change", only_inserts, small=True)
         return Read(f"SELECT * FROM {name}", f"SELECT * FROM {name}_old", changes, size)
 
-    def _new_rows(self, least, most):
-        return [random_row(self.random) for _ in range(self.random.randint(least, most))]
+    def _columns(self, name):
+        return (*COLUMNS[:2], ("c", self.text_types[name])) if self.text_types else COLUMNS
+
+    def _new_rows(self, name, least, most):
+        count = self.random.randint(least, most)
+        if not self.text_types:
+            return [random_row(self.random) for _ in range(count)]
+        width = int(type_[5:-1]) if (type_ := self.text_types[name]).startswith("char") else 0
+        texts = [None if text is None else text.ljust(width) for text in TEXTS]
+        return [random_row(self.random, texts) for _ in range(count)]
 
 
 class MaintainedView:
     def __init__(self, engine, sql, reads):
         self.engine, self.stages, self.version, self.statements = engine, {}, 0, []
-        self.plan = plan = compile_view(parse(stop_clock(sql, (), str)).exact_tree, reads, engine.columns_of)
+        padding = Padding(engine.declared_columns_of, [f"SELECT * FROM {name}" for name in TABLES if name in sql])
+        tree = parse(stop_clock(sql, (), str)).exact_tree
+        self.plan = plan = compile_view(tree, reads, engine.columns_of, padding=padding)
         self.columns = plan.columns()
         if engine.is_spark and plan.last:
             # A temporary view takes no MERGE. So the last stage is kept too, and its change is applied here.
@@ -110,20 +123,31 @@ def recompute(sql, sources):
 def check(view, sql, sources):
     expected = recompute(sql, sources)
     if view.rows != expected:
-        raise Difference(f"{sql}\nsources: {sources.rows}\nview: {view.rows}\nquery: {expected}")
+        raise Difference(f"{sql}\nsources: {sources.rows} {sources.text_types}\nview: {view.rows}\nquery: {expected}")
 
 
 def run_case(engine, seed, rounds):
     """Whether the result ever changed. A seed replays its case."""
     random = Random(seed)
     while True:
-        sql = RandomQueries(random, engine.is_spark).query(random.choice((1, 2, 2, 3)))
-        sources = Sources(engine, random, [name for name in TABLES if name in sql])
+        sql = (SparkQueries if engine.is_spark else RandomQueries)(random).query(random.choice((1, 2, 2, 3)))
+        text_types = _text_types(random) if engine.is_spark else None
+        sources = Sources(engine, random, [name for name in TABLES if name in sql], text_types=text_types)
         try:
             first_result = recompute(sql, sources)
         except SparkError:
             continue  # Each engine refuses some correlated subqueries, so there is nothing to compare with.
-        return follow(sql, sources, first_result, rounds, f"seed {seed}")
+        try:
+            return follow(sql, sources, first_result, rounds, f"seed {seed}")
+        except AssertionError as error:
+            # The one shape here that is recomputed by design.
+            if not (isinstance(error.__cause__, NotUnderstood) and "char(n)" in str(error.__cause__)):
+                raise
+
+
+def _text_types(random):
+    usual = random.choice(TEXT_TYPES)
+    return {name: usual if random.random() < 0.8 else random.choice(TEXT_TYPES) for name in TABLES}
 
 
 def follow(sql, sources, first_result, rounds, label):

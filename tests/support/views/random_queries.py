@@ -39,17 +39,19 @@ _WINDOWS = (
 )
 
 
-def random_row(random):
+def random_row(random, texts=(None, *"xxyz")):
     return (
         random.choice((None, 0, 1, 1, 2, 3)),
         random.choice((None, -1, 0, 1, 2, 2, 5)),
-        random.choice((None, *"xxyz")),
+        random.choice(texts),
     )
 
 
 class RandomQueries:
-    def __init__(self, random, on_spark):
-        self.random, self.on_spark, self.aliases = random, on_spark, 0
+    on_spark = False
+
+    def __init__(self, random):
+        self.random, self.aliases = random, 0
 
     def query(self, depth):
         operators = (

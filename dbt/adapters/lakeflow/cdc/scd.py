@@ -39,7 +39,7 @@ class Versions:
             f"WHERE NOT {_GONE} AND {is_open}"
         )
 
-    def merge_into(self, table: str, stored: Sequence[Column], sieve: Sieve | None) -> str:
+    def merge_into(self, table: str, stored: Sequence[Column], sieve: Sieve | None, adds_columns: bool) -> str:
         """Writes only the rows that differ, so that the table's change feed shows real changes alone."""
         shape = self.shape
         before = shape.stored_as(stored, "target.")
@@ -54,7 +54,7 @@ class Versions:
         if sieve:
             matching += f" AND {sieve.passes([before[name] for name in shape.key_names])}"
         names = (*shape.types, *self._interval)
-        return f"""MERGE WITH SCHEMA EVOLUTION INTO {table} AS target
+        return f"""MERGE {"WITH SCHEMA EVOLUTION " * adds_columns}INTO {table} AS target
 USING ({self.query}) AS source
 ON {matching}
 WHEN MATCHED AND source.{_GONE} THEN DELETE

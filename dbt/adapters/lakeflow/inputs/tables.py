@@ -46,8 +46,6 @@ class Pin:
     bytes: int | None = None
     # Its ids from before it was retyped.
     former_ids: Sequence[str] = ()
-    # Whether it has a char(n) column, which `columns` shows as a string.
-    has_padded_text: bool = False
     # Whether the commit that was read last is another one now, as when the table's folder is put back from a backup.
     has_diverged: bool = False
 
@@ -160,8 +158,7 @@ def pin_table(spark: Spark, name: TableName, description: Description, since: Ta
         columns = spark.columns_of(f"SELECT * FROM {name.sql} VERSION AS OF {pinned.version}")
     position = TablePosition(table_id, pinned.version, pinned.time, change_feed, fingerprint(columns))
     former_ids = description.plain_properties.get(FORMER_IDS, "").split()
-    is_padded = any(column.is_padded for column in description.columns)
-    return Pin(name, description.location, columns, position, size, former_ids, is_padded, has_diverged)
+    return Pin(name, description.location, columns, position, size, former_ids, has_diverged)
 
 
 def is_other_commit(spark: Spark, location: str, at: TablePosition) -> bool:

@@ -36,7 +36,7 @@ class Topic:
     spark: Spark
     spec: KafkaSpec
     # What has been found so far, so that no range is read once more only to be counted.
-    _found: dict[tuple[Partition, int, int], Records] = field(default_factory=dict)
+    _found: dict[tuple[Partition, tuple[int, int]], Records] = field(default_factory=dict)
 
     @property
     def lenient(self) -> "Topic":
@@ -52,7 +52,7 @@ class Topic:
         return {part: (found.first, found.last + 1) for part, found in self._survey(options, condition).items()}
 
     def records_in(self, ranges: Ranges) -> dict[Partition, Records]:
-        known = {part: self._found[part, *span] for part, span in ranges.items() if (part, *span) in self._found}
+        known = {part: self._found[part, span] for part, span in ranges.items() if (part, span) in self._found}
         unknown = {part: span for part, span in ranges.items() if part not in known}
         return known | (self._survey(_exactly(unknown)) if unknown else {})
 
@@ -82,7 +82,7 @@ class Topic:
         ).rows
         found = {(topic, number): Records(*facts) for topic, number, *facts in rows}
         if condition == "true":
-            self._found |= {(part, each.first, each.last + 1): each for part, each in found.items()}
+            self._found |= {(part, (each.first, each.last + 1)): each for part, each in found.items()}
         return found
 
     def _open(self, options: Mapping[str, str]) -> str:

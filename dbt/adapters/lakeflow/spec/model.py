@@ -89,9 +89,14 @@ class ModelSpec:
     # What its connection has run first.
     header: str | None = None
     # --empty or --sample, if the run has one.
-    trial: str | None = None
+    trial_flag: str | None = None
     # By `on_schema_change: fail`.
     has_fixed_columns: bool = False
+
+    @property
+    def trial(self) -> str | None:
+        """The flag under which an existing table is left alone. A `table` is built anew under it, as dbt does."""
+        return self.trial_flag if self.kind in KINDS else None
 
     @property
     def is_operation(self) -> bool:
@@ -196,7 +201,7 @@ def read_model_spec(
         changes=read_changes_spec(config) if kind == "apply_changes" else None,
         renamed_from=_old_name(config, table),
         header=values.optional_text(config, "sql_header"),
-        trial=trial if kind in KINDS else None,
+        trial_flag=trial,
         has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
     )
 

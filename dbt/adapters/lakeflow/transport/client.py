@@ -11,13 +11,14 @@ from typing import Any
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
 from dbt.adapters.lakeflow.spec.secrets import secrets_in
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
+from dbt.adapters.lakeflow.sql.merges import through_views
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
 from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
 from dbt.adapters.lakeflow.transport.answers import Answers, Question
 from dbt.adapters.lakeflow.transport.base import Result, Transport
 from dbt.adapters.lakeflow.transport.dialect import execute_translated
-from dbt.adapters.lakeflow.transport.failures import needs_plain_parquet_reader
+from dbt.adapters.lakeflow.transport.failures import is_merge_of_padded_text, needs_plain_parquet_reader
 from dbt.adapters.lakeflow.transport.waits import growing_waits
 
 # Over a few rows, Spark spends about half of a Delta statement's time on generating code.
@@ -111,7 +112,13 @@ class Spark:
         if first_word(sql) in _NEVER_WRITES:
             return self._recall((sql, tuple(self._session_setup)), send) if self._recall else send()
         with self._writing():
-            return send()
+            try:
+                return send()
+            except SparkError as error:
+                if first_word(sql) != "merge" or not is_merge_of_padded_text(error):
+                    raise
+            merge = through_views(sql, lambda query: self.temporary_view(f"AS {query}"))
+            return self._until_answered(merge, light, repeatable)
 
     def temporary_view(self, definition: str) -> str:
         """`definition` is what follows the name. Gives the name."""

@@ -51,6 +51,10 @@ def needs_plain_parquet_reader(error: SparkError) -> bool:
     return error.is_any("FAILED_READ_FILE") and bool(_BEYOND_THE_VECTORIZED_READER.search(error.trace))
 
 
+def is_merge_of_padded_text(error: SparkError) -> bool:
+    return "DELTA_MERGE_RESOLVED_ATTRIBUTE_MISSING_FROM_INPUT" in error.summary
+
+
 def spark_error(trace: str) -> SparkError | ConnectionLost:
     messages = [_message(cause) for cause in re.split(r"^Caused by: ", trace, flags=re.MULTILINE)]
     telling = [message for message in messages if message and not message.startswith(_WRAPPERS)]

@@ -159,7 +159,7 @@ class Attempt:
         model, record = self.model, self._record({"rows_before": 0, **progress})
         marks = {CHANGE_FEED: "true", **own_marks(record), **constraints.as_properties(model.constraints)}
         marks |= declaration(model.layout) | ({} if model.kind == "table" else KEPT_FOR_READERS)
-        if flag := model.trial or trial_behind(self.spark, model.parents):
+        if flag := model.trial_flag or trial_behind(self.spark, model.parents):
             marks[TRIAL] = flag
         # Changes to scattered keys would otherwise rewrite every file.
         marks |= {DELETION_VECTORS: "true"} if model.changes else {}

@@ -31,6 +31,8 @@ class Growth:
 
     # Those that are new, or have new nested fields.
     added: list[Column] = field(default_factory=list)
+    # The same, as paths to what is new, each with its type.
+    new_paths: list[tuple[Path, Type]] = field(default_factory=list)
     # Paths into columns, each with its wider type.
     widened: list[tuple[Path, str]] = field(default_factory=list)
     retyped: list[Retyped] = field(default_factory=list)
@@ -45,6 +47,7 @@ class Growth:
             before = known.get(column.name.lower())
             if before is None:
                 growth.added.append(column)
+                growth.new_paths.append(((column.name,), column.tree))
                 growth.types[column.name] = column.tree
             elif column.type not in castable:
                 change = _Change()
@@ -53,8 +56,9 @@ class Growth:
                     growth.retyped.append(Retyped(before, column, type_))
                     continue
                 growth.widened.extend(change.widened)
-                if change.adds_fields:
+                if change.new_fields:
                     growth.added.append(column)
+                    growth.new_paths.extend(change.new_fields)
         return growth
 
     def checked(self, spark: Spark, table: TableName) -> "Growth":
@@ -84,6 +88,16 @@ class Growth:
         for path, type_ in self.widened:
             spark.execute(f"ALTER TABLE {table.sql} ALTER COLUMN {'.'.join(map(identifier, path))} TYPE {type_}")
 
+    def leaves_columns_to_merge(self, spark: Spark, table: TableName) -> bool:
+        """Whether a MERGE has columns to add. It cannot to a table with a char(n) column, which gets them here."""
+        if not self.added:
+            return False
+        if not any(column.is_padded for column in spark.declared_columns_of(f"SELECT * FROM {table.sql}")):
+            return True
+        columns = ", ".join(f"{'.'.join(map(identifier, path))} {type_}" for path, type_ in self.new_paths)
+        spark.execute(f"ALTER TABLE {table.sql} ADD COLUMNS ({columns})")
+        return False
+
 
 def loses_values(spark: Spark, table: TableName, change: Retyped) -> bool:
     lost = is_lost_as(change.stored.sql, change.stored.tree, change.type)
@@ -107,7 +121,7 @@ class _Change:
     """What it takes to merge one column's types."""
 
     widened: list[tuple[Path, str]] = field(default_factory=list)
-    adds_fields: bool = False
+    new_fields: list[tuple[Path, Type]] = field(default_factory=list)
     needs_rewrite: bool = False
 
     def merge(self, path: Path, before: Type, now: Type) -> Type:
@@ -119,7 +133,7 @@ class _Change:
                 self.widened.append((path, wider))
             return wider
         if isinstance(before, Nested) and isinstance(now, Nested) and _continues(before, now):
-            self.adds_fields |= len(now.parts) > len(before.parts)
+            self.new_fields += [((*path, name), type_) for name, type_ in now.parts[len(before.parts) :]]
             pairs = zip(before.parts, now.parts, strict=False)
             merged = [(name, self.merge((*path, name), old, new)) for (name, old), (_, new) in pairs]
             return Nested(before.kind, (*merged, *now.parts[len(merged) :]))

@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name, padded_i
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, literal, subquery
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.attempt import MERGE_BY_REWRITING
+from dbt.adapters.lakeflow.updates.growth import Growth
 
 _REMOVES = "__lakeflow_removes"
 
@@ -88,14 +89,21 @@ WHEN NOT MATCHED AND NOT new.{_REMOVES} THEN INSERT ({identifiers(names)}) VALUE
         # With a star, a column that the query has lost is an error, as dbt documents for `ignore`.
         if self.spec.ignores_schema_change:
             values, assignments = "*", assignments if merge.updated_columns or excluded else "*"
+        evolves = merge.evolves and self._leaves_columns_to_merge()
         clauses = [
-            f"MERGE {'WITH SCHEMA EVOLUTION ' * merge.evolves}INTO {self.table.sql} AS {merge.target}",
+            f"MERGE {'WITH SCHEMA EVOLUTION ' * evolves}INTO {self.table.sql} AS {merge.target}",
             f"USING {self.source} AS {merge.source} ON {_all([*self.spec.predicates, *matches])}",
             merge.updates and f"WHEN MATCHED{_and(merge.update_if)} THEN UPDATE SET {assignments}",
             merge.inserts and f"WHEN NOT MATCHED{_and(merge.insert_if)} THEN INSERT {values}",
             merge.otherwise and f"WHEN NOT MATCHED BY SOURCE{_and(merge.otherwise_if)} THEN {merge.otherwise}",
         ]
         return "\n".join(clause for clause in clauses if clause)
+
+    def _leaves_columns_to_merge(self) -> bool:
+        """It may widen types too, so it is taken from the MERGE only where a char(n) column stands in the way."""
+        if not any(column.is_padded for column in self.spark.declared_columns_of(f"SELECT * FROM {self.table.sql}")):
+            return True
+        return Growth.of(self.stored.columns, self.columns).leaves_columns_to_merge(self.spark, self.table)
 
     def _same(self, config: str, keys: Sequence[str], left: str, right: str) -> list[str]:
         known, paths = by_name(self.columns), []

@@ -154,11 +154,11 @@ class NewEvents:
         (bits,) = self.attempt.spark.row(bits_query(self.shape, events, size))
         return Sieve.of(size, json.loads(bits))
 
-    def statement(self, result: Versions, sieve: Sieve | None = None) -> str:
+    def statement(self, result: Versions, sieve: Sieve | None = None, adds_columns: bool = False) -> str:
         """Only the query, for a table that is built anew."""
         if self.attempt.rebuild:
             return result.rows()
-        return result.merge_into(self.attempt.model.table.sql, self.attempt.stored_columns, sieve)
+        return result.merge_into(self.attempt.model.table.sql, self.attempt.stored_columns, sieve, adds_columns)
 
     def write(
         self, result: Versions, survey: Survey, sieve: Sieve | None, reason: str, progress: dict[str, Any]
@@ -171,10 +171,11 @@ class NewEvents:
             return Outcome("full", self.technique, attempt.rebuild, rows, progress["counts"])
         refuse_empty_partitions(attempt.spark, result.rows(), attempt.text_partitions)
         self.growth.prepare(attempt.spark, attempt.model.table)
+        adds_columns = self.growth.leaves_columns_to_merge(attempt.spark, attempt.model.table)
         # A version is matched by its start too. A truncate reaches keys that the survey has not seen.
         has_keys = bool(self.interval) or not (survey.null_key or survey.truncates)
         with within_constraints(attempt, result.rows()):
-            rows = attempt.write(self.statement(result, sieve), has_keys=has_keys, **progress)
+            rows = attempt.write(self.statement(result, sieve, adds_columns), has_keys=has_keys, **progress)
         return Outcome("incremental", self.technique, reason, rows, progress["counts"])
 
     def _refuse_mixed_numerals(self, rows: str) -> None:

@@ -22,6 +22,7 @@ from dbt.adapters.lakeflow.updates.columns import output_columns
 from dbt.adapters.lakeflow.updates.typed_rows import TypedRows
 from dbt.adapters.lakeflow.views.clock import Clock
 from dbt.adapters.lakeflow.views.compile.query import compile_view
+from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.plan import Read, Reads
 from dbt.adapters.lakeflow.views.view import ViewPlan
 
@@ -167,9 +168,9 @@ class View:
         assert self.pinned.query is not None
         try:
             spark, tree = self.attempt.spark, self.pinned.query.exact_tree
-            is_padded = any(pin.has_padded_text for pin in self.pinned.pins.values())
-            declared = spark.declared_columns_of if is_padded else None
-            plan = compile_view(tree, self.current, spark.columns_of, not self.rules, declared)
+            with_text = (pin for pin in self.pinned.pins.values() if any("string" in c.type for c in pin.columns))
+            padding = Padding(spark.declared_columns_of, [self.current[pin.name].new for pin in with_text])
+            plan = compile_view(tree, self.current, spark.columns_of, not self.rules, padding)
             # Stages that are stored have passed this check.
             checked = last is not None and last.stages and last.definition == self.definition
             if not checked and [c.type for c in plan.columns()] != [c.type for c in self.computed]:

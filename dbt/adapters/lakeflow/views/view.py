@@ -1,12 +1,13 @@
 """A view's whole plan: its stages, and the write to its own table."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.views.groups import Groups
+from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.partitions import Partitions
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Node, Read, Reads, Step, Stored, part_name, union_all
+from dbt.adapters.lakeflow.views.plan import Node, Read, Reads, Step, Stored, part_name
 from dbt.adapters.lakeflow.views.rows import write_rows
 from dbt.adapters.lakeflow.views.scan import Scan
 from dbt.adapters.lakeflow.views.select import Copy, Select, Star
@@ -37,8 +38,7 @@ class ViewPlan:
     # Asks Spark for the columns of the rewritten query.
     columns: Callable[[], Sequence[Column]]
     last: _LastStage | None = None
-    # Whether a source has a char(n) column.
-    has_padded_text: bool = False
+    padding: Padding = field(default_factory=Padding)
 
     @classmethod
     def of(cls, root: Node, stages: dict[TableName, Stored], columns: Callable[[], Sequence[Column]]) -> "ViewPlan":
@@ -87,18 +87,13 @@ class ViewPlan:
             read = stored[name]
             if reads.changed(stage.tables):
                 step = stage.refreshed(reads, read.new)
-                read = store(name, _in_types_of(read.new, step) if self.has_padded_text else step)
+                read = store(name, self.padding.in_types_of(read.new, step))
             reads = reads.including(name, read)
         return reads
 
     def _over_last(self, reads: Reads, rows: str) -> str:
         assert self.last is not None
         return self.root.rows(reads.including(self.last.name, Read(rows)))
-
-
-def _in_types_of(stored: str, step: Step) -> Step:
-    """Only a bare column stays a char(n), whose comparisons Spark pads. A union has the types of its first branch."""
-    return replace(step, sql=union_all([f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) WHERE false", step.sql]))
 
 
 def _last_stage(

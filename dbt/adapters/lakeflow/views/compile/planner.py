@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.sql.names import Column, TableName
-from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 from dbt.adapters.lakeflow.views.bag import Bag
-from dbt.adapters.lakeflow.views.plan import STAGES, Node, Read, Reads, Stored, part_name, part_names, reads_sources
+from dbt.adapters.lakeflow.views.padding import Padding
+from dbt.adapters.lakeflow.views.plan import STAGES, Node, Read, Reads, Stored, part_name, reads_sources
 from dbt.adapters.lakeflow.views.scan import Scan
 from dbt.adapters.lakeflow.views.select import Copy, Select
 
@@ -17,7 +17,7 @@ class Planner:
     # Here a stage reads as its own query.
     reads: Reads
     describe: Callable[[str], Sequence[Column]]
-    describe_declared: Callable[[str], Sequence[Column]] | None = None
+    padding: Padding
     # Each comes after those that it reads.
     stages: dict[TableName, Stored] = field(default_factory=dict)
 
@@ -25,16 +25,8 @@ class Planner:
         return self.describe(node.rows(self.reads))
 
     def require_same_padding(self, branches: Sequence[Node]) -> None:
-        """Spark pads a set operation's comparisons by its first branch, and a change may come from any."""
-        if self.describe_declared is None:
-            return
-        paddings = set()
-        for branch in branches:
-            names = ", ".join(part_names(len(self.columns(branch))))
-            columns = self.describe_declared(f"SELECT * FROM ({branch.rows(self.reads)}) AS branch({names})")
-            paddings.add(tuple(column.type if column.is_padded else "" for column in columns))
-        if len(paddings) > 1:
-            raise NotUnderstood("a set operation over a char(n) column and other text")
+        if self.padding.is_in_sources:
+            self.padding.require_alike([branch.rows(self.reads) for branch in branches], len(self.columns(branches[0])))
 
     def stage(self, stored: Stored) -> Scan:
         """It is named after its query, so that equal stages are kept once."""

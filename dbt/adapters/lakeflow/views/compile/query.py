@@ -18,6 +18,7 @@ from dbt.adapters.lakeflow.views.compile.set_operations import distinct, interse
 from dbt.adapters.lakeflow.views.compile.sources import compile_source, unbracket_joins
 from dbt.adapters.lakeflow.views.compile.subqueries import cut_parameters
 from dbt.adapters.lakeflow.views.compile.windows import inline_named_windows, over_windows, windows_of
+from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.plan import Node, Reads, Stored
 from dbt.adapters.lakeflow.views.scan import Scan
 from dbt.adapters.lakeflow.views.select import Select
@@ -36,14 +37,11 @@ def compile_view(
     reads: Reads,
     describe: Callable[[str], Sequence[Column]],
     stores_every_row: bool = True,
-    describe_declared: Callable[[str], Sequence[Column]] | None = None,
+    padding: Padding | None = None,
 ) -> ViewPlan:
-    """`describe` asks Spark for a query's columns, and raises SparkError if that is no valid query.
-
-    `describe_declared` does the same, and shows char(n). It is given only if a source has such a column.
-    """
+    """`describe` asks Spark for a query's columns, and raises SparkError if that is no valid query."""
     _refuse_unsupported(tree)
-    planner = Planner(reads, cache(describe), describe_declared)
+    planner = Planner(reads, cache(describe), padding or Padding())
     try:
         root = _Compiler(planner).query(_without_schema_qualifiers(tree))
     except RecursionError:
@@ -51,7 +49,7 @@ def compile_view(
     # Only a table that has all of the result can stand in for the last stage.
     plan_of = ViewPlan.of if stores_every_row else ViewPlan
     plan = plan_of(root, _needed(root, planner.stages), lambda: planner.columns(root))
-    return replace(plan, has_padded_text=describe_declared is not None)
+    return replace(plan, padding=planner.padding)
 
 
 @dataclass

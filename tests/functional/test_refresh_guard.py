@@ -1,0 +1,123 @@
+"""A full refresh goes ahead only where all the input is still there, and the first advice of a stop loses nothing."""
+
+import gzip
+import re
+
+from tests.support.files import deliver, from_files
+from tests.support.project import model, view
+
+REFRESH = "--full-refresh"
+
+
+def stream_of(name, options=""):
+    return model("streaming_table", f"select id from stream({name}) {options}")
+
+
+def allowing(*names):
+    return "--vars", f"{{lakeflow_allow_data_loss: [{', '.join(names)}]}}"
+
+
+def copy_as_advised(project, message):
+    project.sql(*re.findall(r"CREATE TABLE [^;]*", message))
+
+
+def test_the_guard_names_each_input_that_is_not_whole(project):
+    deliver(project, {f"{folder}/{n}.csv": f"id\n{n}\n" for folder in ("changed", "tidied", "old") for n in (1, 2)})
+    for name in ("purged", "rewritten", "archive"):
+        project.source(name, "id int", "1", "2")
+    live = "select id from stream($s.rewritten)"
+    project.models(
+        changed=from_files("'changed'", columns="id"),
+        tidied=from_files("'tidied'", columns="id"),
+        of_purged=stream_of("$s.purged"),
+        of_rewritten=stream_of("$s.rewritten"),
+        backfilled=model("streaming_table", f"{live} union all select -id from $s.archive"),
+        from_old=model("streaming_table", f"{live} union all select int(-id) from read_files('old')"),
+    )
+    project.run()
+    deliver(project, {"changed/1.csv": "id\n7\n", "old/1.csv": "id\n7\n", "tidied/1.csv": "id\n1\n"})
+    deliver(project, {"tidied/2.csv.gz": gzip.compress(b"id\n2\n")})
+    for name in ("changed/2.csv", "tidied/2.csv"):
+        project.remove(name)
+    project.sql("delete from $s.purged where id = 1", "insert overwrite $s.rewritten values (2), (1), (3)")
+    project.sql("drop table $s.archive")
+    project.models(backfilled=model("streaming_table", live))
+
+    outcome = project.run(REFRESH, ok=False)
+    assert "that are gone (1), such as changed/2.csv" in outcome.error("changed")
+    assert "earlier versions of files (1), such as changed/1.csv" in outcome.error("changed")
+    assert "purged since it read them (DELETE at version 2)" in outcome.error("of_purged")
+    assert "archive, which is gone" in outcome.error("backfilled")
+    assert "a backfill loaded from old, which are gone or changed" in outcome.error("from_old")
+    assert (outcome.refresh("tidied"), outcome.refresh("of_rewritten")) == ("full", "full")
+    assert project.rows("tidied") == project.rows("changed") == project.rows("of_purged") == [(1,), (2,)]
+
+    copy_as_advised(project, outcome.error("of_purged"))
+    project.run(REFRESH, "-s", "of_purged", *allowing("of_purged"))
+    assert (project.rows("of_purged"), project.rows("of_purged__kept")) == ([(2,)], [(1,), (2,)])
+
+
+def test_a_loss_at_the_top_of_a_chain_is_not_passed_down_unasked(project):
+    deliver(project, {"landing/1.csv": "id\n1\n", "landing/2.csv": "id\n2\n"})
+    project.models(top=from_files("'landing'", columns="id"), below=stream_of("{{ ref('top') }}"))
+    project.run()
+    project.models(top=from_files("'landing'", columns="id * 10 as id"))
+    project.run(REFRESH)
+    assert project.rows("below") == [(10,), (20,)]
+
+    project.remove("landing/1.csv")
+    outcome = project.run(REFRESH, *allowing("top"), ok=False)
+    assert "would lose rows that have been changed or deleted in" in outcome.error("below")
+    assert (project.rows("top"), project.rows("below")) == ([(20,)], [(10,), (20,)])
+
+
+def test_the_history_in_a_table_of_dbts_own_is_not_replaced_unasked(project):
+    project.source("facts", "id int, n int", "1, 1")
+    rows = "select * from $s.facts"
+    project.models(merged=model("incremental", rows), viewed=model("incremental", rows), whole=model("table", rows))
+    config = "{{ config(unique_key='id', strategy='check', check_cols='all') }}"
+    project.write(
+        "snapshots/s.sql", f"{{% snapshot history %}}{config} select * from {project.schema}.facts {{% endsnapshot %}}"
+    )
+    project.dbt("build")
+    project.remove("snapshots")
+    changes = model("apply_changes", "select * from stream($s.facts)", keys="id", sequence_by="n")
+    project.models(merged=stream_of("$s.facts"), viewed=view(rows), whole=stream_of("$s.facts"), history=changes)
+    outcome = project.run(REFRESH, ok=False)
+    assert "was built as an incremental" in outcome.error("merged") and "an incremental" in outcome.error("viewed")
+    assert "was built as a snapshot" in outcome.error("history")
+    assert outcome.refresh("whole") == "full"
+
+
+def test_the_first_advice_of_a_stop_loses_and_doubles_no_row(project):
+    for name in ("purged", "replaced"):
+        project.source(name, "id int", "1", "2")
+    deliver(project, {"landing/1.csv": "id\n1\n", "days/1.csv": "id,n\n1,1\n"})
+    snapshots = {"keys": "id", "from_snapshot": True, "stored_as_scd_type": 2}
+    project.models(
+        of_purged=stream_of("$s.purged"),
+        of_replaced=stream_of("$s.replaced"),
+        loaded=from_files("'landing'", columns="id"),
+        days=model("apply_changes", "select id, n from stream read_files('days')", **snapshots),
+    )
+    project.run()
+    project.sql("delete from $s.purged where id = 1", "create or replace table $s.replaced using delta as select 2 id")
+    for name in ("purged", "replaced"):
+        project.insert(name, "3")
+    deliver(project, {"landing/1.csv": "id\n1\n2\n", "days/2.csv": "id,n\n1,2\n", "days/3.csv": "id,n\n1,3\n"})
+
+    outcome = project.run(ok=False)
+    for name in ("purged", "replaced"):
+        assert re.search(
+            r"\. To keep its rows and go on, stream it with \(skipChangeCommits", outcome.error(f"of_{name}")
+        )
+        project.models(**{f"of_{name}": stream_of(f"$s.{name}", "with (skipChangeCommits = true)")})
+    assert re.search(r"landing/1.csv. Deliver its new rows in a file with a new name", outcome.output)
+    deliver(project, {"landing/2.csv": "id\n2\n"})
+    assert "list all but the oldest in `exclude_files` (3.csv)" in outcome.error("days")
+    for waiting in (["3.csv"], []):
+        days = "select id, n from stream read_files('days')"
+        project.models(days=model("apply_changes", days, exclude_files=waiting, **snapshots))
+        project.run()
+    assert project.rows("of_purged") == project.rows("of_replaced") == [(1,), (2,), (3,)]
+    assert (project.rows("loaded"), project.rows("days", "n")) == ([(1,), (2,)], [(1,), (2,), (3,)])
