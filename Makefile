@@ -18,6 +18,7 @@ test: lint
 
 test-long: setup
 	@sh scripts/ensure_chromium.sh
+	@sh scripts/ensure_minio.sh
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[long]'
 	$(JAVA) $(BIN)/pytest -m long
 	for method in session thrift connect; do $(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --method $$method || exit; done

@@ -193,8 +193,8 @@ def test_a_packages_macros_dispatch_to_their_spark_versions(project):
     project.write("dbt_packages/kit/dbt_project.yml", "name: kit")
     project.write("dbt_packages/kit/macros/m.sql", macro("a", "default", "spark") + macro("b", "default", "databricks"))
     project.models(picked="select {{ kit.a() }} as a, {{ kit.b() }} as b")
-    assert "add a macro such as lakeflow__b that calls databricks__b" in project.run().output
-    assert project.rows("picked") == [("spark", "default")]
+    project.run()
+    assert project.rows("picked") == [("spark", "databricks")]
 
 
 def test_date_macros_keep_fractions_count_boundaries_and_stay_incremental(project):

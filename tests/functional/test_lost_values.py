@@ -119,6 +119,20 @@ def test_expect_type_sees_every_value_and_quarantines_by_default(slow_project):
         assert project.rows(f"{name}__quarantine", "amount") == [("1e50",), ("many",)]
 
 
+def test_a_value_outside_the_scope_of_expect_type_is_not_lost(project):
+    project.source("facts", "id int, amount string", "1, 'many'", "2, '5'", "3, null")
+    project.models(typed=model("streaming_table", "select * from stream($s.facts)"))
+    project.rules(typed=[expect_type("is_int", "amount", "int", where="id = 1")])
+    project.run()
+    project.insert("facts", "4, 'few'")
+    assert "Remove `where` to quarantine such rows too" in project.run(ok=False).error("typed")
+
+    project.rules(typed=[expect_type("is_int", "amount", "int")])
+    project.run()
+    assert project.rows("typed") == [(2, 5), (3, None)]
+    assert project.rows("typed__quarantine", "amount") == [("few",), ("many",)]
+
+
 def test_numerals_of_different_lengths_do_not_order_events(slow_project):
     project = slow_project
     events = {

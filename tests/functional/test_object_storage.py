@@ -1,5 +1,7 @@
-"""Files on S3-compatible storage, served on loopback."""
+"""Files on MinIO, served on loopback. Its listings have milliseconds, and its answers about one file do not."""
 
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -13,17 +15,27 @@ ACCESS_KEY, SECRET_KEY = "made-up-access-key", "made-up-secret-key"
 
 
 @pytest.fixture
-def storage():
-    # These come with the `long` extra only.
+def storage(tmp_path_factory, pytestconfig):
+    # It comes with the `long` extra only.
     import boto3
-    from moto.server import ThreadedMotoServer
 
-    port = free_port()
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    login = {"aws_access_key_id": ACCESS_KEY, "aws_secret_access_key": SECRET_KEY, "region_name": "us-east-1"}
-    yield boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **login)
-    server.stop()
+    address, folder = f"127.0.0.1:{free_port()}", tmp_path_factory.mktemp("minio")
+    program = shutil.which("minio") or pytestconfig.rootpath / ".minio/bin/minio"
+    settings = {"ROOT_USER": ACCESS_KEY, "ROOT_PASSWORD": SECRET_KEY, "UPDATE": "off", "BROWSER": "off"}
+    server = subprocess.Popen(
+        [program, "server", "--quiet", "--address", address, "--certs-dir", folder / "certs", folder / "data"],
+        env=os.environ | {f"MINIO_{key}": value for key, value in settings.items()},
+    )
+    try:
+        login = {"aws_access_key_id": ACCESS_KEY, "aws_secret_access_key": SECRET_KEY, "region_name": "us-east-1"}
+        client = boto3.client("s3", endpoint_url=f"http://{address}", **login)
+        # It is tried again until the server is up.
+        client.get_waiter("bucket_not_exists").wait(Bucket="landing", WaiterConfig={"Delay": 1})
+        client.create_bucket(Bucket="landing")
+        yield client
+    finally:
+        server.terminate()
+        server.wait()
 
 
 def test_files_load_through_s3a_and_no_log_holds_the_credentials(storage, tmp_path, monkeypatch):
@@ -47,7 +59,6 @@ def test_files_load_through_s3a_and_no_log_holds_the_credentials(storage, tmp_pa
         "select 1 from {{ ref('loaded') }} having sort_array(collect_list(concat_ws('/', id, day, file_name))) "
         "<> array('1/2024-01-01/a b.csv', '2/2024-01-02/b+c.csv')",
     )
-    storage.create_bucket(Bucket="landing")
 
     def dbt(*arguments):
         return subprocess.run([DBT, *arguments], cwd=tmp_path, capture_output=True, text=True).stdout
@@ -56,10 +67,17 @@ def test_files_load_through_s3a_and_no_log_holds_the_credentials(storage, tmp_pa
     first = dbt("run", "--debug")
     assert "first build, +1 row from 1 file" in first
     storage.put_object(Bucket="landing", Key="orders/day=2024-01-02/b+c.csv", Body=b"ID\n2\n")
+    storage.put_object(Bucket="landing", Key="orders/day=2024-01-01/a b.csv", Body=b"id\n1\n")
     project.models(missing=from_files("'s3a://no-such-bucket/orders'"))
     second = dbt("build", "--debug")
     assert "incremental: +1 row from 1 file" in second
     assert "PASS=2 WARN=0 ERROR=1" in second
+    assert "changed after" not in second
+
+    # The guard finds both files to be the ones that were loaded, until one is not.
+    assert "full refresh, +2 rows from 2 files" in dbt("run", "-s", "loaded", "--full-refresh")
+    storage.put_object(Bucket="landing", Key="orders/day=2024-01-02/b+c.csv", Body=b"ID\n3\n")
+    assert "earlier versions of files (1)" in dbt("run", "-s", "loaded", "--full-refresh")
 
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     for text in (first.encode(), second.encode(), dbt("debug").encode(), *written):

@@ -88,6 +88,17 @@ def test_a_view_follows_the_clock_in_a_string_and_a_variable(project):
     assert (outcome.refresh("text"), project.rows("varied")) == ("no_op", [(5,)])
 
 
+def test_a_view_follows_a_setting_that_changes_its_result(project):
+    project.source("facts", "m map<int, int>", "null")
+    sizes, ansi = f"select size(m) as n from {SOURCE}", {"spark.sql.ansi.enabled": False}
+    project.models(sized=view(sizes, spark_conf=ansi | {"spark.sql.legacy.sizeOfNull": True}))
+    project.run()
+    assert project.rows("sized") == [(-1,)]
+    project.models(sized=view(sizes, spark_conf=ansi | {"spark.sql.legacy.sizeOfNull": False}))
+    project.run()
+    assert project.rows("sized") == [(None,)]
+
+
 def test_empty_text_is_never_stored_as_null_in_a_partition_column(project):
     project.source("facts", "id int, k string", "1, 'a'")
     rows, new = f"select * from {SOURCE}", f"select * from stream({SOURCE})"

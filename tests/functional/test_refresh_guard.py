@@ -1,4 +1,4 @@
-"""A full refresh goes ahead only where all the input is still there, and the first advice of a stop loses nothing."""
+"""A full refresh goes ahead only where all the input is still there."""
 
 import gzip
 import re
@@ -87,37 +87,3 @@ def test_the_history_in_a_table_of_dbts_own_is_not_replaced_unasked(project):
     assert "was built as an incremental" in outcome.error("merged") and "an incremental" in outcome.error("viewed")
     assert "was built as a snapshot" in outcome.error("history")
     assert outcome.refresh("whole") == "full"
-
-
-def test_the_first_advice_of_a_stop_loses_and_doubles_no_row(project):
-    for name in ("purged", "replaced"):
-        project.source(name, "id int", "1", "2")
-    deliver(project, {"landing/1.csv": "id\n1\n", "days/1.csv": "id,n\n1,1\n"})
-    snapshots = {"keys": "id", "from_snapshot": True, "stored_as_scd_type": 2}
-    project.models(
-        of_purged=stream_of("$s.purged"),
-        of_replaced=stream_of("$s.replaced"),
-        loaded=from_files("'landing'", columns="id"),
-        days=model("apply_changes", "select id, n from stream read_files('days')", **snapshots),
-    )
-    project.run()
-    project.sql("delete from $s.purged where id = 1", "create or replace table $s.replaced using delta as select 2 id")
-    for name in ("purged", "replaced"):
-        project.insert(name, "3")
-    deliver(project, {"landing/1.csv": "id\n1\n2\n", "days/2.csv": "id,n\n1,2\n", "days/3.csv": "id,n\n1,3\n"})
-
-    outcome = project.run(ok=False)
-    for name in ("purged", "replaced"):
-        assert re.search(
-            r"\. To keep its rows and go on, stream it with \(skipChangeCommits", outcome.error(f"of_{name}")
-        )
-        project.models(**{f"of_{name}": stream_of(f"$s.{name}", "with (skipChangeCommits = true)")})
-    assert re.search(r"landing/1.csv. Deliver its new rows in a file with a new name", outcome.output)
-    deliver(project, {"landing/2.csv": "id\n2\n"})
-    assert "list all but the oldest in `exclude_files` (3.csv)" in outcome.error("days")
-    for waiting in (["3.csv"], []):
-        days = "select id, n from stream read_files('days')"
-        project.models(days=model("apply_changes", days, exclude_files=waiting, **snapshots))
-        project.run()
-    assert project.rows("of_purged") == project.rows("of_replaced") == [(1,), (2,), (3,)]
-    assert (project.rows("loaded"), project.rows("days", "n")) == ([(1,), (2,)], [(1,), (2,), (3,)])

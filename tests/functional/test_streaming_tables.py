@@ -101,7 +101,7 @@ def test_a_changed_source_stops_a_stream_and_recomputes_a_view(project):
         assert project.rows(f"view_{name}") == project.rows(name)
         assert stopped.refresh(f"view_{name}") == "full" or name == "updated"
 
-    project.run("--full-refresh", "--select", "stream_updated")
+    project.run("--full-refresh", "--select", "stream_updated", "--vars", "{lakeflow_allow_data_loss: stream_updated}")
     project.insert("updated", "4")
     refreshed = project.run("--select", "stream_updated+", ok=False)
     assert [refreshed.refresh(name) for name in ("stream_updated", "view_below")] == ["incremental", "full"]

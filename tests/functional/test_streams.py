@@ -111,7 +111,7 @@ def test_the_options_of_a_streamed_table(project, feed):
     project.sql("update $s.rows set id = -id where id in (1, 3)", "alter table $s.rows add column note string")
     project.insert("rows", "4, 'new'")
     second = project.run("--exclude", "timed")
-    assert second["stepped"].message == "OK incremental: +2 rows in 2 steps"
+    assert second["stepped"].message == "OK incremental: +2 rows in 2 steps, 2 skipped"
     project.sql("create or replace table $s.rows using delta as select 9 as id, 'x' as note")
     project.insert("rows", "5, 'after'")
     project.run("--exclude", "timed")

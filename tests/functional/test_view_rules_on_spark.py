@@ -7,8 +7,10 @@ from random import Random
 
 import pytest
 
+from dbt.adapters.lakeflow.sql import masks, parsing
+from dbt.adapters.lakeflow.views.padding import Padding
 from tests.support.views.engines import TemporaryViews, create_text_types
-from tests.support.views.maintenance import Sources, follow, recompute, run_case
+from tests.support.views.maintenance import Difference, Sources, follow, recompute, run_case
 from tests.support.views.random_queries import TABLES
 from tests.support.views.spark_queries import TEXT_TYPES
 
@@ -20,6 +22,26 @@ from tests.support.views.spark_queries import TEXT_TYPES
 )
 def test_random_views_equal_their_queries(project, seeds):
     assert_all_follow(random_case(project), seeds)
+
+
+def without_padded_stages(monkeypatch):
+    monkeypatch.setattr(Padding, "in_types_of", lambda self, stored, step: step)
+
+
+def without_masks_for_shifts(monkeypatch):
+    monkeypatch.setattr(masks, "_end_of_operator", lambda tokens, index: None)
+    monkeypatch.setattr(parsing, "first_difference", lambda tree, written, rendered: None)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("take_out", [without_padded_stages, without_masks_for_shifts])
+def test_a_safeguard_that_is_taken_out_is_missed(project, monkeypatch, take_out):
+    take_out(monkeypatch)
+    case = random_case(project)
+    with pytest.raises(Difference) as found:
+        for seed in range(100, 1100):
+            case(seed)
+    print(found.value)
 
 
 def random_case(project):

@@ -18,30 +18,43 @@ class Change:
     command: tuple[str, ...] = RUN
     # The one model that a command other than RUN writes to.
     only: str | None = None
+    # Whether the guard of a full refresh has to stop the command.
+    must_stop: bool = False
 
 
 def new_orders(life):
-    """Like the next two, gives the models that get input."""
+    """Like the next three, gives the models that get input."""
     random, world = life.random, life.world
     for _ in range(random.choice((1, 1, 2))):
-        first = len(world.orders)
+        first = world.made["orders"]
         orders = [
             Order(n, random.choice(CUSTOMERS), n + random.randint(-15, 5), random.choice("UUUUD"), amount)
             for n, amount in enumerate([99, 0, *random.choices(range(99), k=random.randint(0, 4))], first)
         ]
-        _land(life, f"orders/{first}.csv", Order._fields, orders)
-        world.orders += orders
+        _land(life, "orders", f"{first}.csv", orders)
+        world.made["orders"] += len(orders)
         world.load(orders)
     return ("orders", "history", "totals")
 
 
 def new_clicks(life):
     clicks = life.world.clicks
-    first = len(clicks)
+    first, known = life.world.made["clicks"], len(clicks)
     for n in range(first, first + life.random.randint(1, 5)):
         clicks.append((n, (clicks[-1][1] if clicks else 0) + life.random.randint(1, 40)))
-    _land(life, f"clicks/{first}.csv", ("id", "second"), clicks[first:])
+    _land(life, "clicks", f"{first}.csv", clicks[known:])
+    life.world.made["clicks"] += len(clicks) - known
     return ("clicks", "minutes")
+
+
+def new_events(life):
+    world = life.world
+    ids = range(world.made["events"], world.made["events"] + life.random.randint(2, 4))
+    life.project.insert("events", *map(str, ids))
+    world.made["events"] += len(ids)
+    world.events += ids
+    world.visits += ids
+    return ("visits",)
 
 
 def changed_customer(life):
@@ -92,10 +105,69 @@ def replay(life):
 
 
 def full_refresh(life):
-    role = life.random.choice(MODELS)
-    if role == "orders":
-        life.world.reload()
-    return Change(is_drastic=True, command=(*RUN, "--full-refresh", "-s", life.names[role]), only=role)
+    """Mostly of a model that would lose rows, if there is one."""
+    role = life.random.choice([*MODELS, *sorted(life.world.guarded) * len(MODELS)])
+    must_stop = role in life.world.guarded
+    life.world.rebuild(role)
+    command = (*RUN, "--full-refresh", "-s", life.names[role])
+    return Change(is_drastic=True, command=command, only=role, must_stop=must_stop)
+
+
+def archive_file(life):
+    """It leaves the folder."""
+    folder, name = _older_file(life)
+    life.project.remove(f"{folder}/{name}")
+    del life.world.folders[folder][name]
+    life.world.guarded.add(folder)
+    return Change()
+
+
+def overwrite_file(life):
+    _, name = _older_file(life, "orders")
+    orders = life.world.folders["orders"][name]
+    _land(life, "orders", name, [order._replace(amount=order.amount + 100) for order in orders])
+    life.world.guarded.add("orders")
+    return Change()
+
+
+def move_file(life):
+    """Within its folder, under its name or a new one."""
+    folder, _ = _older_file(life)
+    files = life.world.folders[folder]
+    # Under another name, what was written over a file counts as a new one.
+    name = life.random.choice([each for each, rows in files.items() if folder == "clicks" or rows[0].amount < 100])
+    new_name = f"done_{life.step}/{life.random.choice((name.rpartition('/')[2], f'renamed_{life.step}.csv'))}"
+    (life.project.folder / folder / name).rename(life.project.write(f"{folder}/{new_name}", ""))
+    life.world.folders[folder] = {new_name if each == name else each: rows for each, rows in files.items()}
+    return Change()
+
+
+def purge_source(life):
+    """As a retention job does."""
+    events = life.world.events
+    gone = events[: life.random.randint(1, len(events) // 2 + 1)]
+    life.project.sql(f"delete from $s.events where id <= {gone[-1]}")
+    del events[: len(gone)]
+    new_events(life)
+    life.world.guarded.add("visits")
+    return Change()
+
+
+def delete_by_hand(life):
+    world, role = life.world, life.random.choice(("history", "history", "orders", "visits"))
+    world.guarded.add(role)
+    if role == "visits":
+        life.project.sql(f"delete from {life.table(role)} where id = {world.visits.pop()}")
+        return Change()
+    customer = life.random.choice([row[0] for row in world.tables()["history"]])
+    life.project.sql(f"delete from {life.table(role)} where customer = {customer}")
+    orders = [row for row in world.kept if Order(*row[:-1]).customer == customer]
+    if role == "history":
+        world.erased |= {Order(*row[:-1]).id for row in orders}
+        return Change()
+    world.kept = [row for row in world.kept if row not in orders]
+    world.guarded.add("history")
+    return Change(is_drastic=True)
 
 
 def rename(life):
@@ -152,8 +224,18 @@ def lose_side_table(life):
     return Change(is_drastic=True)
 
 
-def _land(life, name, header, rows):
-    life.project.write(name, "".join(",".join(map(str, row)) + "\n" for row in (header, *rows)))
+def _land(life, folder, name, rows):
+    header = Order._fields if folder == "orders" else ("id", "second")
+    life.project.write(f"{folder}/{name}", "".join(",".join(map(str, row)) + "\n" for row in (header, *rows)))
+    life.world.folders[folder][name] = rows
+
+
+def _older_file(life, folder=None):
+    """A loaded file. A new one comes first, so that the folder is never empty and its times go on."""
+    folder = folder or life.random.choice(("orders", "orders", "clicks"))
+    name = life.random.choice(list(life.world.folders[folder]))
+    (new_orders if folder == "orders" else new_clicks)(life)
+    return folder, name
 
 
 def _hidden_tables(life):

@@ -11,7 +11,7 @@ _WRITE = re.compile(rb"(?:CREATE|INSERT|MERGE|DROP|ALTER|OPTIMIZE)[A-Z ]* `\w+`\
 _SEQUENCE = re.compile(rb"txnVersion`=`(\d+)`")
 _AFTER_STATEMENT = b"\x02\x00\x04"
 # The writes that an update of each makes at least.
-_WRITES = {"orders": 5, "history": 4, "totals": 3, "clicks": 2, "minutes": 3, "mirror": 4, "event_log": 1}
+_WRITES = {"orders": 5, "history": 4, "totals": 3, "clicks": 2, "minutes": 3, "mirror": 4, "visits": 1, "event_log": 1}
 
 
 class NoFault:

@@ -15,7 +15,7 @@ from tests.simulation.world import World
 from tests.support.project import Project
 from tests.support.relay import Relay
 
-_INPUTS = (changes.new_orders, changes.new_clicks, changes.changed_customer)
+_INPUTS = (changes.new_orders, changes.new_clicks, changes.changed_customer, changes.new_events)
 _ALLOWANCE = re.compile(r"add --vars '(\{lakeflow_allow_data_loss: \[\w+\]\})'")
 _STOPS_IN_A_STEP = 4
 
@@ -36,6 +36,7 @@ class Life:
     def begin(self):
         self.use()
         changes.remake_source(self)
+        self.project.source("events", "id int")
         for new_input in _INPUTS:
             new_input(self)
         self._write_models()
@@ -59,6 +60,7 @@ class Life:
             for command in commands:
                 assert command.succeeded, command.output
         self._reconnect_if_restarted()
+        assert not (change.must_stop and any(command.succeeded for command in commands)), commands[0].output
         is_done = all(command.succeeded for command in commands)
         if change.only and not is_done:
             self._until_done(change, change.command)
@@ -96,6 +98,7 @@ class Life:
     def _until_done(self, change, words):
         for _ in range(_STOPS_IN_A_STEP):
             if (command := self.start(words).wait()).succeeded:
+                assert not (change.must_stop and words == change.command), command.output
                 return command
             stops = {name: each["message"] for name, each in command.results.items() if each["status"] == "error"}
             assert change.is_drastic and stops, command.output
@@ -119,8 +122,13 @@ class Life:
             assert _ALLOWANCE.search(command.output), command.output
             return self._follow_advice(name, command.results[name]["message"])
         assert command.succeeded, command.output
-        if name == self.names["orders"]:
-            self.world.write_off() if is_written_off else self.world.reload()
+        role = next(role for role, each in self.names.items() if each == name)
+        if is_written_off:
+            self.world.write_off()
+        else:
+            assert allowance or role not in self.world.guarded, f"The guard let rows go.\n{command.output}"
+            self.tally["guarded"] += bool(allowance)
+            self.world.rebuild(role)
         return None
 
     def _check(self):

@@ -1,9 +1,9 @@
-"""The simulated project: each materialization, over two folders and a table."""
+"""The simulated project: each materialization, over two folders and two tables."""
 
 from tests.simulation.world import WINDOW_SECONDS
 from tests.support.project import expect, model, view
 
-MODELS = ("orders", "history", "totals", "clicks", "minutes", "mirror")
+MODELS = ("orders", "history", "totals", "clicks", "minutes", "mirror", "visits")
 COLUMNS = {
     "orders": "id, customer, lsn, op, amount, edition",
     "quarantine": "id, customer, lsn, op, amount, edition",
@@ -12,6 +12,7 @@ COLUMNS = {
     "clicks": "id, unix_seconds(at)",
     "minutes": "unix_seconds(start), clicks",
     "mirror": "customer, region",
+    "visits": "id",
 }
 
 
@@ -67,6 +68,9 @@ def write_models(project, world, names, former_names):
             sequence_by=["_commit_version", "_change_type in ('insert', 'update_postimage')"],
             apply_as_deletes="_change_type in ('delete', 'update_preimage')",
             **renamed["mirror"],
+        ),
+        "visits": model(
+            "streaming_table", "select id from stream($s.events) with (skipChangeCommits = true)", **renamed["visits"]
         ),
     }
     for former in former_names.values():

@@ -22,13 +22,18 @@ CHANGES = {
     changes.edit_rule: 2,
     changes.edit_view: 1,
     changes.replay: 2,
-    changes.full_refresh: 2,
+    changes.full_refresh: 5,
     changes.rename: 1,
     changes.vacuum: 1,
     changes.clean_logs: 1,
     changes.restore: 2,
     changes.remake_source: 1,
     changes.lose_side_table: 2,
+    changes.archive_file: 3,
+    changes.overwrite_file: 2,
+    changes.move_file: 3,
+    changes.purge_source: 2,
+    changes.delete_by_hand: 3,
 }
 # A command can end before the write that its fault waits for, so there are more than a life must meet.
 FAULTS = {
@@ -60,6 +65,7 @@ def test_a_life_loses_and_repeats_no_row(outputs, tmp_path, seed):
     assert met["KilledDbt"] >= 10
     assert met["Race"] + met["RaceToTheGuard"] >= 3
     assert met["reached the guard"] >= 1
+    assert met["guarded"] >= 1
 
 
 def test_a_killed_engine_loses_and_repeats_no_row(tmp_path):

@@ -19,10 +19,12 @@ class Order(NamedTuple):
 
 @dataclass
 class World:
-    # The inputs.
-    orders: list[Order] = field(default_factory=list)
-    clicks: list[tuple[int, int]] = field(default_factory=list)
+    # The inputs as they are now. Each folder maps the names of its files to their rows.
+    folders: dict[str, dict[str, list]] = field(default_factory=lambda: {"orders": {}, "clicks": {}})
     customers: dict[int, int] = field(default_factory=dict)
+    events: list[int] = field(default_factory=list)
+    # How many of each have come so far.
+    made: Counter = field(default_factory=Counter)
     # What the models' text says.
     edition: int = 1
     least_amount: int = 20
@@ -31,6 +33,12 @@ class World:
     kept: list[tuple] = field(default_factory=list)
     quarantined: list[tuple] = field(default_factory=list)
     quarantined_before: int = 0
+    clicks: list[tuple[int, int]] = field(default_factory=list)
+    visits: list[int] = field(default_factory=list)
+    # The ids of the orders whose versions were deleted from the history by hand.
+    erased: set[int] = field(default_factory=set)
+    # The models whose full refresh would lose rows, or bring deleted ones back.
+    guarded: set[str] = field(default_factory=set)
 
     def begin_step(self):
         self.quarantined_before = len(self.quarantined)
@@ -38,9 +46,22 @@ class World:
     def load(self, orders):
         self._judge([(*order, self.edition) for order in orders])
 
-    def reload(self):
-        self.kept, self.quarantined = [], []
-        self.load(self.orders)
+    def rebuild(self, role):
+        """A full refresh of one model."""
+        self.guarded.discard(role)
+        present = [row for rows in self.folders.get(role, {}).values() for row in rows]
+        if role == "orders":
+            before, self.kept, self.quarantined = self.kept, [], []
+            self.load(present)
+            if {row[:-1] for row in before} - {row[:-1] for row in self.kept + self.quarantined}:
+                self.guarded.add("history")
+        elif role == "clicks":
+            self.guarded |= {"minutes"} if set(self.clicks) - set(present) else set()
+            self.clicks = present
+        elif role == "visits":
+            self.visits = list(self.events)
+        elif role == "history":
+            self.erased = set()
 
     def write_off(self):
         """The quarantine starts again with the rows of this step."""
@@ -52,7 +73,10 @@ class World:
 
     def tables(self):
         orders = [Order(*row[:-1]) for row in self.kept]
-        events = [((order.customer,), order.lsn, order.op, (order.amount,)) for order in orders]
+        remembered = (order for order in orders if order.id not in self.erased)
+        events = [((order.customer,), order.lsn, order.op, (order.amount,)) for order in remembered]
+        # An erased version leaves a delete in its place.
+        events += [((order.customer,), order.lsn, "D", (None,)) for order in orders if order.id in self.erased]
         return {
             "orders": self.kept,
             "quarantine": self.quarantined,
@@ -61,6 +85,7 @@ class World:
             "clicks": self.clicks,
             "minutes": self._minutes(),
             "mirror": list(self.customers.items()),
+            "visits": [(each,) for each in self.visits],
         }
 
     def _judge(self, rows):

@@ -61,9 +61,9 @@ def expect(name, condition, on_violation=None, **config):
     return {"expect": {"name": name, "arguments": {"condition": condition}, "config": config}}
 
 
-def expect_type(name, column, type_, on_violation=None):
+def expect_type(name, column, type_, on_violation=None, **config):
     arguments = {"column_name": column, "type": type_}
-    config = {"on_violation": on_violation} if on_violation else {}
+    config |= {"on_violation": on_violation} if on_violation else {}
     return {"expect_type": {"name": name, "arguments": arguments, "config": config}}
 
 

@@ -140,9 +140,14 @@ def run_case(engine, seed, rounds):
         try:
             return follow(sql, sources, first_result, rounds, f"seed {seed}")
         except AssertionError as error:
-            # The one shape here that is recomputed by design.
-            if not (isinstance(error.__cause__, NotUnderstood) and "char(n)" in str(error.__cause__)):
+            if not _is_recomputed_by_design(sql, error.__cause__):
                 raise
+
+
+def _is_recomputed_by_design(sql, cause):
+    """Two of the generated shapes are, so they do not count."""
+    is_regrouped = "would change" in str(cause) and "= 1 is null" in sql
+    return isinstance(cause, NotUnderstood) and (is_regrouped or "a set operation over a char(n)" in str(cause))
 
 
 def _text_types(random):

@@ -21,9 +21,19 @@ def violation(rule: Rule, exempt: str | None = None, is_cast: bool = True) -> st
     condition = rule.condition
     if rule.cast and is_cast:
         condition = f"{identifier(raw_name(rule.cast.column))} IS NULL OR {identifier(rule.cast.column)} IS NOT NULL"
-    outside = [f"{subquery(rule.where)} IS NOT TRUE"] if rule.where else []
-    skips = "".join(f"WHEN {test} THEN false " for test in filter(None, (exempt, *outside)))
+    skips = f"WHEN {exempt} THEN false " if exempt else ""
+    if rule.where:
+        keeps_raw = rule.cast and is_cast and rule.action == "quarantine"
+        outside = f"if({condition}, false, raise_error({literal(_lost_outside_scope(rule))}))" if keeps_raw else "false"
+        skips += f"WHEN {subquery(rule.where)} IS NOT TRUE THEN {outside} "
     return f"CASE {skips}WHEN {subquery(condition)} IS TRUE THEN false ELSE true END"
+
+
+def _lost_outside_scope(rule: Rule) -> str:
+    return (
+        f"A row outside the `where` of the rule {rule} has a value that does not fit, which would be stored as NULL. "
+        "Remove `where` to quarantine such rows too, or give them NULL in the query."
+    )
 
 
 def routed(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None) -> str:

@@ -1,6 +1,7 @@
 """What the names in a query stand for: Delta tables, views that can be written out, or something else."""
 
 import json
+import re
 from functools import cache
 from typing import Any
 
@@ -15,14 +16,25 @@ from dbt.adapters.lakeflow.transport.client import Spark
 
 # The same SQL over the same rows can give another result when one of these changes.
 _RESULT_SETTINGS = ("spark.sql.session.timeZone", "spark.sql.ansi.enabled")
+# So can these, which count only where someone has set them. Those for reading and writing files are left out.
+_RARER_SETTINGS = re.compile(
+    r"spark\.sql\.(legacy\.(?!parquet|avro|csv|json|javaCharsets|allowNonEmptyLocation)|ansi\.|function\."
+    r"|decimalOperations\.|caseSensitive|mapKeyDedupPolicy|readSideCharPadding|binaryOutputStyle|groupBy|orderBy)"
+)
 _DETERMINISTIC_TABLE_FUNCTIONS = ("range", "explode", "explode_outer", "inline", "posexplode", "stack")
 
 
 class Catalog:
     def __init__(self, spark: Spark) -> None:
         self._spark = spark
-        self.settings = {key: spark.setting(key) for key in _RESULT_SETTINGS}
+        self._usual_settings = {key: spark.setting(key) for key in _RESULT_SETTINGS}
         self._describe = cache(self._fetch)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Those of the session that a query's result may depend on."""
+        rarer = {key: value for key, value in self._spark.execute("SET").rows if _RARER_SETTINGS.match(key)}
+        return rarer | self._usual_settings
 
     def expand_views(self, sql: str, namespace: str | None = None) -> str:
         """`namespace` is where a view's own text looks for tables that it names without a schema."""
@@ -69,7 +81,8 @@ class Catalog:
         made_under = view.get("view_creation_spark_configuration", {})
         outputs = view.get("view_query_output_columns", [])
         names = [column["name"] for column in view["columns"]]
-        if len(outputs) != len(names) or any(made_under.get(k, v) != v for k, v in self.settings.items()):
+        made_otherwise = any(made_under.get(key, value) != value for key, value in self._usual_settings.items())
+        if len(outputs) != len(names) or made_otherwise:
             return None
         text = self.expand_views(view["view_text"], view.get("view_catalog_and_namespace"))
         items = ", ".join(f"{identifier(a)} AS {identifier(b)}" for a, b in zip(outputs, names, strict=True))

@@ -5,7 +5,7 @@ import ssl
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from socket import SO_KEEPALIVE, SOL_SOCKET, create_connection
@@ -178,12 +178,15 @@ class ThriftTransport:
     def _shares_its_session(self) -> bool:
         """Whether a second connection sees what this one sets."""
         mark = uuid.uuid4().hex
-        with closing(ThriftTransport(self._server, self._settings, is_probe=True)) as other:
+        other = ThriftTransport(self._server, self._settings, is_probe=True)
+        try:
             self.execute(f"SET {_PROBE}={mark}")
-            try:
-                return bool(other.execute(f"SET {_PROBE}").rows[0][1] == mark)
-            finally:
-                self.execute(f"RESET {_PROBE}")
+            seen = other.execute(f"SET {_PROBE}").rows[0][1]
+            self.execute(f"RESET {_PROBE}")
+        finally:
+            with suppress(ConnectionLost):
+                other.close()
+        return bool(seen == mark)
 
 
 class _Socket(TSocket):  # type: ignore[misc]

@@ -130,5 +130,6 @@ def _check_adoption(spark: Spark, model: ModelSpec, progress: Progress) -> None:
     if not model.copy.adopt_existing and spark.count(f"SELECT 1 FROM {model.table.sql} LIMIT 1"):
         raise StateError(
             f"{model.table} already has rows, and there is no record of which files they came from.",
-            "Set `adopt_existing: true` to load every file beside them, or use --full-refresh to replace them.",
+            "To keep them, list the files that they came from in `exclude_files`, and set `adopt_existing: true`. "
+            f"Every other file is then loaded beside them. Or: {FULL_REFRESH}",
         )

@@ -30,7 +30,7 @@ def rename(spark: Spark, model: ModelSpec, tell: Callable[[str], None]) -> None:
         if is_real(spark, new):
             raise StateError(
                 f"Both {old} and {new} exist, so `renamed_from` cannot move one to the other.",
-                f"If {new} is the one to keep, remove `renamed_from`. Otherwise drop it.",
+                f"If {new} is the one to keep, remove `renamed_from`. Otherwise rename or drop it.",
             )
         for table in (*hidden.get(new, ()), quarantine_of(new), new):
             spark.execute(f"DROP TABLE IF EXISTS {table.sql}")
@@ -45,5 +45,5 @@ def _move(spark: Spark, old: TableName, new: TableName) -> None:
     if (found := describe(spark, old)) is None or found.is_view:
         return
     if describe(spark, new):
-        raise StateError(f"{old} cannot be renamed, as {new} is in the way.", "Drop that if you do not need it.")
+        raise StateError(f"{old} cannot be renamed, as {new} is in the way.", "Rename that, or drop it.")
     spark.execute(f"ALTER TABLE {old.sql} RENAME TO {new.sql}")
