@@ -85,9 +85,8 @@ def test_after_an_edit(project):
     project.insert("facts", "3, '2024-01-02'")
     project.models(**{name: edit.after for name, edit in edits.items()})
     stopped = project.run(ok=False)
-    assert {
-        name: stopped.error(name) for name in edits if edits[name].advice not in advice_of(stopped.error(name))
-    } == {}
+    advice = {name: advice_of(stopped.error(name)) for name in edits}
+    assert {name: advice[name] for name, edit in edits.items() if edit.advice not in advice[name]} == {}
 
     project.models(**{name: edit.advised or edit.before for name, edit in edits.items()})
     project.run()

@@ -19,9 +19,11 @@ def test_rows_that_a_user_deleted_do_not_come_back_from_the_journal(project):
     project.models(
         history=model("apply_changes", EVENTS, stored_as_scd_type=2, **CHANGES),
         partial=model("apply_changes", EVENTS, ignore_null_updates=True, **CHANGES),
+        thinned=model("apply_changes", EVENTS, ignore_null_updates=True, stored_as_scd_type=2, **CHANGES),
     )
     project.run()
     project.sql("delete from $s.history where id = 1 or __START_AT = 10", "delete from $s.partial")
+    project.sql("delete from $s.thinned where __END_AT is not null")
     project.insert("events", "1, 30, 'D', null, null", "2, 30, 'U', 'z', null")
     project.run()
     # One comes again, and one is new.
@@ -33,6 +35,8 @@ def test_rows_that_a_user_deleted_do_not_come_back_from_the_journal(project):
         (2, "z", 30, 40),
     ]
     assert project.rows("partial") == [(2, "w", None)]
+    # The versions that were kept still have the value that they took from the deleted one.
+    assert project.rows("thinned", "id, __START_AT, b") == [(1, 20, "p"), (2, 20, "p"), (2, 30, "p"), (2, 40, "p")]
 
 
 def test_a_copy_of_a_change_feed_outlives_an_overwrite(project):
@@ -50,6 +54,27 @@ def test_a_copy_of_a_change_feed_outlives_an_overwrite(project):
     project.run()
     assert project.rows("of_facts") == project.rows("of_totals") == [(1, 5), (3, 3)]
     assert project.sql("describe history $s.unread limit 1")[0][4] == "MERGE"
+
+
+def test_the_deletes_in_the_change_feed_of_a_log_are_its_own(project):
+    project.source("events", "id int, lsn int, op string, seen boolean", "1, 1, 'U', false", "3, 1, 'U', false")
+    feed = "from stream($s.events) with (readChangeFeed = true) where _change_type = 'insert'"
+    project.models(
+        whole=model("apply_changes", f"select * {feed}", column_list=["id"], **{**CHANGES, "except_column_list": None}),
+        bare=model("apply_changes", f"select id, lsn, op {feed}", **CHANGES),
+    )
+    project.run()
+    project.sql(
+        """merge into $s.events using (values (1, 1, 'U'), (2, 2, 'U'), (2, 3, 'D')) new(id, lsn, op)
+        on events.lsn = new.lsn and events.id = new.id when matched then update set seen = true
+        when not matched then insert (id, lsn, op) values (new.id, new.lsn, new.op)"""
+    )
+    project.run()
+    assert project.rows("whole") == project.rows("bare") == [(1,), (3,)]
+
+    project.sql("delete from $s.events where id = 3")
+    refreshed = project.run("--full-refresh", ok=False)
+    assert "would lose" in refreshed.error("whole") and "would lose" in refreshed.error("bare")
 
 
 def test_an_outlier_makes_no_other_row_late(project, monkeypatch):

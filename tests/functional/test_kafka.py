@@ -209,3 +209,21 @@ def test_a_full_refresh_stops_once_kafka_has_compacted_what_was_read(project, br
     project.run("--full-refresh")
     broker.compact("compacted", without_offset=1)
     assert "records of compacted-0 that Kafka no longer has" in project.run("-f", ok=False).error("kept")
+
+
+@pytest.mark.long
+def test_a_start_at_a_partitions_end_and_a_deleted_topic(project, broker):
+    for topic in ("pair_a", "pair_b"):
+        broker.create(topic, 1)
+        broker.send(topic, 0, 1)
+    both = f"bootstrapServers => '{broker.servers}', subscribePattern => 'pair_.', failOnDataLoss => false"
+    project.models(
+        recent=numbers(broker, "pair_a", """startingOffsets => '{"pair_a": {"0": -1}}'"""),
+        both=model("streaming_table", f"select {VALUE} as n from stream read_kafka({both})"),
+    )
+    project.run()
+    broker.delete("pair_b")
+    broker.send("pair_a", 0, 2)
+    project.run()
+    assert "would lose the records that it has read" in project.run("-f", "-s", "recent", ok=False).error("recent")
+    assert (project.rows("recent"), project.rows("both")) == ([(2,)], [(1,), (1,), (2,)])

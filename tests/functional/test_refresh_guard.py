@@ -7,6 +7,7 @@ from tests.support.files import deliver, from_files
 from tests.support.project import model, view
 
 REFRESH = "--full-refresh"
+FOLDERS = ("changed", "tidied", "globbed", "old")
 
 
 def stream_of(name, options=""):
@@ -22,13 +23,14 @@ def copy_as_advised(project, message):
 
 
 def test_the_guard_names_each_input_that_is_not_whole(project):
-    deliver(project, {f"{folder}/{n}.csv": f"id\n{n}\n" for folder in ("changed", "tidied", "old") for n in (1, 2)})
+    deliver(project, {f"{folder}/{n}.csv": f"id\n{n}\n" for folder in FOLDERS for n in (1, 2)})
     for name in ("purged", "rewritten", "archive"):
         project.source(name, "id int", "1", "2")
     live = "select id from stream($s.rewritten)"
     project.models(
         changed=from_files("'changed'", columns="id"),
         tidied=from_files("'tidied'", columns="id"),
+        globbed=from_files("'globbed/*.csv'", columns="id"),
         of_purged=stream_of("$s.purged"),
         of_rewritten=stream_of("$s.rewritten"),
         backfilled=model("streaming_table", f"{live} union all select -id from $s.archive"),
@@ -41,6 +43,7 @@ def test_the_guard_names_each_input_that_is_not_whole(project):
         project.remove(name)
     project.sql("delete from $s.purged where id = 1", "insert overwrite $s.rewritten values (2), (1), (3)")
     project.sql("drop table $s.archive")
+    (project.folder / "globbed/1.csv").rename(project.folder / "globbed/1.csv.done")
     project.models(backfilled=model("streaming_table", live))
 
     outcome = project.run(REFRESH, ok=False)
@@ -49,6 +52,7 @@ def test_the_guard_names_each_input_that_is_not_whole(project):
     assert "purged since it read them (DELETE at version 2)" in outcome.error("of_purged")
     assert "archive, which is gone" in outcome.error("backfilled")
     assert "a backfill loaded from old, which are gone or changed" in outcome.error("from_old")
+    assert "that are gone (1), such as globbed/1.csv" in outcome.error("globbed")
     assert (outcome.refresh("tidied"), outcome.refresh("of_rewritten")) == ("full", "full")
     assert project.rows("tidied") == project.rows("changed") == project.rows("of_purged") == [(1,), (2,)]
 
@@ -69,6 +73,20 @@ def test_a_loss_at_the_top_of_a_chain_is_not_passed_down_unasked(project):
     outcome = project.run(REFRESH, *allowing("top"), ok=False)
     assert "would lose rows that have been changed or deleted in" in outcome.error("below")
     assert (project.rows("top"), project.rows("below")) == ([(20,)], [(10,), (20,)])
+
+
+def test_a_renamed_source_and_a_view_with_no_record_stop_nothing(project):
+    project.source("facts", "id int", "1")
+    project.models(old=stream_of("$s.facts"), below=stream_of("{{ ref('old') }}"), whole=view("select * from $s.facts"))
+    project.run()
+    project.remove("models/old.sql")
+    project.models(new=model("streaming_table", "select id from stream($s.facts)", renamed_from="old"))
+    project.models(below=stream_of("{{ ref('new') }}"))
+    project.clean_log("$s.whole")
+    project.sql("delete from $s__lakeflow.event_log")
+    assert project.run("-s", "new", "whole").refresh("whole") == "full"
+    project.run(REFRESH, "-s", "below")
+    assert project.rows("below") == project.rows("whole") == [(1,)]
 
 
 def test_the_history_in_a_table_of_dbts_own_is_not_replaced_unasked(project):

@@ -35,7 +35,7 @@ def test_the_report_shows_the_figures_and_keeps_text_as_text(thrift_project):
     )
     project.describe(orders={"description": SCRIPT}, strict={"data_tests": [expect("small", "id < 3", "fail")]})
     project.run("--exclude", "unbuilt", ok=False)
-    assert "target/report.html" in project.command("report")
+    assert "target/report.html" in project.command("report", "--sample-rows", "20")
 
     with opened(project.folder / "target/report.html") as page:
         assert [page.inner_text(f"#{tile} b") for tile in ("failing", "alerting", "waiting")] == ["1", "2", "2"]
@@ -61,9 +61,10 @@ def test_the_report_shows_the_figures_and_keeps_text_as_text(thrift_project):
         assert page.title() == "shop (test): pipeline report"
         assert (page.locator("body img").count(), page.locator("script").count()) == (0, 3)
 
-    project.command("report", "--sample-rows", "0", "--output", str(project.folder / "bare.html"))
+    project.command("report", "--output", str(project.folder / "bare.html"))
     facts = (project.folder / "bare.html").read_text().split('id="facts"')[1].split("</script>")[0]
     assert "One such row" not in facts and "fine" not in facts and '"waiting":2' in facts
+    assert "is broken by 1 of 3 rows" in facts
 
 
 @pytest.mark.long

@@ -74,9 +74,12 @@ class Broker:
         with self._admin() as admin:
             admin.delete_records({TopicPartition(topic, partition): before})
 
-    def remake(self, topic):
+    def delete(self, topic):
         with self._admin() as admin:
             admin.delete_topics([topic])
+
+    def remake(self, topic):
+        self.delete(topic)
         self.create(topic, 1)
 
     def compact(self, topic, without_offset):

@@ -1,6 +1,9 @@
 """Delete events for the rows that someone has removed from the table, so that its journal does not bring them back."""
 
+from collections.abc import Sequence
+
 from dbt.adapters.lakeflow.cdc.events import DELETE, END_AT, KIND, SEQUENCE, START_AT, UPSERT, EventShape
+from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, same_values
 
 
@@ -23,3 +26,10 @@ def tombstones(shape: EventShape, journal: str, table: str) -> str:
     return f"""SELECT {SEQUENCE}, {DELETE} AS {KIND}, {items} FROM ({upserts}) AS event
 LEFT ANTI JOIN (SELECT * FROM {table}) AS stored ON {stored}
 LEFT ANTI JOIN (SELECT * FROM ({journal}) WHERE {KIND} = {DELETE}) AS deleted ON {ended}"""
+
+
+def survivors(shape: EventShape, deletes: str, table: str, stored: Sequence[Column]) -> str:
+    """Whole upserts for the versions that follow a removed one, from which they may have kept values over a NULL."""
+    follows = f"{same_values(shape.key_names, 'stored', 'previous')} AND previous.{END_AT} = stored.{START_AT}"
+    firsts = f"(SELECT * FROM {table}) AS stored LEFT ANTI JOIN (SELECT * FROM {table}) AS previous ON {follows}"
+    return shape.sharing(shape.spec.keys, shape.events(firsts, stored, START_AT, UPSERT), deletes)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dbt.adapters.lakeflow.errors import without_values
+from dbt.adapters.lakeflow.errors import LakeflowError, without_values
 from dbt.adapters.lakeflow.events.event import Event
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 
@@ -32,7 +32,7 @@ def flow_definition(
 
 
 def flow_failure(table: TableName, error: BaseException, details: Mapping[str, Any], alerts: bool = False) -> Event:
-    failed = {"status": "FAILED", **details}
+    failed = {"status": "FAILED", "holds_no_values": isinstance(error, LakeflowError), **details}
     return Event(
         "flow_progress", f"Failed: {without_values(error)}", failed, table, level="ERROR", error=error, alerts=alerts
     )

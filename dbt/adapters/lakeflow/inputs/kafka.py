@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.delta.record import TopicPosition
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
@@ -34,7 +34,7 @@ def read_new_records(spark: Spark, spec: KafkaSpec, since: TopicPosition | None,
     with explained(spec):
         if known is None:
             offsets, known = _survey(topic, offsets) if since else _first_survey(topic)
-            if known and (partition := _made_anew(topic, before)):
+            if known and (partition := _made_anew(topic, replace(before, offsets=nested(offsets)))):
                 raise StateError(
                     f"The last record that was read from {partition} is another one now, so its topic was made anew.",
                     f"To keep the rows and read it from its start, subscribe in another way, as with subscribePattern "

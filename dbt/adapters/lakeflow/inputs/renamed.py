@@ -23,7 +23,12 @@ def with_present_names(spark: Spark, record: Record, sql: str) -> Record:
         for stream in record.streams
     ]
     backfills = [
-        replace(each, inputs=sorted(moved.get(name, name) for name in each.inputs)) for each in record.backfills
+        replace(
+            each,
+            inputs=sorted(moved.get(name, name) for name in each.inputs),
+            tables=each.tables and {moved.get(name, name): at for name, at in each.tables.items()},
+        )
+        for each in record.backfills
     ]
     return replace(record, streams=streams, backfills=backfills)
 

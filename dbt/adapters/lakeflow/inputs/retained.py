@@ -3,7 +3,7 @@
 Each function gives what a rebuild would lose, as the rest of a sentence about it, or nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
@@ -16,7 +16,7 @@ from dbt.adapters.lakeflow.inputs.files.ledger import Ledger
 from dbt.adapters.lakeflow.inputs.files.listing import list_files
 from dbt.adapters.lakeflow.inputs.files.moves import find_moves, unpacked
 from dbt.adapters.lakeflow.inputs.tables import Pin, Unreadable, is_other_commit, pin_table, read_change
-from dbt.adapters.lakeflow.spec.files import read_files_spec
+from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
 from dbt.adapters.lakeflow.spec.places import Places
 from dbt.adapters.lakeflow.sql.forms import FileCall
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -26,8 +26,8 @@ from dbt.adapters.lakeflow.transport.client import Spark
 _TAKES_VALUES = ("DROP COLUMNS", "REPLACE COLUMNS", "CREATE OR REPLACE", "REPLACE TABLE", "CLONE")
 
 
-def lost_files(ledger: Ledger) -> Iterator[str]:
-    """Each loaded version of a file must be there, or a file with the same content."""
+def lost_files(ledger: Ledger, selections: Sequence[FilesSpec]) -> Iterator[str]:
+    """Each loaded version of a file must be there, or a file with the same content that one of `selections` reads."""
     spec = ledger.spec
     present = {file.name: file for file in list_files(ledger.spark, spec).new}
     loaded = ledger.loaded()
@@ -35,7 +35,8 @@ def lost_files(ledger: Ledger) -> Iterator[str]:
     missing = [entry for entry in loaded if entry not in kept]
     if not missing:
         return
-    others = sorted(set(present.values()) - {present[entry.file.name] for entry in kept})
+    selected = {file for each in selections for file in list_files(ledger.spark, each).new}
+    others = sorted(selected - {present[entry.file.name] for entry in kept})
     moved = {move.origin.file for move in find_moves(ledger, others)} if others else set()
     # By name, as each of two files with the same content has rows of its own.
     contents = {(unpacked(entry.file.name), entry.digest) for entry in kept}

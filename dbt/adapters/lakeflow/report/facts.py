@@ -26,7 +26,8 @@ def gather(spark: Spark, outline: Outline, days: int, sample_rows: int) -> dict[
         models.append({**asdict(dataset), "table": str(dataset.table), "quarantine": quarantine})
         models[-1] |= history[str(dataset.table)]
         for update in models[-1]["updates"] if not sample_rows else ():
-            # An error may quote a row, or a value.
-            update |= {key: _ERROR.sub("", update[key]) for key in ("message", "reason") if key in update}
+            # An error of dbt's, or one that an earlier release logged, may quote a row.
+            if not update.get("holds_no_values"):
+                update |= {key: _ERROR.sub("", update[key]) for key in ("message", "reason") if key in update}
     written = time.time_ns() // 1_000_000
     return {"project": outline.project, "target": outline.target, "written": written, "days": days, "models": models}

@@ -12,6 +12,7 @@ from dbt.adapters.lakeflow.transport.client import Spark
 LATEST_UPDATES = 50
 _PROGRESS = (
     "struct<status: string, refresh: string, technique: string, reason: string, duration_seconds: double, "
+    "holds_no_values: boolean, "
     "metrics: struct<num_upserted_rows: bigint, num_deleted_rows: bigint, backlog_files: bigint>, "
     "data_quality: struct<dropped_records: bigint, quarantined_records: bigint, "
     "expectations: array<struct<name: string, passed_records: bigint, failed_records: bigint, alert: boolean>>>>"
@@ -46,7 +47,7 @@ def _latest(updates: str) -> str:
         flow.metrics.num_upserted_rows AS written, nullif(flow.metrics.num_deleted_rows, 0) AS deleted,
         nullif(flow.metrics.backlog_files, 0) AS backlog,
         nullif(flow.data_quality.dropped_records - flow.data_quality.quarantined_records, 0) AS dropped,
-        nullif(flow.data_quality.quarantined_records, 0) AS quarantined,
+        nullif(flow.data_quality.quarantined_records, 0) AS quarantined, flow.holds_no_values,
         if(flow.reason IS NULL, left(message, 2000), NULL) AS message))
       FROM ({updates})
       QUALIFY row_number() OVER (PARTITION BY model, flow.status = 'IDLE' {order})

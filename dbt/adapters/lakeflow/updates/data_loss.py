@@ -1,6 +1,6 @@
 """The guard of a full refresh, which goes ahead only where it can show that all of the table's input is still there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.delta import side_tables
@@ -15,13 +15,16 @@ from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
 from dbt.adapters.lakeflow.inputs import retained
 from dbt.adapters.lakeflow.inputs.files.ledger import Ledger
 from dbt.adapters.lakeflow.inputs.kafka import explained, missing_since_read
-from dbt.adapters.lakeflow.inputs.streams import Source, declared_name, source_of
-from dbt.adapters.lakeflow.spec.files import FilesSpec, read_files_spec
+from dbt.adapters.lakeflow.inputs.renamed import with_present_names
+from dbt.adapters.lakeflow.inputs.streams import Source, declared_name, find_streams, source_of
+from dbt.adapters.lakeflow.inputs.topic import flat
+from dbt.adapters.lakeflow.spec.files import read_files_spec
 from dbt.adapters.lakeflow.spec.kafka import LATEST, KafkaSpec
 from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ModelSpec
 from dbt.adapters.lakeflow.spec.table_streams import TableStream
 from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import TableName, by_name
+from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.transport.client import Spark
 from dbt.adapters.lakeflow.updates.run import Run
 from dbt.adapters.lakeflow.wording import a
@@ -59,15 +62,17 @@ def losses_of_rebuild(
     found, before = progress.description, progress.last_seen
     if found is None or found.is_view:
         return []
-    if progress.has_expired and progress.kind in ACCUMULATING_KINDS:
-        return [f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"]
+    if progress.has_expired:
+        unchecked = f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"
+        return [unchecked] if progress.kind in ACCUMULATING_KINDS else []
     if before is None or (progress.record is None and IDENTITY not in progress.properties):
         return list(_rows_of_others(spark, run, table, progress, model))
     is_shared = before.shared or progress.foreign_write is not None
     if before.kind not in ACCUMULATING_KINDS or (progress.is_trial and not is_shared):
         return []
     sources = _sources(model, run)
-    losses = [*_files(spark, run, before, sources), *_records(spark, before, sources)]
+    before = with_present_names(spark, before, model.sql) if model else before
+    losses = [*_files(spark, run, before, model), *_records(spark, before, sources)]
     for stream in (stream for stream in before.streams if stream.key in before.tables):
         losses += _table(spark, before, stream, before.tables[stream.key], model, sources.get(stream.input))
     for backfill in before.backfills:
@@ -112,17 +117,19 @@ def _sources(model: ModelSpec | None, run: Run) -> dict[str, Source]:
     return {declared_name(source): source for source in sources}
 
 
-def _files(spark: Spark, run: Run, before: Record, sources: dict[str, Source]) -> Iterator[str]:
+def _files(spark: Spark, run: Run, before: Record, model: ModelSpec | None) -> Iterator[str]:
     if (side := before.sides.get(LEDGER)) is None:
         return
     if doubt := side_tables.recover(spark, LEDGER, side, side_tables.read_stamp(spark, TableName(side.name))):
         yield f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
         return
+    folders = find_streams(model, run.places, []).folders if model and model.kind in ACCUMULATING_KINDS else []
     for stream in (stream for stream in before.streams if stream.key in before.folders):
         spec = replace(read_files_spec(FileCall(stream.input, ()), run.places), tag=stream.tag)
-        ledger, now = Ledger(spark, spec, TableName(side.name)), sources.get(stream.input)
-        yield from retained.lost_files(ledger)
-        if isinstance(now, FilesSpec) and not now.intake.existing and ledger.loaded():
+        ledger = Ledger(spark, spec, TableName(side.name))
+        selections = [each for each in folders if each.declared == stream.input]
+        yield from retained.lost_files(ledger, selections or [spec])
+        if any(not each.intake.existing for each in selections) and ledger.loaded():
             yield "would lose the rows of every loaded file, as `includeExistingFiles` is false"
 
 
@@ -131,12 +138,16 @@ def _records(spark: Spark, before: Record, sources: dict[str, Source]) -> Iterat
         position, spec = before.topics.get(stream.key), sources.get(stream.input)
         if position is None or not position.first:
             continue
-        if not isinstance(spec, KafkaSpec) or spec.start == LATEST:
+        if not isinstance(spec, KafkaSpec) or LATEST in _starts_of(spec):
             yield f"would lose the records that it has read from {stream.input}"
             continue
         with explained(spec):
             if partition := missing_since_read(spark, spec, position):
                 yield f"would lose records of {partition} that Kafka no longer has"
+
+
+def _starts_of(spec: KafkaSpec) -> Iterable[int]:
+    return [spec.start] if isinstance(spec.start, int) else flat(spec.start).values()
 
 
 def _table(
@@ -160,6 +171,8 @@ def _table(
 def _is_mirror(before: Record, model: ModelSpec | None) -> bool:
     """Whether it is a plain copy of one table, which that table's rows can give again."""
     changes = model and model.changes
-    copies = changes and changes.scd_type == 1 and changes.deletes and not changes.partial
+    # Where deletes are told by a column of the source, that is a log of events, whose old rows still count.
+    follows_deletes = changes and "_change_type" in names_in(changes.deletes or "")
+    copies = changes and follows_deletes and changes.scd_type == 1 and not changes.partial
     has_one_flow = len(before.streams) + len(before.backfills) == 1
     return bool(copies and has_one_flow and before.events and before.events.scd_type == 1)

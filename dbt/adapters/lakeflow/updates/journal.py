@@ -7,7 +7,7 @@ from dbt.adapters.lakeflow.cdc import retention
 from dbt.adapters.lakeflow.cdc.compaction import compacted
 from dbt.adapters.lakeflow.cdc.events import KIND, SEQUENCE
 from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading, leading_type
-from dbt.adapters.lakeflow.cdc.tombstones import tombstones
+from dbt.adapters.lakeflow.cdc.tombstones import survivors, tombstones
 from dbt.adapters.lakeflow.delta.outbox import outbox_of_query, outbox_query
 from dbt.adapters.lakeflow.delta.record import EventsSeen, Outbox
 from dbt.adapters.lakeflow.delta.side_tables import JOURNAL
@@ -100,7 +100,10 @@ class Journal:
         attempt, shape = self.new.attempt, self.new.shape
         earlier = self.events() if survey.truncates else shape.sharing(shape.spec.keys, self.events(), events)
         table = f"{attempt.model.table.sql} VERSION AS OF {attempt.progress.version}"
-        both = f"{events}\nUNION ALL\n{tombstones(shape, earlier, table)}"
+        deletes = tombstones(shape, earlier, table)
+        both = f"{events}\nUNION ALL\n{deletes}"
+        if shape.spec.scd_type == 2 and shape.spec.partial:
+            both += f"\nUNION ALL\n{survivors(shape, deletes, table, attempt.stored_columns)}"
         stored = outbox_of_query(attempt.spark, attempt.new_outbox("tombstones"), both)
         return (stored, outbox_query(stored)) if stored.count > batch.count else (batch, events)
 

@@ -17,10 +17,17 @@ def without_undone_deletes(new: NewEvents, feed: Feed) -> str:
     rewrites = [commit for commit in feed.commits if commit.removes_rows and commit.new_files]
     if not (feed.reads_change_feed and rewrites and new.shape.spec.deletes):
         return new.query
-    of_commit = [name for name in ("_commit_version", "_commit_timestamp") if name in by_name(new.rows.columns)][:1]
-    window = f"PARTITION BY {', '.join((new.shape.keys, *of_commit))}"
-    first_upsert = f"min(if({KIND} = {UPSERT}, {SEQUENCE}, NULL)) OVER ({window})"
-    marked = f"SELECT *, {KIND} = {DELETE} AND {first_upsert} <= {SEQUENCE} AS {_UNDONE} FROM ({new.query})"
+    selected = by_name(new.rows.columns)
+    of_commit = [name for name in ("_commit_version", "_commit_timestamp") if name in selected][:1]
+    partition = ", ".join((new.shape.keys, *of_commit))
+    if "_change_type" in selected:
+        goes = "_change_type IN ('delete', 'update_preimage')"
+        first_upsert = f"min(if({KIND} = {UPSERT} AND NOT {goes}, {SEQUENCE}, NULL)) OVER (PARTITION BY {partition})"
+        is_undone = f"{goes} AND {first_upsert} <= {SEQUENCE}"
+    else:
+        # The source may be a log with deletes of its own, so only a tie is taken for an overwrite.
+        is_undone = f"bool_or({KIND} = {UPSERT}) OVER (PARTITION BY {partition}, {SEQUENCE})"
+    marked = f"SELECT *, {KIND} = {DELETE} AND {is_undone} AS {_UNDONE} FROM ({new.query})"
     if of_commit or len(feed.commits) == 1:
         return f"SELECT * EXCEPT ({_UNDONE}) FROM ({marked}) WHERE {_UNDONE} IS NOT TRUE"
     overwrite = next((commit for commit in rewrites if commit.operation not in ("UPDATE", "DELETE", "MERGE")), None)
