@@ -8,6 +8,7 @@ from tests.support.project import expect, model
 
 FACTS = "stream($s.facts)"
 MARKED = f"{FACTS} watermark ts delay of interval 1 day"
+SYNCED = {"unique_key": "id", "on_schema_change": "sync_all_columns"}
 NO_WIDENING, WIDENING = ({"tblproperties": {"delta.enableTypeWidening": allowed}} for allowed in (False, True))
 
 
@@ -25,7 +26,7 @@ def applied(sequence):
 
 def advice_of(message):
     """What it says up to the second way on."""
-    return re.split(r" Or:|, or ", " ".join(message.split()))[0]
+    return re.split(r" Or:|, or (?:run|drop|cast) ", " ".join(message.split()))[0]
 
 
 @dataclass
@@ -55,6 +56,12 @@ def test_after_an_edit(project):
             stream(f"select bigint(id) as id from {FACTS}", **NO_WIDENING),
             "Set `delta.enableTypeWidening: true`",
             stream(f"select bigint(id) as id from {FACTS}", **WIDENING),
+        ),
+        "synced": Edit(
+            model("incremental", "select id from $s.facts", **SYNCED),
+            model("incremental", "select bigint(id) as id from $s.facts", **SYNCED),
+            "add `delta.enableTypeWidening: true`",
+            model("incremental", "select bigint(id) as id from $s.facts", **SYNCED, **WIDENING),
         ),
         "resequenced": Edit(applied("id"), applied("ts"), "Cast it"),
         "rekinded": Edit(stream(plain), model("table", "select 0 as id"), "Change `materialized` back"),
@@ -103,7 +110,7 @@ def test_where_the_advice_is_a_full_refresh(project):
         stateless=stream(f"select distinct id, ts from {MARKED}"),
         grouped=stream(plain),
         streamed=stream("select id from stream($s.facts) where false union all select id from read_files('landing')"),
-        unlisted=from_files("'landing'", columns="id"),
+        unlisted=from_files("'landing', maxFilesPerTrigger => 1", columns="id"),
     )
     project.run()
     damaged = (name for name in project.hidden_tables() if name.startswith(("stateless__state", "unlisted__ledger")))

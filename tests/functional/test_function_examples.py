@@ -73,5 +73,7 @@ def test_every_example_keeps_its_result(spark, help_texts):
 
 def test_every_aggregate_is_known_as_one(help_texts):
     aggregates = {name for name, text in help_texts.items() if re.search(r"Class: .*(\.aggregate\.|Agg)", text)}
+    # These fold an array.
+    aggregates -= {"aggregate", "reduce"}
     assert len(aggregates) > 70
     assert [name for name in aggregates if not is_aggregate_name(name)] == []

@@ -65,7 +65,7 @@ def test_the_deletes_in_the_change_feed_of_a_log_are_its_own(project):
     )
     project.run()
     project.sql(
-        """merge into $s.events using (values (1, 1, 'U'), (2, 2, 'U'), (2, 3, 'D')) new(id, lsn, op)
+        """merge into $s.events using (select * from values (1, 1, 'U'), (2, 2, 'U'), (2, 3, 'D') t(id, lsn, op)) new
         on events.lsn = new.lsn and events.id = new.id when matched then update set seen = true
         when not matched then insert (id, lsn, op) values (new.id, new.lsn, new.op)"""
     )

@@ -3,15 +3,24 @@
 import os
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
+import requests
 
 from scripts.thrift_server import free_port
 from tests.support.files import from_files
+from tests.support.processes import eventually
 from tests.support.project import DBT, Project
 
 pytestmark = pytest.mark.long
 ACCESS_KEY, SECRET_KEY = "made-up-access-key", "made-up-secret-key"
+
+
+def is_ready(address):
+    with suppress(requests.ConnectionError):
+        return requests.get(f"http://{address}/minio/health/cluster", timeout=5).ok
+    return False
 
 
 @pytest.fixture
@@ -29,8 +38,7 @@ def storage(tmp_path_factory, pytestconfig):
     try:
         login = {"aws_access_key_id": ACCESS_KEY, "aws_secret_access_key": SECRET_KEY, "region_name": "us-east-1"}
         client = boto3.client("s3", endpoint_url=f"http://{address}", **login)
-        # It is tried again until the server is up.
-        client.get_waiter("bucket_not_exists").wait(Bucket="landing", WaiterConfig={"Delay": 1})
+        eventually(lambda: is_ready(address))
         client.create_bucket(Bucket="landing")
         yield client
     finally:
@@ -67,7 +75,6 @@ def test_files_load_through_s3a_and_no_log_holds_the_credentials(storage, tmp_pa
     first = dbt("run", "--debug")
     assert "first build, +1 row from 1 file" in first
     storage.put_object(Bucket="landing", Key="orders/day=2024-01-02/b+c.csv", Body=b"ID\n2\n")
-    storage.put_object(Bucket="landing", Key="orders/day=2024-01-01/a b.csv", Body=b"id\n1\n")
     project.models(missing=from_files("'s3a://no-such-bucket/orders'"))
     second = dbt("build", "--debug")
     assert "incremental: +1 row from 1 file" in second

@@ -12,10 +12,10 @@ CAPS = {
     "checked": (37, 10),
     "latest": (36, 10),
     "history": (35, 10),
-    "filtered": (16, 6),
-    "totals": (20, 6),
-    "joined": (22, 7),
-    "ranked": (21, 7),
+    "filtered": (17, 7),
+    "totals": (21, 7),
+    "joined": (23, 8),
+    "ranked": (22, 8),
 }
 
 

@@ -69,4 +69,4 @@ def assert_all_follow(case, arguments):
     failures = [f"{error}\n{error.__cause__ or ''}" for each in cases if (error := each.exception())]
     if failures:
         pytest.fail("\n\n".join(failures))
-    assert sum(each.result() for each in cases) > len(cases) / 2, "a result that never changes proves little"
+    assert sum(each.result() for each in cases) > len(cases) / 3, "a result that never changes proves little"

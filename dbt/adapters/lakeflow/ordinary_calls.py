@@ -87,13 +87,19 @@ class OrdinaryCalls(CoreAdapter):
 
     @available
     def lakeflow_sync_columns(
-        self, relation: LakeflowRelation, add: list[Any] | None, remove: list[Any] | None, retype: list[Any] | None
+        self,
+        relation: LakeflowRelation,
+        add: list[Any] | None,
+        remove: list[Any] | None,
+        retype: list[Any] | None,
+        tblproperties: dict[str, Any] | None = None,
     ) -> None:
         added = [Column(column.name, column.data_type) for column in add or ()]
         removed = [column.name for column in remove or ()]
         retyped = {each["column_name"]: each["new_type"] for each in retype or ()}
         with dbt_errors():
-            sync_columns(self.connections.spark, relation.table_name, added, removed, retyped)
+            declared = values.mapping({"tblproperties": tblproperties}, "tblproperties")
+            sync_columns(self.connections.spark, relation.table_name, added, removed, retyped, declared)
 
     @available
     def lakeflow_location(self, model: Node) -> str | None:

@@ -63,7 +63,7 @@ def _append(attempt: Attempt, feed: Feed) -> Outcome:
 
 def append(attempt: Attempt, rows: str, growth: Growth, progress: dict[str, Any], light: bool = False) -> RowChanges:
     with within_constraints(attempt, rows):
-        growth.prepare(attempt.spark, attempt.model.table)
+        growth.prepare(attempt.spark, attempt.model.table, attempt.model.layout.properties)
         partitions = [name for name in attempt.text_partitions if name.lower() in by_name(attempt.columns)]
         statement = append_statement(attempt.model.table, without_empty_partitions(rows, partitions))
         return attempt.write(statement, light, **progress)

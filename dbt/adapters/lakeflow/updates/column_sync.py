@@ -4,17 +4,28 @@ from collections.abc import Mapping, Sequence
 
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, allow_column_names, is_mapped, set_properties
 from dbt.adapters.lakeflow.delta.tables import TYPE_WIDENING, properties
-from dbt.adapters.lakeflow.errors import FULL_REFRESH, SparkError, StateError
+from dbt.adapters.lakeflow.errors import SparkError, StateError
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
 from dbt.adapters.lakeflow.transport.client import Spark
 
+# No guard watches over an `incremental` model, whose input the adapter does not know.
+_REBUILD = "Cast it back, or run it with --full-refresh, which keeps only the rows that its query gives now."
+
 
 def sync_columns(
-    spark: Spark, table: TableName, added: Sequence[Column], removed: Sequence[str], retyped: Mapping[str, str]
+    spark: Spark,
+    table: TableName,
+    added: Sequence[Column],
+    removed: Sequence[str],
+    retyped: Mapping[str, str],
+    declared: Mapping[str, str],
 ) -> None:
-    """What can be refused comes first."""
+    """What can be refused comes first. `declared` has the model's `tblproperties`."""
     current = properties(spark, table)
+    if retyped and TYPE_WIDENING in declared:
+        set_properties(spark, table, {TYPE_WIDENING: declared[TYPE_WIDENING]}, current)
+        current[TYPE_WIDENING] = declared[TYPE_WIDENING]
     for name, type_ in retyped.items():
         _retype(spark, table, name, type_, current)
     if added:
@@ -31,6 +42,6 @@ def _retype(spark: Spark, table: TableName, name: str, type_: str, current: Mapp
     except SparkError as error:
         if not error.is_any("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", "NOT_SUPPORTED_CHANGE_COLUMN"):
             raise
-        way_on = f" If the new type is wider, add `{TYPE_WIDENING}: true` to `tblproperties`."
+        way_on = f"If the new type is wider, add `{TYPE_WIDENING}: true` to `tblproperties`. Or: "
         hint = "" if TYPE_WIDENING in current else way_on
-        raise StateError(f"Delta cannot change the column `{name}` to {type_} in place.", FULL_REFRESH + hint) from None
+        raise StateError(f"Delta cannot change the column `{name}` to {type_} in place.", hint + _REBUILD) from None

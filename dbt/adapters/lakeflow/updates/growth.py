@@ -1,6 +1,6 @@
 """How a table's columns grow to take new rows: new ones, wider types, and other types for those that are empty."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.delta.ddl import allow_column_names, set_properties
@@ -68,14 +68,17 @@ class Growth:
                 raise refusal(each)
         return self
 
-    def prepare(self, spark: Spark, table: TableName) -> None:
-        """Make the changes that the write cannot make itself. Columns must have been retyped before."""
+    def prepare(self, spark: Spark, table: TableName, declared: Mapping[str, str]) -> None:
+        """Make the changes that the write cannot make itself. Columns must have been retyped before.
+
+        `declared` has the model's `tblproperties`, which the table gets only after the write.
+        """
         if self.retyped:
             raise refusal(self.retyped[0])
         allow_column_names(spark, table, self.added)
         if self.widened:
             current = properties(spark, table)
-            if current.get(TYPE_WIDENING, "").lower() == "false":
+            if {**current, **declared}.get(TYPE_WIDENING, "").lower() == "false":
                 path, type_ = self.widened[0]
                 raise StateError(
                     f"The column `{'.'.join(path)}` must widen to {type_}, but {table} has {TYPE_WIDENING} off.",
@@ -112,7 +115,7 @@ def grow_side_table(spark: Spark, side: SideTable, stored: Sequence[Column], inc
         types = {each.stored.name: each.type for each in growth.retyped}
         rewrite_side_table(spark, side, retyped_rows(spark, table, types))
         growth = Growth.of(spark.columns_of(f"SELECT * FROM {table.sql}"), incoming)
-    growth.prepare(spark, table)
+    growth.prepare(spark, table, {})
     return growth
 
 

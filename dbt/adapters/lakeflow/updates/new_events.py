@@ -170,7 +170,7 @@ class NewEvents:
                 rows = attempt.build(self.statement(result), self.stored + self.interval, **progress)
             return Outcome("full", self.technique, attempt.rebuild, rows, progress["counts"])
         refuse_empty_partitions(attempt.spark, result.rows(), attempt.text_partitions)
-        self.growth.prepare(attempt.spark, attempt.model.table)
+        self.growth.prepare(attempt.spark, attempt.model.table, attempt.model.layout.properties)
         adds_columns = self.growth.leaves_columns_to_merge(attempt.spark, attempt.model.table)
         # A version is matched by its start too. A truncate reaches keys that the survey has not seen.
         has_keys = bool(self.interval) or not (survey.null_key or survey.truncates)

@@ -8,7 +8,8 @@
 {% macro lakeflow__sync_column_schemas(on_schema_change, relation, changes) %}
   {% if relation.is_delta and on_schema_change == 'sync_all_columns' %}
     {% do adapter.lakeflow_sync_columns(
-      relation, changes.source_not_in_target, changes.target_not_in_source, changes.new_target_types
+      relation, changes.source_not_in_target, changes.target_not_in_source, changes.new_target_types,
+      config.get('tblproperties')
     ) %}
   {% else %}
     {% do default__sync_column_schemas(on_schema_change, relation, changes) %}
