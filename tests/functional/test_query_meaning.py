@@ -26,11 +26,13 @@ def test_views_and_streams_keep_padding_operators_and_letter_case(project):
     }
     both = f"select country from {SOURCE} union all select 'US' from {SOURCE}"
     mixed = f"select count(*) n from ({both}) where country = 'US'"
+    cubed = f"select country, count(*) n from {SOURCE} group by cube(country) having country = 'US'"
     distinct = "select distinct flags & 1 << 2 as bit, to_json(struct(n = 10)) as text from {}"
     events = f"select country, code, id from stream({SOURCE})"
     project.models(
         **{name: view(sql, **STRICT) for name, sql in queries.items()},
         mixed=view(mixed),
+        cubed=view(cubed),
         once=stream(distinct.format(f"stream({SOURCE})")),
         latest=model("apply_changes", events, keys="country", sequence_by="id"),
         history=model("apply_changes", events, keys="code", sequence_by="id", stored_as_scd_type=2),
@@ -39,8 +41,8 @@ def test_views_and_streams_keep_padding_operators_and_letter_case(project):
     project.insert("facts", "3, 'US', 'a', 1, 10, map('a', 3)", "0, 'US', 'c', 6, 1, map('A', 4, 'a', 5)")
     outcome = project.run()
     assert {outcome.refresh(name) for name in (*queries, "latest", "history")} == {"incremental"}
-    assert "char(n)" in outcome.response("mixed")["reason"]
-    for name, sql in {**queries, "mixed": mixed, "once": distinct.format(SOURCE)}.items():
+    assert all("char(n)" in outcome.response(name)["reason"] for name in ("mixed", "cubed"))
+    for name, sql in {**queries, "mixed": mixed, "cubed": cubed, "once": distinct.format(SOURCE)}.items():
         project.assert_equals_query(name, sql)
     assert (project.rows("padded"), project.rows("cased")) == ([(21,)], [(7, 28)])
     assert project.rows("latest", "country, id") == [("DEU", 2), ("US ", 3)]

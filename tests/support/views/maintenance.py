@@ -12,6 +12,7 @@ from dbt.adapters.lakeflow.views.clock import Clock
 from dbt.adapters.lakeflow.views.compile.query import compile_view
 from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, Reads, part_names
+from dbt.adapters.lakeflow.views.view import refresh_settings
 from tests.support.views.random_queries import COLUMNS, FIRST_DAY, TABLES, RandomQueries, random_row
 from tests.support.views.spark_queries import TEXT_TYPES, TEXTS, SparkQueries
 
@@ -76,8 +77,10 @@ class MaintainedView:
     def __init__(self, engine, sql, reads):
         self.engine, self.stages, self.version, self.statements = engine, {}, 0, []
         padding = Padding(engine.declared_columns_of, [f"SELECT * FROM {name}" for name in TABLES if name in sql])
-        tree = parse(stop_clock(sql, (), str)).exact_tree
-        self.plan = plan = compile_view(tree, reads, engine.columns_of, padding=padding)
+        parsed = parse(stop_clock(sql, (), str))
+        for key, value in refresh_settings(parsed).items() if engine.is_spark else ():
+            engine.rows(f"SET {key}={value}")
+        self.plan = plan = compile_view(parsed.exact_tree, reads, engine.columns_of, padding=padding)
         self.columns = plan.columns()
         if engine.is_spark and plan.last:
             # A temporary view takes no MERGE. So the last stage is kept too, and its change is applied here.
@@ -145,9 +148,9 @@ def run_case(engine, seed, rounds):
 
 
 def _is_recomputed_by_design(sql, cause):
-    """Two of the generated shapes are, so they do not count."""
+    """Three of the generated shapes are, so they do not count."""
     is_regrouped = "would change" in str(cause) and "= 1 is null" in sql
-    return isinstance(cause, NotUnderstood) and (is_regrouped or "a set operation over a char(n)" in str(cause))
+    return isinstance(cause, NotUnderstood) and (is_regrouped or "over a char(n)" in str(cause))
 
 
 def _text_types(random):

@@ -24,17 +24,14 @@ from dbt.adapters.lakeflow.updates.view_inputs import View
 from dbt.adapters.lakeflow.updates.view_verdicts import RoutedChange
 from dbt.adapters.lakeflow.views.cost import recompute_seconds
 from dbt.adapters.lakeflow.views.plan import FEW_ROWS, Read, Reads, Step
-from dbt.adapters.lakeflow.views.view import technique_of
+from dbt.adapters.lakeflow.views.view import refresh_settings, technique_of
 
 Stages = dict[TableName, Stage]
-
-# With it on, Spark's optimiser fails ("key not found") over a UNION whose branches select a correlated subquery.
-_INFERRING_NO_FILTERS = {"spark.sql.constraintPropagation.enabled": "false"}
 
 
 def refresh(view: View, choice: Choice) -> Outcome:
     assert view.pinned.query is not None
-    with view.attempt.spark.settings(_INFERRING_NO_FILTERS if view.pinned.query.selects_a_subquery else {}):
+    with view.attempt.spark.settings(refresh_settings(view.pinned.query)):
         return _refresh(view, choice)
 
 

@@ -27,6 +27,11 @@ class Padding:
         if len({tuple(each.type if each.is_padded else "" for each in columns) for columns in described}) > 1:
             raise NotUnderstood("a set operation over a char(n) column and other text")
 
+    def require_none(self, query: str, construct: str) -> None:
+        """Refuse a construct whose rewrite would turn these columns into expressions, if one is a char(n)."""
+        if self.is_in_sources and any(column.is_padded for column in self.describe(query)):
+            raise NotUnderstood(f"{construct} over a char(n) column")
+
     def in_types_of(self, stored: str, step: Step) -> Step:
         """A stage's next rows, in the types of its present ones. A union has the types of its first branch."""
         if not self.is_in_sources:

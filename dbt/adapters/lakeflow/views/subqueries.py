@@ -30,7 +30,8 @@ class Subquery:
             return _meets(use, change) if use.judges_rows else Changes("true", sweeping=_EVERY_ROW)
         if use.conjunct:
             return Changes(verdict_changes(use.conjunct, fill))
-        return Changes(f"NOT ({fill(use.expression, False)} <=> {fill(use.expression, True)})", sweeping=_EVERY_ROW)
+        new, old = fill(use.expression, False), fill(use.expression, True)
+        return Changes(f"NOT (({new}) <=> ({old}))", sweeping=_EVERY_ROW)
 
 
 def _meets(use: Use, change: Changes) -> Changes:

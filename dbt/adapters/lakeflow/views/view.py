@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.parsing import Query
 from dbt.adapters.lakeflow.views.groups import Groups
 from dbt.adapters.lakeflow.views.padding import Padding
 from dbt.adapters.lakeflow.views.partitions import Partitions
@@ -136,3 +137,9 @@ def _name_above(select: Select, column: str) -> str | None:
         if isinstance(item, Star) and item.copies(source.alias, column):
             return column
     return None
+
+
+def refresh_settings(query: Query) -> dict[str, str]:
+    """Return the Spark settings under which the SQL of this query's refresh must run."""
+    # With it on, Spark's optimiser fails ("key not found") over a UNION whose branches select a correlated subquery.
+    return {"spark.sql.constraintPropagation.enabled": "false"} if query.selects_a_subquery else {}

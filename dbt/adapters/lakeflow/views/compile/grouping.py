@@ -36,6 +36,9 @@ def over_groups(block: Block, planner: Planner) -> Block:
     keys = read_keys(block, scope)
     source = block.source_for([*keys.expressions.values(), *calls])
     refuse_arbitrary(source, "an aggregate")
+    if nulled := keys.left_out_of_a_set:
+        items = (f"{render(key)} AS {part_name(number)}" for number, key in enumerate(nulled))
+        planner.padding.require_none(source.selecting(*items).rows(planner.reads), "a grouping set")
     if totals is None and not keys.expressions and reads_sources(source.tables):
         hoisted = from_stage(hoist(block, calls, planner), planner)
         if reads_sources(hoisted.source_for(calls).tables):

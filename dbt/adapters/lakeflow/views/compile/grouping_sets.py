@@ -28,6 +28,10 @@ class Keys:
             return ()
         return (f"LATERAL VIEW explode(sequence(0, {len(self.sets) - 1})) __lakeflow_sets AS {SET_NUMBER}",)
 
+    @property
+    def left_out_of_a_set(self) -> list[exp.Expr]:
+        return [key for text, key in self.expressions.items() if any(text not in each for each in self.sets or ())]
+
     def sql(self, spelling: str) -> str:
         """The key's value, which is NULL in the sets that leave it out."""
         value = render(self.expressions[spelling])
