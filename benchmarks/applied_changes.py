@@ -10,7 +10,7 @@ from functools import partial
 from statistics import median
 
 from benchmarks.harness import WORK, require_equal, run, server, spark_peer, write_project
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 
 WARM_UP_ROUNDS = 3
 ONE_IN = 1000

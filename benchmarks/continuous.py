@@ -17,7 +17,7 @@ from statistics import median
 
 from benchmarks.harness import WORK, require_equal, server
 from benchmarks.pipeline import ON_DELTA, land, write_models, write_peer
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 from scripts.thrift_server import free_port
 
 WARM_UP = 4

@@ -19,8 +19,8 @@ import duckdb
 
 from benchmarks.harness import WORK
 from benchmarks.pipeline import ON_DELTA, land, write_models, write_peer
-from dbt.adapters.lakeflow.transport.jars import delta_jars, spark_submit
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig, spark_settings
+from dbt.adapters.lakeflow.spark.local.jars import delta_jars, spark_submit
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, spark_settings
 
 WARM_UP = 2
 # What dbt says of each model in each kind of run.

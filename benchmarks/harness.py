@@ -16,7 +16,7 @@ from dbt.cli.main import dbtRunner
 
 from benchmarks.costs import Cost, Meter
 from dbt.adapters.lakeflow.errors import Unreachable
-from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftServer, ThriftTransport
 from scripts.thrift_server import free_port, thrift_server
 
 WORK = Path(".bench").resolve()

@@ -8,7 +8,7 @@ import time
 from statistics import median
 
 from benchmarks.harness import WORK, generate_tpch, require_equal, run, server, write_project
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 
 FILES = 8
 FOLDER = WORK / "tpch" / "lineitem"

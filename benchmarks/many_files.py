@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.costs import peak_megabytes
 from benchmarks.harness import WORK, run, server, write_project
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 
 NEW_FILES = 10
 WARM_UP_ROUNDS = 2

@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from benchmarks.costs import COLUMNS, Cost, Meter, medians, peak_megabytes
 from benchmarks.harness import COMMAND, TABLE, VIEW, require_equal, run_models, server, spark_peer, write_project
 from benchmarks.tpch import VIEWS, Tpch
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 
 # A new JVM takes this long to compile the code that plans Delta's statements. The rebuilds' code is warm by then.
 WARM_UP_ROUNDS = 5

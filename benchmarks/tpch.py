@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.harness import WORK, generate_tpch
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
 
 TABLES = ("customer", "orders", "lineitem", "part", "partsupp", "supplier", "nation", "region")
 ORDER_KEYS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}

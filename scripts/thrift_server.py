@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS
-from dbt.adapters.lakeflow.transport.jars import delta_jars, spark_submit
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig, spark_settings
+from dbt.adapters.lakeflow.spark.local.jars import delta_jars, spark_submit
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, spark_settings
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS
 
 # An embedded metastore is set up anew for each thread, and by default nearly every statement gets a new one.
 LASTING_THREADS = {

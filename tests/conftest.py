@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from dbt.adapters.lakeflow.transport.engine import stop_engine
+from dbt.adapters.lakeflow.spark.local.engine import stop_engine
 from tests.support import engine
 
 os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"

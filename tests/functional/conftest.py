@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dbt.adapters.lakeflow.transport.engine import running_engine
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+from dbt.adapters.lakeflow.spark.local.engine import running_engine
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 from tests.support.project import Project
 
 _schemas = itertools.count()

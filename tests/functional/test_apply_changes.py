@@ -156,8 +156,8 @@ def test_wrong_configs_are_refused_before_anything_is_written(project):
 
 @pytest.mark.long
 def test_retention_forgets_events_and_keeps_versions(project, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._EVENTS_WORTH_COMPACTING", 0)
-    monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._GROWTH_BETWEEN_COMPACTIONS", 0)
+    monkeypatch.setattr("dbt.adapters.lakeflow.materializations.apply_changes.journal._EVENTS_WORTH_COMPACTING", 0)
+    monkeypatch.setattr("dbt.adapters.lakeflow.materializations.apply_changes.journal._GROWTH_BETWEEN_COMPACTIONS", 0)
     first = [upsert(1, 1, "a"), upsert(1, 2, "b", "Ann"), upsert(1, 3, "b"), upsert(2, 1, "a"), delete(2, 2)]
     project.source("feed", FEED, *first, upsert(3, 20, "a"))
     days = "timestamp '2020-01-01 00:00:00.000001' + make_interval(0, 0, 0, lsn)"

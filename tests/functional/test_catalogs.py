@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from dbt.adapters.lakeflow.transport.jars import spark_submit
+from dbt.adapters.lakeflow.spark.local.jars import spark_submit
 from tests.support.broker import java_tool
 from tests.support.project import model, view
 

@@ -105,8 +105,13 @@ def test_the_table_depends_only_on_the_set_of_events(thrift_project, monkeypatch
         append(project, events)
         seen += events
         compacts = number == 1
-        monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._EVENTS_WORTH_COMPACTING", 0 if compacts else 10**9)
-        monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._GROWTH_BETWEEN_COMPACTIONS", 0)
+        monkeypatch.setattr(
+            "dbt.adapters.lakeflow.materializations.apply_changes.journal._EVENTS_WORTH_COMPACTING",
+            0 if compacts else 10**9,
+        )
+        monkeypatch.setattr(
+            "dbt.adapters.lakeflow.materializations.apply_changes.journal._GROWTH_BETWEEN_COMPACTIONS", 0
+        )
         outcome = project.run()
         if compacts:
             assert max(journal_sizes(project, models)) <= len(set(seen)) < len(seen) - 2

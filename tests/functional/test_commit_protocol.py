@@ -113,8 +113,8 @@ def test_rows_that_are_judged_by_chance_are_judged_once_across_crashes(project, 
 
 @pytest.mark.long
 def test_a_compaction_survives_a_crash_before_and_after_each_write(project, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._EVENTS_WORTH_COMPACTING", 0)
-    monkeypatch.setattr("dbt.adapters.lakeflow.updates.journal._GROWTH_BETWEEN_COMPACTIONS", 0)
+    monkeypatch.setattr("dbt.adapters.lakeflow.materializations.apply_changes.journal._EVENTS_WORTH_COMPACTING", 0)
+    monkeypatch.setattr("dbt.adapters.lakeflow.materializations.apply_changes.journal._GROWTH_BETWEEN_COMPACTIONS", 0)
     project.source("rows", "id int, lsn int", "0, 100")
     project.models(latest=model("apply_changes", "select * from stream($s.rows)", keys="id", sequence_by="lsn"))
     project.run()

@@ -14,9 +14,9 @@ from pyspark.sql.connect import proto
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, SparkError
-from dbt.adapters.lakeflow.transport.base import SESSION_SETTINGS
-from dbt.adapters.lakeflow.transport.connect import ConnectTransport
-from dbt.adapters.lakeflow.transport.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.backends.connect import ConnectTransport
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS
 from scripts.thrift_server import free_port, thrift_server
 from tests.support.processes import eventually, finished, start_dbt
 from tests.support.project import Project, model
@@ -209,7 +209,7 @@ def test_an_engine_that_does_not_start_says_why(tmp_path, setting, cause):
 
 @pytest.mark.parametrize(("method", "transport"), [("thrift", ThriftTransport), ("connect", ConnectTransport)])
 def test_a_server_that_is_too_old_gives_one_line(new_project, monkeypatch, method, transport):
-    monkeypatch.setattr("dbt.adapters.lakeflow.transport.base.OLDEST_SPARK", (4, 10))
+    monkeypatch.setattr("dbt.adapters.lakeflow.spark.transport.OLDEST_SPARK", (4, 10))
     monkeypatch.setattr(transport, "_checked", set())
     project = new_project(method)
     project.models(one=model("table", "select 1 as id"))

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from dbt.adapters.lakeflow.delta import commit
+from dbt.adapters.lakeflow.checkpoint import commit
 from dbt.adapters.lakeflow.errors import ConnectionLost
 from tests.support.faults import intercept
 from tests.support.files import from_files

@@ -11,8 +11,8 @@ import psutil
 import pytest
 from pyspark.sql.connect import proto
 
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
-from dbt.adapters.lakeflow.transport.warm import WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 from tests.support.processes import eventually, finished, start_dbt
 from tests.support.project import Project, model
 

@@ -6,11 +6,11 @@ import time
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
-from dbt.adapters.lakeflow.events.event import Event
-from dbt.adapters.lakeflow.events.hooks import Hooks
-from dbt.adapters.lakeflow.events.log import EventLog
+from dbt.adapters.lakeflow.event_log.event import Event
+from dbt.adapters.lakeflow.event_log.hooks import Hooks
+from dbt.adapters.lakeflow.event_log.log import EventLog
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.client import Spark
 from tests.support.faults import Crash, intercept
 from tests.support.project import expect, model, view
 from tests.support.webhooks import SECRET, receiver

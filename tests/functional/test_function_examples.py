@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.ivm.compile.query import compile_view
+from dbt.adapters.lakeflow.ivm.plan import Read, Reads
 from dbt.adapters.lakeflow.sql.functions import is_aggregate_name, volatile_part
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
-from dbt.adapters.lakeflow.views.compile.query import compile_view
-from dbt.adapters.lakeflow.views.plan import Read, Reads
 from tests.support.views.engines import TemporaryViews
 
 pytestmark = pytest.mark.long

@@ -2,7 +2,7 @@
 
 import json
 
-from dbt.adapters.lakeflow.updates.micro_batch import MicroBatch
+from dbt.adapters.lakeflow.streaming.stateful import MicroBatch
 from tests.support.files import deliver, from_files
 from tests.support.project import expect, model, view
 from tests.support.webhooks import receiver

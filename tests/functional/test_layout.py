@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from dbt.adapters.lakeflow.delta import tables
+from dbt.adapters.lakeflow.delta import table as tables
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.client import Spark
 from tests.support.project import model, view
 from tests.support.scans import Scans
 

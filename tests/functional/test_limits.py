@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dbt.adapters.lakeflow.spec import limits
+from dbt.adapters.lakeflow.config import limits
 from tests.support.project import model, view
 from tests.support.sizes import STREAM, Sized
 

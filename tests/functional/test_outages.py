@@ -20,8 +20,8 @@ pytestmark = pytest.mark.long
 # Spark cancels a statement by interrupting its thread.
 INTERRUPTED_IN_THE_METASTORE = """
 from pathlib import Path
-from dbt.adapters.lakeflow.transport.engine import running_engine
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+from dbt.adapters.lakeflow.spark.local.engine import running_engine
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 
 session = running_engine(EngineConfig(Path.cwd()), print).session
 catalog, threads = session._jsparkSession.sharedState().externalCatalog(), session._jvm.Thread

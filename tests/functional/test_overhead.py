@@ -21,12 +21,12 @@ CAPS = {
 
 @pytest.fixture
 def every_table_is_large(monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.views.bounds.WORTH_SKIPPING_BYTES", 1)
+    monkeypatch.setattr("dbt.adapters.lakeflow.ivm.bounds.WORTH_SKIPPING_BYTES", 1)
 
 
 @pytest.fixture
 def no_answer_grows_old(monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.transport.answers._LIFE_SECONDS", 3600)
+    monkeypatch.setattr("dbt.adapters.lakeflow.spark.cache._LIFE_SECONDS", 3600)
 
 
 def operation(project, table):
@@ -120,7 +120,7 @@ def test_old_rows_are_joined_only_to_keys_that_they_may_have(project, every_tabl
 
 
 def test_a_large_change_of_new_rows_is_bounded_by_its_ends(project, every_table_is_large, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.inputs.signed_changes._BROADCAST_BYTES", 1)
+    monkeypatch.setattr("dbt.adapters.lakeflow.materializations.materialized_view.source_changes._BROADCAST_BYTES", 1)
     project.source("rows", "k int, day date, name string", "1, date '2024-01-01', 'a'")
     sql = "select *, count(*) over (partition by k, day, name) as n from $s.rows"
     project.models(counted=view(sql))

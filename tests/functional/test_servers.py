@@ -6,8 +6,8 @@ from datetime import datetime
 import pytest
 
 from dbt.adapters.lakeflow.errors import ConnectionLost, EngineError, SparkError
-from dbt.adapters.lakeflow.transport import thrift
-from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
+from dbt.adapters.lakeflow.spark.backends import thrift
+from dbt.adapters.lakeflow.spark.backends.thrift import ThriftServer, ThriftTransport
 from tests.support.project import view
 from tests.support.relay import Relay
 

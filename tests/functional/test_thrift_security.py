@@ -11,7 +11,7 @@ from select import select
 
 import pytest
 
-from dbt.adapters.lakeflow.transport.jars import cached_jars
+from dbt.adapters.lakeflow.spark.local.jars import cached_jars
 from scripts.thrift_server import free_port, thrift_server
 from tests.support.broker import java_tool
 from tests.support.cluster import running

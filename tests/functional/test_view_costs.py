@@ -48,9 +48,9 @@ def test_a_small_change_reads_a_small_part_of_the_facts(project, engine):
 
 def test_auto_recomputes_when_that_is_cheaper(project, monkeypatch):
     # On so slow an engine, these few rows weigh as much as a large table does on a real one.
-    monkeypatch.setattr("dbt.adapters.lakeflow.views.cost._READ_RATE", 2000)
-    monkeypatch.setattr("dbt.adapters.lakeflow.views.cost._WRITE_RATE", 1000)
-    monkeypatch.setattr("dbt.adapters.lakeflow.views.rehearsal._LEAST_TABLE_BYTES", 1)
+    monkeypatch.setattr("dbt.adapters.lakeflow.ivm.cost._READ_RATE", 2000)
+    monkeypatch.setattr("dbt.adapters.lakeflow.ivm.cost._WRITE_RATE", 1000)
+    monkeypatch.setattr("dbt.adapters.lakeflow.ivm.statistics._LEAST_TABLE_BYTES", 1)
     fed = "using delta tblproperties (delta.enableChangeDataFeed = true)"
     project.sql(f"create table $s.facts {fed} as {FACTS.format(10_000)}")
     sql = "select id, amount from $s.facts"

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
+from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.sql import masks, parsing
-from dbt.adapters.lakeflow.views.padding import Padding
 from tests.support.views.engines import TemporaryViews, create_text_types
 from tests.support.views.maintenance import Difference, Sources, follow, recompute, run_case
 from tests.support.views.random_queries import TABLES

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from dbt.cli.main import cli
 
+from dbt.adapters.lakeflow.checkpoint import commit
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.delta import commit
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
-    ["dbt.cli.main", "dbt.task.run", "dbt.adapters.lakeflow.cli.main", "dbt.adapters.lakeflow.transport.thrift"]
+    ["dbt.cli.main", "dbt.task.run", "dbt.adapters.lakeflow.cli.main", "dbt.adapters.lakeflow.spark.backends.thrift"]
 )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from dbt.adapters.lakeflow.delta.record import FORMAT
+from dbt.adapters.lakeflow.checkpoint.checkpoint import FORMAT
 from tests.simulation import changes, faults
 from tests.simulation.commands import build_in, this_build
 from tests.simulation.life import Life

@@ -9,7 +9,7 @@ from contextlib import closing
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from dbt.adapters.lakeflow.transport.jars import cached_jars, spark_submit
+from dbt.adapters.lakeflow.spark.local.jars import cached_jars, spark_submit
 from scripts.thrift_server import free_port, wait_for_port
 
 PASSWORD = "it's-0nly-for-kafka"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from dbt.adapters.lakeflow.transport.jars import cached_jars, delta_jars, spark_submit
+from dbt.adapters.lakeflow.spark.local.jars import cached_jars, delta_jars, spark_submit
 from scripts.thrift_server import free_port, wait_for_port
 
 _QUICK_START = "-XX:TieredStopAtLevel=1"

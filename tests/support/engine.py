@@ -15,8 +15,8 @@ from pyspark import SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from dbt.adapters.lakeflow.transport import engine as engines
-from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+from dbt.adapters.lakeflow.spark.local import engine as engines
+from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 from scripts.thrift_server import LASTING_THREADS, free_port, wait_for_port
 
 # With its usual inlining, the JIT never catches up with Spark's planner on two busy cores.

@@ -14,10 +14,10 @@ from click.testing import CliRunner
 from dbt.cli.main import dbtRunner
 
 from dbt.adapters.lakeflow.cli.main import main
+from dbt.adapters.lakeflow.config.paths import Places
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
-from dbt.adapters.lakeflow.inputs.batch import batch_sql
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.sources.batch import batch_sql
+from dbt.adapters.lakeflow.spark.client import Spark
 
 DBT = str(Path(sys.executable).with_name("dbt"))
 

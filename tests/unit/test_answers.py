@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from dbt.adapters.lakeflow.transport.answers import Answers
+from dbt.adapters.lakeflow.spark.cache import Answers
 
 ORDERS, ITEMS = ("DESCRIBE HISTORY `s`.`Orders`", ()), ("DESCRIBE HISTORY `s`.`items`", ())
 

@@ -2,12 +2,12 @@
 
 import pytest
 
+from dbt.adapters.lakeflow.config.paths import Places
 from dbt.adapters.lakeflow.errors import DataError
-from dbt.adapters.lakeflow.inputs.files.csv_header import read_layout
-from dbt.adapters.lakeflow.inputs.files.raw import Expected
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.forms import FileCall
+from dbt.adapters.lakeflow.sources.files.formats.csv_header import read_layout
+from dbt.adapters.lakeflow.sources.files.formats.raw import Expected
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
 def layout(head, known=(), declared=(), **options):

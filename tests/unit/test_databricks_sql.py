@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from dbt.adapters.lakeflow.sql.databricks import in_spark_dialect
-from dbt.adapters.lakeflow.sql.json_paths import with_json_functions
+from dbt.adapters.lakeflow.sql.dialect.databricks import in_spark_dialect
+from dbt.adapters.lakeflow.sql.dialect.json_paths import with_json_functions
+from dbt.adapters.lakeflow.sql.extensions.samples import with_limits_inside
 from dbt.adapters.lakeflow.sql.tokens import statements_in
-from dbt.adapters.lakeflow.sql.trials import with_limits_inside
 
 UNTOUCHED = [
     "select 'iff(a, b, c);)', `iff`(a), tariff(a), my.iff(a), iff from t -- iff(a)",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.delta.tables import Description
-from dbt.adapters.lakeflow.inputs.files.listing import File
+from dbt.adapters.lakeflow.delta.table import Description
+from dbt.adapters.lakeflow.sources.files.listing import File
 
 
 @pytest.mark.parametrize(

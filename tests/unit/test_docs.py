@@ -8,8 +8,8 @@ import click
 import pytest
 
 from dbt.adapters.lakeflow.cli.main import main
+from dbt.adapters.lakeflow.config.model import OWN_KEYS
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
-from dbt.adapters.lakeflow.spec.model import OWN_KEYS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [page for folder in (".", "docs", "sample_project") for page in (ROOT / folder).glob("*.md")]

@@ -3,8 +3,8 @@
 import pytest
 
 from dbt.adapters.lakeflow.errors import ConnectionLost, SparkError
-from dbt.adapters.lakeflow.transport.failures import is_storage_failure, spark_error
-from dbt.adapters.lakeflow.transport.jvm_failures import why_not_started
+from dbt.adapters.lakeflow.spark.errors import is_storage_failure, spark_error
+from dbt.adapters.lakeflow.spark.local.jvm_failures import why_not_started
 
 
 def test_a_lost_machine_is_told_from_an_error_that_quotes_one():

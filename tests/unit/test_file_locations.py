@@ -2,10 +2,10 @@
 
 import pytest
 
+from dbt.adapters.lakeflow.config.paths import Places
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.forms import FileCall
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
 def spec(location, **options):

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from dbt.adapters.lakeflow.delta.record import Backfill, Stream
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Backfill, Stream
 from dbt.adapters.lakeflow.errors import StateError
-from dbt.adapters.lakeflow.inputs import backfills
-from dbt.adapters.lakeflow.inputs.streams import recognise
-from dbt.adapters.lakeflow.streams.flows import Flow, inputs_of, split_flows
+from dbt.adapters.lakeflow.sources.streams import recognise
+from dbt.adapters.lakeflow.sql.extensions.flows import Flow, inputs_of, split_flows
+from dbt.adapters.lakeflow.streaming import backfills
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import time
 import pytest
 import yaml
 
+from dbt.adapters.lakeflow.config.hooks import read_hooks
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.events.event import Event
-from dbt.adapters.lakeflow.events.hooks import Hooks
-from dbt.adapters.lakeflow.spec.hooks import read_hooks
+from dbt.adapters.lakeflow.event_log.event import Event
+from dbt.adapters.lakeflow.event_log.hooks import Hooks
 from scripts.thrift_server import free_port
 from tests.support.project import Project
 from tests.support.webhooks import SECRET, receiver

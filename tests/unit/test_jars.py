@@ -3,7 +3,7 @@
 import pytest
 
 from dbt.adapters.lakeflow.errors import EngineError
-from dbt.adapters.lakeflow.transport.jars import cached_jars, delta_jars
+from dbt.adapters.lakeflow.spark.local.jars import cached_jars, delta_jars
 
 
 def test_a_ready_folder_is_used_as_it_is(tmp_path):
@@ -14,7 +14,7 @@ def test_a_ready_folder_is_used_as_it_is(tmp_path):
 
 
 def test_jars_are_fetched_once_from_the_given_repository(tmp_path, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.transport.jars.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("dbt.adapters.lakeflow.spark.local.jars.user_cache_path", lambda name: tmp_path / "cache")
     folder = tmp_path / "mirror/io/delta/delta-spark_4.2_2.13/4.4.1"
     folder.mkdir(parents=True)
     (folder / "delta-spark_4.2_2.13-4.4.1.jar").write_text("from the mirror")
@@ -30,7 +30,7 @@ def test_jars_are_fetched_once_from_the_given_repository(tmp_path, monkeypatch):
 
 
 def test_a_pom_without_its_jar_in_mavens_cache_is_passed_over(tmp_path, monkeypatch):
-    monkeypatch.setattr("dbt.adapters.lakeflow.transport.jars.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("dbt.adapters.lakeflow.spark.local.jars.user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.setenv("SPARK_SUBMIT_OPTS", f"-Duser.home={tmp_path}")
     for repository in ("mirror", ".m2/repository"):
         folder = tmp_path / repository / "some/thing/1"

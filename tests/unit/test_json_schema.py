@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.spec.model import OWN_KEYS
+from dbt.adapters.lakeflow.config.model import OWN_KEYS
 
 SCHEMA = json.loads(CliRunner().invoke(main, ["json-schema"]).output)
 VALIDATOR = Draft202012Validator(SCHEMA)

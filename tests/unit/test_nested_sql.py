@@ -1,11 +1,11 @@
 """Spark's time to plan a nested column grows with its SQL, so that must stay small."""
 
-from dbt.adapters.lakeflow.inputs.files.given_types import GivenTypes
-from dbt.adapters.lakeflow.inputs.files.projection import project
-from dbt.adapters.lakeflow.inputs.files.raw import RawField, RawFiles
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.sql.forms import FileCall
+from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.sources.files.formats.raw import RawField, RawFiles
+from dbt.adapters.lakeflow.sources.files.schema.given_types import GivenTypes
+from dbt.adapters.lakeflow.sources.files.schema.projection import project
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 from dbt.adapters.lakeflow.sql.types import parse_type
 
 

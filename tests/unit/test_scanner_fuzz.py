@@ -6,12 +6,12 @@ from random import Random
 import pytest
 
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal
 from dbt.adapters.lakeflow.sql.tokens import statements_in
-from dbt.adapters.lakeflow.sql.watermarks import with_marks
 from tests.support.texts import awkward_text
 
 SEEDS = [range(2_000), pytest.param(range(2_000, 200_000), marks=pytest.mark.long)]

@@ -3,14 +3,14 @@
 import pytest
 from dbt_common.exceptions import DbtConfigError
 
+from dbt.adapters.lakeflow.config.apply_changes import read_changes_spec
+from dbt.adapters.lakeflow.config.builtin import check_ordinary_model
+from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.rules import read_rule
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.spec.changes import read_changes_spec
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.ordinary import check_ordinary_model
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.spec.rules import read_rule
-from dbt.adapters.lakeflow.sql.forms import FileCall
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
 @pytest.mark.parametrize(

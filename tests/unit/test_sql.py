@@ -3,7 +3,7 @@
 import pytest
 
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.functions import volatile_part
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, render
 from dbt.adapters.lakeflow.sql.tokens import essence, without_terminator

@@ -2,13 +2,13 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.delta.record import Record
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Record
 from dbt.adapters.lakeflow.errors import ConfigError, StateError
-from dbt.adapters.lakeflow.inputs.flow_states import state_of
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
 from dbt.adapters.lakeflow.sql.intervals import microseconds
-from dbt.adapters.lakeflow.sql.watermarks import with_marks, without_marks
-from dbt.adapters.lakeflow.streams.plan import plan_flow
-from dbt.adapters.lakeflow.streams.pushdown import with_streams_of_tables
+from dbt.adapters.lakeflow.streaming.compile.plan import plan_flow
+from dbt.adapters.lakeflow.streaming.compile.pushdown import with_streams_of_tables
+from dbt.adapters.lakeflow.streaming.state_lookup import state_of
 
 DELAY = "delay of interval 1 minute"
 S, U = (f"stream({name}) watermark ts {DELAY}" for name in "su")

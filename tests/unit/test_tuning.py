@@ -2,9 +2,9 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.spec.column_uses import uses_in
+from dbt.adapters.lakeflow.config.column_uses import uses_in
+from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
-from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.names import TableName
 
 

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from dbt.adapters.lakeflow.views import bounds, joins
+from dbt.adapters.lakeflow.ivm import bounds
+from dbt.adapters.lakeflow.ivm.operators import join as joins
 from tests.support.views.engines import DuckDB
 from tests.support.views.maintenance import Difference, MaintainedView, Sources, check
 

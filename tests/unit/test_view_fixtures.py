@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from dbt.adapters.lakeflow.sql.layout import indented
+from dbt.adapters.lakeflow.sql.formatting import indented
 from tests.support.views.engines import DuckDB
 from tests.support.views.maintenance import MaintainedView, Sources, check
 from tests.support.views.random_queries import TABLES

@@ -2,14 +2,14 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.sql.layout import indented
+from dbt.adapters.lakeflow.ivm.compile.query import compile_view
+from dbt.adapters.lakeflow.ivm.cost import Timing, estimate
+from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads
+from dbt.adapters.lakeflow.ivm.statistics import rehearse
+from dbt.adapters.lakeflow.sql.formatting import indented
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
 from dbt.adapters.lakeflow.sql.tokens import essence
-from dbt.adapters.lakeflow.views.compile.query import compile_view
-from dbt.adapters.lakeflow.views.cost import Timing, estimate
-from dbt.adapters.lakeflow.views.plan import Changes, Read, Reads
-from dbt.adapters.lakeflow.views.rehearsal import rehearse
 from tests.support.views.engines import DuckDB
 from tests.support.views.random_queries import COLUMNS
 

@@ -2,7 +2,11 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.views import groups, joins, parameters, partitions, subqueries
+from dbt.adapters.lakeflow.ivm.operators import aggregate as groups
+from dbt.adapters.lakeflow.ivm.operators import join as joins
+from dbt.adapters.lakeflow.ivm.operators import parameters
+from dbt.adapters.lakeflow.ivm.operators import subquery as subqueries
+from dbt.adapters.lakeflow.ivm.operators import window as partitions
 from tests.support.views.engines import DuckDB
 from tests.support.views.maintenance import Difference, run_case
 

@@ -18,23 +18,23 @@ from dbt_common.events.contextvars import get_node_info
 from dbt_common.events.functions import fire_event
 from dbt_common.exceptions import DbtDatabaseError, DbtRuntimeError
 
+from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.secrets import secrets_in
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Unreachable
-from dbt.adapters.lakeflow.events.log import create_log
-from dbt.adapters.lakeflow.inputs.batch import batch_sql
-from dbt.adapters.lakeflow.spec.places import Places
-from dbt.adapters.lakeflow.spec.secrets import secrets_in
+from dbt.adapters.lakeflow.event_log.log import create_log
+from dbt.adapters.lakeflow.sources.batch import batch_sql
+from dbt.adapters.lakeflow.spark.cache import Answers
+from dbt.adapters.lakeflow.spark.capabilities import require_usual_dialect
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.portable import portable_result
+from dbt.adapters.lakeflow.spark.transport import Transport
+from dbt.adapters.lakeflow.spark.waits import growing_waits
+from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
-from dbt.adapters.lakeflow.sql.event_log import event_log_of, with_event_log
-from dbt.adapters.lakeflow.sql.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.extensions.event_log import event_log_of, with_event_log
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import statements_in
-from dbt.adapters.lakeflow.transport.answers import Answers
-from dbt.adapters.lakeflow.transport.base import Transport
-from dbt.adapters.lakeflow.transport.client import Spark
-from dbt.adapters.lakeflow.transport.dialect_check import require_usual_dialect
-from dbt.adapters.lakeflow.transport.portable import portable_result
-from dbt.adapters.lakeflow.transport.waits import growing_waits
 
 logger = AdapterLogger("Lakeflow")
 _LOGGED_CHARACTERS = 100_000

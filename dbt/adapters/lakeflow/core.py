@@ -18,32 +18,32 @@ from dbt.adapters.spark.impl import SparkAdapter, SparkConfig
 from dbt_common.clients.agate_helper import table_from_rows
 from dbt_common.contracts.config.base import MergeBehavior
 
-from dbt.adapters.lakeflow import nodes
-from dbt.adapters.lakeflow.catalog import CATALOG_COLUMNS, catalog_rows, columns_of
+from dbt.adapters.lakeflow.bridge import nodes
+from dbt.adapters.lakeflow.bridge.catalog import CATALOG_COLUMNS, catalog_rows, columns_of
+from dbt.adapters.lakeflow.bridge.graph import Context, GraphIndex
+from dbt.adapters.lakeflow.bridge.nodes import Node
+from dbt.adapters.lakeflow.bridge.observer import Observer
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.incremental import STRATEGIES
+from dbt.adapters.lakeflow.config.layout import Layout, read_layout, read_spark_conf
+from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.connections import (
     LakeflowConnectionManager,
     dbt_errors,
     logger,
     warn,
 )
-from dbt.adapters.lakeflow.delta.tables import describe, table_names
+from dbt.adapters.lakeflow.delta.table import describe, table_names
 from dbt.adapters.lakeflow.errors import ConfigError, LakeflowError, SparkError, StateError
-from dbt.adapters.lakeflow.graph import Context, GraphIndex
-from dbt.adapters.lakeflow.inputs.freshness import last_arrival, last_write
 from dbt.adapters.lakeflow.migration import platform_warning
-from dbt.adapters.lakeflow.nodes import Node
-from dbt.adapters.lakeflow.observer import Observer
 from dbt.adapters.lakeflow.relation import LakeflowRelation
-from dbt.adapters.lakeflow.spec import values
-from dbt.adapters.lakeflow.spec.files import read_files_spec
-from dbt.adapters.lakeflow.spec.incremental import STRATEGIES
-from dbt.adapters.lakeflow.spec.layout import Layout, read_layout, read_spark_conf
-from dbt.adapters.lakeflow.spec.model import ModelSpec
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sources.freshness import last_arrival, last_write
+from dbt.adapters.lakeflow.spark.python_models import run_python_model
 from dbt.adapters.lakeflow.sql import quoting
-from dbt.adapters.lakeflow.sql.event_log import with_event_log
-from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms
+from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.python_models import run_python_model
 
 _COMMANDS_THAT_NEED_SPARK = ("run", "build", "test", "seed", "snapshot", "show", "clone", "generate", "freshness")
 _SKIP_OPTIMIZE = ("databricks_skip_optimize", "DATABRICKS_SKIP_OPTIMIZE")

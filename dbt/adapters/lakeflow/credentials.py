@@ -9,14 +9,14 @@ from dbt.adapters.contracts.connection import Credentials
 from dbt_common.dataclass_schema import ValidationError
 from dbt_common.exceptions import DbtConfigError
 
-from dbt.adapters.lakeflow import dbt_patches
+from dbt.adapters.lakeflow.bridge import dbt_patches
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.profile import validated_profile
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.spec import values
-from dbt.adapters.lakeflow.spec.profile import validated_profile
-from dbt.adapters.lakeflow.transport.base import Transport
+from dbt.adapters.lakeflow.spark.transport import Transport
 
 if TYPE_CHECKING:
-    from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+    from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 
 
 _EXPECTED = {
@@ -104,7 +104,7 @@ class LakeflowCredentials(Credentials):
         return ("method", "mode", "database", "schema", *where[self.method])
 
     def engine_config(self, project_folder: Path) -> "EngineConfig":
-        from dbt.adapters.lakeflow.transport.warehouse import EngineConfig
+        from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 
         def located(path: str) -> Path:
             return (project_folder / Path(path).expanduser()).resolve()
@@ -115,22 +115,22 @@ class LakeflowCredentials(Credentials):
     def connect(self, project_folder: Path, notify: Callable[[str], None]) -> Transport:
         # Each client is imported only when it is used: pyspark alone takes a second.
         if self.method == "thrift":
-            from dbt.adapters.lakeflow.transport.thrift import ThriftServer, ThriftTransport
+            from dbt.adapters.lakeflow.spark.backends.thrift import ThriftServer, ThriftTransport
 
             login = (self.user, self.password, self.auth, self.use_ssl, self.kerberos_service_name)
             server = ThriftServer(self.host or "", self.port, *login, self.connect_timeout, self.read_timeout)
             return ThriftTransport(server, self.settings)
         if self.method == "connect":
-            from dbt.adapters.lakeflow.transport.connect import ConnectTransport
+            from dbt.adapters.lakeflow.spark.backends.connect import ConnectTransport
 
             return ConnectTransport(self.remote or "", self.settings, self.connect_timeout)
         if self.is_warm:
-            from dbt.adapters.lakeflow.transport.warm import WarmEngine
+            from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
 
             return WarmEngine(self.engine_config(project_folder), self.idle_timeout).connect(notify)
 
-        from dbt.adapters.lakeflow.transport.engine import running_engine
-        from dbt.adapters.lakeflow.transport.session import SessionTransport
+        from dbt.adapters.lakeflow.spark.backends.session import SessionTransport
+        from dbt.adapters.lakeflow.spark.local.engine import running_engine
 
         return SessionTransport(running_engine(self.engine_config(project_folder), notify), notify)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from dbt.adapters.lakeflow.nodes import Node
-from dbt.adapters.lakeflow.spec.platform import inert_keys
+from dbt.adapters.lakeflow.bridge.nodes import Node
+from dbt.adapters.lakeflow.config.databricks import inert_keys
 
 
 def platform_warning(nodes: Iterable[Node]) -> str | None:

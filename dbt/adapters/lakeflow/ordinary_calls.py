@@ -7,36 +7,37 @@ import agate
 from dbt.adapters.base import BaseRelation, available
 from dbt.adapters.contracts.connection import AdapterResponse
 
-from dbt.adapters.lakeflow import nodes
+from dbt.adapters.lakeflow.bridge import nodes
+from dbt.adapters.lakeflow.bridge.graph import Context
+from dbt.adapters.lakeflow.bridge.nodes import Node
+from dbt.adapters.lakeflow.bridge.seeds import load_seed
+from dbt.adapters.lakeflow.checkpoint import outbox
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.builtin import check_ordinary_model
+from dbt.adapters.lakeflow.config.databricks import refuse_protections
+from dbt.adapters.lakeflow.config.incremental import read_incremental_spec
+from dbt.adapters.lakeflow.config.layout import read_file_format, read_layout
 from dbt.adapters.lakeflow.connections import dbt_errors, tell, warn
 from dbt.adapters.lakeflow.core import CoreAdapter, workable_advice
-from dbt.adapters.lakeflow.delta import constraints, outbox
+from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.ddl import properties_for_names, store_docs
 from dbt.adapters.lakeflow.delta.layout import clustering_columns, declaration
 from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
-from dbt.adapters.lakeflow.delta.tables import KIND, TRIAL, describe
-from dbt.adapters.lakeflow.delta.trials import trial_behind
-from dbt.adapters.lakeflow.events.flows import flow_definition
-from dbt.adapters.lakeflow.graph import Context
-from dbt.adapters.lakeflow.nodes import Node
+from dbt.adapters.lakeflow.delta.samples import trial_behind
+from dbt.adapters.lakeflow.delta.table import KIND, TRIAL, describe
+from dbt.adapters.lakeflow.event_log.flows import flow_definition
+from dbt.adapters.lakeflow.materializations.builtin.column_sync import sync_columns
+from dbt.adapters.lakeflow.materializations.builtin.incremental import Increment
+from dbt.adapters.lakeflow.materializations.builtin.plain_tables import make_way, next_rows_of
+from dbt.adapters.lakeflow.materializations.builtin.view import filtered_view, keep_constraints
 from dbt.adapters.lakeflow.relation import LakeflowRelation
-from dbt.adapters.lakeflow.seeds import load_seed
-from dbt.adapters.lakeflow.spec import values
-from dbt.adapters.lakeflow.spec.incremental import read_incremental_spec
-from dbt.adapters.lakeflow.spec.layout import read_file_format, read_layout
-from dbt.adapters.lakeflow.spec.ordinary import check_ordinary_model
-from dbt.adapters.lakeflow.spec.platform import refuse_protections
 from dbt.adapters.lakeflow.sql import quoting
-from dbt.adapters.lakeflow.sql.event_log import with_event_log
-from dbt.adapters.lakeflow.sql.forms import find_forms
+from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
+from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.tokens import without_terminator
-from dbt.adapters.lakeflow.updates import upkeep
-from dbt.adapters.lakeflow.updates.column_sync import sync_columns
-from dbt.adapters.lakeflow.updates.incremental import Increment
-from dbt.adapters.lakeflow.updates.ordinary import filtered_view, keep_constraints
-from dbt.adapters.lakeflow.updates.plain_tables import make_way, next_rows_of
-from dbt.adapters.lakeflow.updates.recovery import protect_stored_rows
+from dbt.adapters.lakeflow.update import upkeep
+from dbt.adapters.lakeflow.update.recovery import protect_stored_rows
 
 
 class OrdinaryCalls(CoreAdapter):

@@ -7,22 +7,22 @@ from dbt.adapters.base import available
 from dbt.adapters.contracts.connection import AdapterResponse
 from dbt_common.clients.agate_helper import table_from_rows
 
+from dbt.adapters.lakeflow.bridge.databricks import operation_spec
+from dbt.adapters.lakeflow.bridge.graph import Context, asks_to_fail, reports_configured_rules
+from dbt.adapters.lakeflow.bridge.nodes import Node, validation_of
+from dbt.adapters.lakeflow.bridge.rule_tests import reported_rows
+from dbt.adapters.lakeflow.config.copy_into import Validation
+from dbt.adapters.lakeflow.config.model import KINDS, ModelSpec
 from dbt.adapters.lakeflow.connections import LakeflowResponse, dbt_errors, tell, warn
-from dbt.adapters.lakeflow.copy_operation import operation_spec
 from dbt.adapters.lakeflow.core import CoreAdapter, workable_advice
-from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.delta.table import describe
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.graph import Context, asks_to_fail, reports_configured_rules
-from dbt.adapters.lakeflow.nodes import Node, validation_of
-from dbt.adapters.lakeflow.rule_tests import reported_rows
-from dbt.adapters.lakeflow.spec.copying import Validation
-from dbt.adapters.lakeflow.spec.model import KINDS, ModelSpec
+from dbt.adapters.lakeflow.materializations.copy_into import Validated, validate
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.updates.lifecycle import update_model
-from dbt.adapters.lakeflow.updates.outcome import Outcome
-from dbt.adapters.lakeflow.updates.renames import awaits_rename
-from dbt.adapters.lakeflow.updates.trials import is_real
-from dbt.adapters.lakeflow.updates.validation import Validated, validate
+from dbt.adapters.lakeflow.update.outcome import Outcome
+from dbt.adapters.lakeflow.update.renames import awaits_rename
+from dbt.adapters.lakeflow.update.runner import update_model
+from dbt.adapters.lakeflow.update.samples import is_real
 
 
 class PipelineCalls(CoreAdapter):

@@ -5,14 +5,14 @@ from dataclasses import replace
 from random import Random
 
 from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.ivm.compile.query import compile_view
+from dbt.adapters.lakeflow.ivm.operators.clock import Clock
+from dbt.adapters.lakeflow.ivm.padding import Padding
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Read, Reads, part_names
+from dbt.adapters.lakeflow.ivm.view import refresh_settings
 from dbt.adapters.lakeflow.sql.clock import TODAY, constant, stop_clock
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
-from dbt.adapters.lakeflow.views.clock import Clock
-from dbt.adapters.lakeflow.views.compile.query import compile_view
-from dbt.adapters.lakeflow.views.padding import Padding
-from dbt.adapters.lakeflow.views.plan import WEIGHT, Changes, Read, Reads, part_names
-from dbt.adapters.lakeflow.views.view import refresh_settings
 from tests.support.views.random_queries import COLUMNS, FIRST_DAY, TABLES, RandomQueries, random_row
 from tests.support.views.spark_queries import TEXT_TYPES, TEXTS, SparkQueries
 

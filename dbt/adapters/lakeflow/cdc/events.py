@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dbt.adapters.lakeflow.config.apply_changes import ChangesSpec
+from dbt.adapters.lakeflow.config.rules import Rule
+from dbt.adapters.lakeflow.config.values import unquoted
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
-from dbt.adapters.lakeflow.spec.changes import ChangesSpec
-from dbt.adapters.lakeflow.spec.rules import Rule
-from dbt.adapters.lakeflow.spec.values import unquoted
 from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, literal, same_values, subquery
 from dbt.adapters.lakeflow.sql.tokens import names_in

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dbt.adapters.lakeflow.cdc.bloom_filter import Sieve
 from dbt.adapters.lakeflow.cdc.events import DELETE, END_AT, KIND, SEQUENCE, START_AT, UPSERT, EventShape
-from dbt.adapters.lakeflow.cdc.sieve import Sieve
 from dbt.adapters.lakeflow.cdc.timeline import CUT, NEXT, timeline
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values

@@ -10,25 +10,26 @@ from typing import Any, TypeVar
 import click
 from dbt_common.exceptions import DbtRuntimeError
 
+from dbt.adapters.lakeflow.bridge.project import Model, Unusable
+from dbt.adapters.lakeflow.checkpoint.side_tables import QUARANTINE
 from dbt.adapters.lakeflow.cli import upkeep
 from dbt.adapters.lakeflow.cli.modified import modified
 from dbt.adapters.lakeflow.cli.options import dbt_options, selection, show
-from dbt.adapters.lakeflow.cli.project import Model, Unusable
 from dbt.adapters.lakeflow.cli.server import server
 from dbt.adapters.lakeflow.cli.status import Status
 from dbt.adapters.lakeflow.cli.watch import Watch
-from dbt.adapters.lakeflow.delta.side_tables import QUARANTINE
+from dbt.adapters.lakeflow.config.model import ACCUMULATING_KINDS, ENFORCING_KINDS, KINDS, ModelSpec
 from dbt.adapters.lakeflow.errors import ConnectionLost, EngineError, LakeflowError, SparkError
+from dbt.adapters.lakeflow.materializations import explain as explanation
+from dbt.adapters.lakeflow.materializations.materialized_view import verify as verification
+from dbt.adapters.lakeflow.repair.replay import needs_no_replay
+from dbt.adapters.lakeflow.repair.replay import replay as replay_rows
 from dbt.adapters.lakeflow.report.facts import gather
 from dbt.adapters.lakeflow.report.page import render
-from dbt.adapters.lakeflow.spec.model import ACCUMULATING_KINDS, ENFORCING_KINDS, KINDS, ModelSpec
-from dbt.adapters.lakeflow.sql.layout import indented
-from dbt.adapters.lakeflow.transport.client import Spark
-from dbt.adapters.lakeflow.updates import explanation, verification
-from dbt.adapters.lakeflow.updates.lifecycle import update_model
-from dbt.adapters.lakeflow.updates.replay import needs_no_replay
-from dbt.adapters.lakeflow.updates.replay import replay as replay_rows
-from dbt.adapters.lakeflow.updates.run import Run
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.formatting import indented
+from dbt.adapters.lakeflow.update.run import Run
+from dbt.adapters.lakeflow.update.runner import update_model
 
 _Result = TypeVar("_Result")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from dbt.adapters.lakeflow.bridge.graph import GraphIndex
+from dbt.adapters.lakeflow.bridge.project import Unusable
 from dbt.adapters.lakeflow.cli.options import dbt_options, selection
-from dbt.adapters.lakeflow.cli.project import Unusable
-from dbt.adapters.lakeflow.graph import GraphIndex
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 from rich.console import Console
 from rich.text import Text
 
-from dbt.adapters.lakeflow.cli.project import Selection
+from dbt.adapters.lakeflow.bridge.project import Selection
 
 _Command = Callable[..., None]
 _COLOURS = {

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from dbt.adapters.lakeflow.bridge.project import Unusable
 from dbt.adapters.lakeflow.cli.options import project_options, selection
-from dbt.adapters.lakeflow.cli.project import Unusable
 from dbt.adapters.lakeflow.errors import EngineError
-from dbt.adapters.lakeflow.transport.warm import WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
 
 
 @click.group()

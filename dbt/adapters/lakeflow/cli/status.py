@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from dbt.adapters.lakeflow.cli.project import Model
-from dbt.adapters.lakeflow.updates.outcome import Outcome
+from dbt.adapters.lakeflow.bridge.project import Model
+from dbt.adapters.lakeflow.update.outcome import Outcome
 
 _HELD_BACK = "held back"
 _COLOURS = {"failed": "red", "checking": "cyan", "up to date": "green"}

@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
+from dbt.adapters.lakeflow.bridge.project import Project
 from dbt.adapters.lakeflow.cli.options import dbt_options, project_options, selection, show
-from dbt.adapters.lakeflow.cli.project import Project
+from dbt.adapters.lakeflow.config.model import KINDS
 from dbt.adapters.lakeflow.delta import vacuum as vacuuming
-from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.delta.table import describe
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
-from dbt.adapters.lakeflow.spec.model import KINDS
+from dbt.adapters.lakeflow.repair import housekeeping
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
-from dbt.adapters.lakeflow.transport.client import Spark
-from dbt.adapters.lakeflow.updates import housekeeping
 from dbt.adapters.lakeflow.wording import counted
 
 

@@ -10,14 +10,14 @@ from itertools import count, islice
 
 from dbt_common.invocation import reset_invocation_id
 
-from dbt.adapters.lakeflow.cli.project import Model
+from dbt.adapters.lakeflow.bridge.project import Model
 from dbt.adapters.lakeflow.cli.status import Status
+from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.connections import Handle
-from dbt.adapters.lakeflow.delta.tables import create_schema
-from dbt.adapters.lakeflow.spec.model import ModelSpec
-from dbt.adapters.lakeflow.updates.lifecycle import update_model
-from dbt.adapters.lakeflow.updates.outcome import Outcome
-from dbt.adapters.lakeflow.updates.run import Run
+from dbt.adapters.lakeflow.delta.table import create_schema
+from dbt.adapters.lakeflow.update.outcome import Outcome
+from dbt.adapters.lakeflow.update.run import Run
+from dbt.adapters.lakeflow.update.runner import update_model
 
 # In seconds. A model that reads only watched ones follows them at once, and is checked besides for others' writes.
 _BETWEEN_CHECKS_OF_FOLLOWERS = 60

@@ -3,9 +3,9 @@
 Delta's own thresholds would have OPTIMIZE rewrite files of up to 1 GB, and a clustered table of up to 100 GB whole.
 """
 
-from dbt.adapters.lakeflow.delta.tables import detail_of
+from dbt.adapters.lakeflow.delta.table import detail_of
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.client import Spark
 
 # A table is looked at after this many writes, as looking makes Delta rebuild its state.
 WRITES_BETWEEN_LOOKS = 12

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from dbt.adapters.lakeflow.config.contracts import Constraint
 from dbt.adapters.lakeflow.delta.ddl import set_properties
-from dbt.adapters.lakeflow.delta.tables import CONSTRAINT, properties
+from dbt.adapters.lakeflow.delta.table import CONSTRAINT, properties
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError
-from dbt.adapters.lakeflow.spec.contracts import Constraint
-from dbt.adapters.lakeflow.sql.forms import respell_strings
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.extensions.forms import respell_strings
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, row_as_json, subquery
 from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
-from dbt.adapters.lakeflow.transport.client import Spark
 
 VIOLATED = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES"
 # Which constraints came from the contract, each as name:hash. Any others were added by hand, and are left alone.

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from dbt.adapters.lakeflow.config.layout import Layout
+from dbt.adapters.lakeflow.config.model import Docs
 from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
-from dbt.adapters.lakeflow.delta.tables import CHANGE_FEED, Description, describe, properties
+from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, Description, describe, properties
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, choose_from
-from dbt.adapters.lakeflow.spec.layout import Layout
-from dbt.adapters.lakeflow.spec.model import Docs
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import assignments, identifier, identifiers, literal, subquery
 from dbt.adapters.lakeflow.sql.types import field_names
-from dbt.adapters.lakeflow.transport.client import Spark
 
 MAPPING = "delta.columnMapping.mode"
 _MAPPED_BY_NAME = {MAPPING: "name"}

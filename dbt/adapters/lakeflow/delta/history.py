@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.spark.client import Spark
 
 _LEAVES_ROWS_ALONE = (
     *("OPTIMIZE", "REORG", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CHANGE COLUMN"),

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from urllib.parse import quote, unquote
 
+from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, set_properties
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
-from dbt.adapters.lakeflow.spec.layout import Layout
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literals
 from dbt.adapters.lakeflow.sql.types import Nested, Type
-from dbt.adapters.lakeflow.transport.client import Spark
 
 # The names of what the model's configs have set, so that what others set is never taken off.
 DECLARED = "lakeflow.declared"

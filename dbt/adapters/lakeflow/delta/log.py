@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from dbt.adapters.lakeflow.delta.record import RECORD_KEY, RETYPE
+from dbt.adapters.lakeflow.checkpoint.checkpoint import RECORD_KEY, RETYPE
 from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.quoting import glob_of, identifier
-from dbt.adapters.lakeflow.transport.client import Spark
 
 _ACTION = (
     "add struct<path: string, size: bigint, dataChange: boolean>, remove struct<size: bigint, dataChange: boolean>, "

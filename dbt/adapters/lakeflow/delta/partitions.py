@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from dbt.adapters.lakeflow.errors import DataError
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, opaque, subquery
-from dbt.adapters.lakeflow.transport.client import Spark
 
 
 def text_partitions(names: Iterable[str], columns: Sequence[Column]) -> list[str]:

@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.delta.ddl import create_statement
 from dbt.adapters.lakeflow.delta.layout import CLUSTERING, clustering_of
-from dbt.adapters.lakeflow.delta.tables import FORMER_IDS, describe, detail_of, properties
-from dbt.adapters.lakeflow.spec.layout import Layout
+from dbt.adapters.lakeflow.delta.table import FORMER_IDS, describe, detail_of, properties
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.types import Type
 from dbt.adapters.lakeflow.sql.values import conformed
-from dbt.adapters.lakeflow.transport.client import Spark
 
 # Delta keeps these itself.
 _NOT_RESTATED = (

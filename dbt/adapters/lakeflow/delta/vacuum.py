@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from dbt.adapters.lakeflow.delta.ddl import set_properties
 from dbt.adapters.lakeflow.delta.history import history, latest_version
 from dbt.adapters.lakeflow.delta.log import read_log
-from dbt.adapters.lakeflow.delta.tables import FORMER_IDS, detail_of, properties
+from dbt.adapters.lakeflow.delta.table import FORMER_IDS, detail_of, properties
 from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.intervals import microseconds
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.client import Spark
 
 RETENTION = "delta.deletedFileRetentionDuration"
 # As long as Delta keeps its log, within which a stream in any project can catch up. Delta's own default is 7 days.

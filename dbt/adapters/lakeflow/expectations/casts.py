@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from dbt.adapters.lakeflow.config.rules import Cast, Rule, casts_of
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
-from dbt.adapters.lakeflow.spec.rules import Cast, Rule, casts_of
 from dbt.adapters.lakeflow.sql.casts import cast_text
 from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, subquery

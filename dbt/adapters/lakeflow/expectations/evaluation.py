@@ -5,8 +5,8 @@ The queries that these functions take have been through `casts.typed`.
 
 from collections.abc import Mapping, Sequence
 
+from dbt.adapters.lakeflow.config.rules import ACTIONS, Rule
 from dbt.adapters.lakeflow.expectations.casts import raw_name, raw_names, without_raw
-from dbt.adapters.lakeflow.spec.rules import ACTIONS, Rule
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, identifiers, literal, subquery
 
 # The names of the rules that a row breaks; NULL if there are none.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from dbt.adapters.lakeflow.config.rules import Rule, casts_of
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.expectations.casts import raw_name
 from dbt.adapters.lakeflow.expectations.evaluation import BROKEN
-from dbt.adapters.lakeflow.spec.rules import Rule, casts_of
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import literal, timestamp
 

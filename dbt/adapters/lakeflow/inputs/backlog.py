@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.inputs.files.listing import File
-from dbt.adapters.lakeflow.inputs.new_rows import Unread
-from dbt.adapters.lakeflow.inputs.topic import Ranges
+from dbt.adapters.lakeflow.sources.delta.new_rows import Unread
+from dbt.adapters.lakeflow.sources.files.listing import File
+from dbt.adapters.lakeflow.sources.kafka.topic import Ranges
 
 
 @dataclass(frozen=True)

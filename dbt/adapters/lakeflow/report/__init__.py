@@ -1,0 +1,1 @@
+"""The HTML page that `dbt-lakeflow report` writes."""

@@ -5,12 +5,12 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from dbt.adapters.lakeflow.delta.tables import table_names
+from dbt.adapters.lakeflow.delta.table import table_names
 from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
 from dbt.adapters.lakeflow.report.history import read_history
 from dbt.adapters.lakeflow.report.outline import Outline
 from dbt.adapters.lakeflow.report.quarantines import read_quarantine
-from dbt.adapters.lakeflow.transport.client import Spark
+from dbt.adapters.lakeflow.spark.client import Spark
 
 _ERROR = re.compile(r"(?<=^Failed): .*| \(.*", re.DOTALL)
 

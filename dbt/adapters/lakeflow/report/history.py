@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from dbt.adapters.lakeflow.delta.tables import describe
+from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import literal, literals
-from dbt.adapters.lakeflow.transport.client import Spark
 
 LATEST_UPDATES = 50
 _PROGRESS = (

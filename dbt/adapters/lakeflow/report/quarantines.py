@@ -6,8 +6,8 @@ from typing import Any
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.expectations.casts import as_text
 from dbt.adapters.lakeflow.expectations.quarantine import FAILED_EXPECTATIONS, QUARANTINE_COLUMNS
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.transport.client import Spark
 
 _SHOWN_COLUMNS = 40
 _SHOWN_CHARACTERS = 200

@@ -1,0 +1,1 @@
+"""SQL as text, tokens and trees. Nothing here talks to Spark."""

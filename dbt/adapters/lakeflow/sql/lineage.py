@@ -5,9 +5,9 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.sql.forms import FileCall, find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, parse
-from dbt.adapters.lakeflow.sql.watermarks import with_marks, without_marks
 
 _FILES = "__lakeflow_files"
 

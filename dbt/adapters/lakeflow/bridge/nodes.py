@@ -1,0 +1,74 @@
+"""dbt's nodes, as Jinja sees them, turned into plain specs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dbt.flags import get_flags
+
+from dbt.adapters.lakeflow.config.contracts import Contract, read_contract
+from dbt.adapters.lakeflow.config.copy_into import Validation, read_validation
+from dbt.adapters.lakeflow.config.databricks import refuse_protections
+from dbt.adapters.lakeflow.config.model import Docs, ModelSpec, read_model_spec
+from dbt.adapters.lakeflow.config.rules import Rule
+from dbt.adapters.lakeflow.config.values import flag, unquoted
+from dbt.adapters.lakeflow.sql.names import TableName
+
+Node = Mapping[str, Any]
+
+
+def table_of(node: Node) -> TableName:
+    parts = node.get("database") or "", node["schema"], node.get("alias") or node["identifier"]
+    return TableName.in_catalog(*map(unquoted, parts))
+
+
+def docs_of(node: Node) -> Docs:
+    persist = node["config"].get("persist_docs") or {}
+    columns = {unquoted(name): column.get("description") or "" for name, column in node["columns"].items()}
+    return Docs(
+        table=node["description"] if persist.get("relation") else None,
+        columns=columns if persist.get("columns") else {},
+    )
+
+
+def contract_of(node: Node) -> Contract | None:
+    return read_contract(node["config"], node.get("columns") or {}, node.get("constraints") or ())
+
+
+def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:
+    """Whether the user asked for a full refresh, and whether it may lose rows."""
+    listed = context["var"]("lakeflow_allow_data_loss", [])
+    is_listed = node["name"] in (listed if isinstance(listed, list) else [listed])
+    return bool(context["should_full_refresh"]()), is_listed or flag(node["config"], "allow_data_loss")
+
+
+def trial_flag() -> str | None:
+    return next((f"--{name}" for name in ("empty", "sample") if getattr(get_flags(), name.upper(), None)), None)
+
+
+def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str, Any]) -> ModelSpec:
+    full_refresh, allow_data_loss = rebuild_permissions(node, context)
+    kind = node["config"]["materialized"]
+    refuse_protections(node["config"], node["columns"].values())
+    return read_model_spec(
+        node["name"],
+        table_of(node),
+        sql,
+        node["config"],
+        # Only a view of files gets here, which is built as a table.
+        kind="table" if kind == "view" else kind,
+        rules=rules,
+        contract=contract_of(node),
+        docs=docs_of(node),
+        declared_types={unquoted(name): column.get("data_type") for name, column in node["columns"].items()},
+        full_refresh=full_refresh,
+        allow_data_loss=allow_data_loss,
+        trial=trial_flag(),
+        written=node.get("unrendered_config") or (),
+    )
+
+
+def validation_of(model: ModelSpec, context: Mapping[str, Any]) -> Validation | None:
+    if model.copy is None:
+        return None
+    asked = {"lakeflow_validate": context["var"]("lakeflow_validate", False)}
+    return read_validation(asked, "lakeflow_validate") or model.copy.validation

@@ -1,0 +1,176 @@
+"""Load a dbt project as `dbt compile` does, and give its selected models with a connection."""
+
+import io
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+from dbt.adapters.factory import get_adapter_by_type
+from dbt.cli.main import dbtRunner
+from dbt.context.providers import generate_runtime_model_context
+from dbt_common.exceptions import DbtRuntimeError
+
+from dbt.adapters.lakeflow.bridge.graph import GraphIndex
+from dbt.adapters.lakeflow.bridge.nodes import table_of, validation_of
+from dbt.adapters.lakeflow.bridge.outline import outline_of
+from dbt.adapters.lakeflow.config.layout import read_spark_conf
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.errors import LakeflowError
+from dbt.adapters.lakeflow.impl import LakeflowAdapter
+from dbt.adapters.lakeflow.report.outline import Outline
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.update.run import Run
+
+
+class Unusable(click.ClickException):
+    exit_code = 2
+
+
+@dataclass(frozen=True)
+class Model:
+    adapter: LakeflowAdapter
+    manifest: Any
+    node: Any
+
+    @property
+    def name(self) -> str:
+        return str(self.node.name)
+
+    @property
+    def kind(self) -> str:
+        return str(self.node.config.materialized)
+
+    @property
+    def spark_conf(self) -> dict[str, str]:
+        return read_spark_conf(self.node.config.to_dict())
+
+    @property
+    def upstream(self) -> set[str]:
+        """The names of the models that it reads, however indirectly."""
+        seen, waiting = set(), list(self.node.depends_on.nodes)
+        while waiting:
+            if (node := self.manifest.nodes.get(waiting.pop())) and node.name not in seen:
+                seen.add(node.name)
+                waiting += node.depends_on_nodes
+        return seen
+
+    def rendered(self) -> tuple[ModelSpec, list[str], list[str]]:
+        """Also its pre-hooks and post-hooks. It needs a connection."""
+        adapter = self.adapter
+        context = generate_runtime_model_context(self.node, adapter.config, self.manifest)
+        try:
+            spec = adapter.model_spec(context["model"], context)
+        except LakeflowError as error:
+            raise Unusable(f"{self.name}: {error}") from None
+        if validation_of(spec, context):
+            raise Unusable(
+                f"{self.name}: `validate_rows` or `lakeflow_validate` is set, so it would load nothing. "
+                "Remove that, or exclude it."
+            )
+        if spec.copy and spec.copy.force:
+            raise Unusable(f"{self.name}: `force` is set, so it would repeat its rows. Remove that, or exclude it.")
+        adapter.connections.handle.with_event_log(context["compiled_code"])
+        before, after = (
+            [sql for hook in context[key] if (sql := context["render"](hook["sql"]).strip())]
+            for key in ("pre_hooks", "post_hooks")
+        )
+        return spec, [*filter(None, [spec.header]), *before], after
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Spark, ModelSpec, Run]]:
+        adapter = self.adapter
+        with adapter.connection_named(self.node.unique_id):
+            context = generate_runtime_model_context(self.node, adapter.config, self.manifest)
+            adapter.connections.spark.configure(self.spark_conf)
+            spec = adapter.model_spec(context["model"], context)
+            if spec.header:
+                adapter.connections.handle.cursor().execute(spec.header)
+            yield adapter.connections.spark, spec, adapter.observer.run()
+
+
+@dataclass(frozen=True)
+class Project:
+    adapter: LakeflowAdapter
+    manifest: Any
+    selected: Sequence[str] = ()
+
+    @cached_property
+    def outline(self) -> Outline:
+        self.manifest.build_flat_graph()
+        return outline_of(self.adapter, GraphIndex(self.manifest.flat_graph), self.selected)
+
+    @cached_property
+    def tables(self) -> dict[TableName, str]:
+        """With their materializations, and whether or not they are selected or enabled."""
+        disabled = chain.from_iterable(self.manifest.disabled.values())
+        nodes = [node for node in (*disabled, *self.manifest.nodes.values()) if getattr(node, "is_refable", False)]
+        # A table keeps its old name until its model has run.
+        names = ((name, node) for node in nodes for name in (node.config.get("renamed_from"), node.alias) if name)
+        return {
+            table_of({**vars(node), "alias": name}): node.config.materialized
+            for name, node in names
+            if isinstance(name, str)
+        }
+
+    @property
+    def target_folder(self) -> Path:
+        return Path(self.adapter.config.project_target_path)
+
+    @contextmanager
+    def connected(self) -> Iterator[Spark]:
+        try:
+            with self.adapter.connection_named("dbt-lakeflow"):
+                yield self.adapter.connections.spark
+        except (LakeflowError, DbtRuntimeError) as error:
+            raise Unusable(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Selection:
+    project_options: Sequence[str]
+    selectors: Sequence[str]
+
+    def compiled(self, kinds: Collection[str]) -> list[Model]:
+        """Each comes after those that it reads."""
+        manifest = _dbt(None, "parse", *self.project_options)
+        compiled = _dbt(manifest, "compile", "--no-populate-cache", *self.project_options, *self.selectors)
+        nodes = (result.node for result in compiled.results if result.node.resource_type == "model")
+        return [model for node in nodes if (model := Model(_adapter(), manifest, node)).kind in kinds]
+
+    def listed(self) -> Project:
+        """Without compiling, which may need tables that a failed run has not built."""
+        manifest = _dbt(None, "parse", *self.project_options)
+        listing = ("--output", "json", "--output-keys", "unique_id", "--resource-type", "model", "seed", "snapshot")
+        selected = [json.loads(line) for line in _dbt(manifest, "ls", *listing, *self.project_options, *self.selectors)]
+        if not selected:
+            raise Unusable("No model is selected.")
+        return Project(_adapter(), manifest, [each["unique_id"] for each in selected])
+
+    def parsed(self) -> Project:
+        manifest = _dbt(None, "parse", *self.project_options)
+        return Project(_adapter(), manifest)
+
+
+def _adapter() -> LakeflowAdapter:
+    try:
+        adapter = get_adapter_by_type("lakeflow")
+    except KeyError:
+        raise Unusable("The target's `type` is not lakeflow.") from None
+    assert isinstance(adapter, LakeflowAdapter)
+    return adapter
+
+
+def _dbt(manifest: Any, *arguments: str) -> Any:
+    # dbt prints a single selected model's SQL even when it is told to be quiet.
+    with redirect_stdout(io.StringIO()):
+        outcome = dbtRunner(manifest).invoke([*arguments, "--quiet", "--no-write-json"])
+    if not outcome.success:
+        raise Unusable(str(outcome.exception or f"`dbt {arguments[0]}` fails."))
+    return outcome.result

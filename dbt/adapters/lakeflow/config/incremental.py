@@ -1,0 +1,116 @@
+"""The configs of an `incremental` model, as dbt-databricks has them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.layout import read_file_format
+from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.sql.tokens import first_word
+from dbt.adapters.lakeflow.wording import a
+
+STRATEGIES = ("merge", "append", "insert_overwrite", "replace_where", "delete+insert", "microbatch")
+INCREMENTAL_KEYS = (
+    *("predicates", "incremental_predicates", "merge_update_columns", "merge_exclude_columns", "matched_condition"),
+    *("not_matched_condition", "not_matched_by_source_action", "not_matched_by_source_condition"),
+    *("skip_matched_step", "skip_not_matched_step", "source_alias", "target_alias", "merge_with_schema_evolution"),
+)
+_FORMATS_THAT_MERGE = ("delta", "iceberg", "hudi")
+
+
+@dataclass(frozen=True)
+class Merge:
+    source: str
+    target: str
+    updated_columns: tuple[str, ...]
+    excluded_columns: tuple[str, ...]
+    updates: bool
+    inserts: bool
+    update_if: str | None
+    insert_if: str | None
+    # For a row that the source lacks.
+    otherwise: str | None
+    otherwise_if: str | None
+    evolves: bool
+
+
+@dataclass(frozen=True)
+class IncrementalSpec:
+    # One of STRATEGIES, or the project's own.
+    strategy: str
+    keys: tuple[str, ...]
+    predicates: tuple[str, ...]
+    ignores_schema_change: bool
+    merge: Merge
+    event_time: str | None
+
+
+def read_incremental_spec(config: Config) -> IncrementalSpec:
+    file_format = read_file_format(config)
+    strategy = values.text(config, "incremental_strategy") or ("merge" if file_format == "delta" else "append")
+    keys = values.column_names(config, "unique_key") if config.get("unique_key") else ()
+    if strategy in ("merge", "replace_where", "delete+insert") and file_format not in _FORMATS_THAT_MERGE:
+        raise ConfigError(f"A {file_format} table cannot take the strategy {strategy}.", "Remove `file_format`.")
+    if strategy == "microbatch" and file_format not in _FORMATS_THAT_MERGE and not config.get("partition_by"):
+        raise ConfigError(f"In a {file_format} table each batch must be a partition.", "Set `partition_by`.")
+    on_change = ("ignore", "fail", "append_new_columns", "sync_all_columns")
+    return IncrementalSpec(
+        strategy,
+        keys,
+        values.texts(config, "predicates") or values.texts(config, "incremental_predicates"),
+        values.choice(config, "on_schema_change", on_change, "ignore") == "ignore",
+        _read_merge(config),
+        config.get("event_time"),
+    )
+
+
+def _read_merge(config: Config) -> Merge:
+    merge = Merge(
+        source=values.text(config, "source_alias") or "DBT_INTERNAL_SOURCE",
+        target=values.text(config, "target_alias") or "DBT_INTERNAL_DEST",
+        updated_columns=values.column_names(config, "merge_update_columns"),
+        excluded_columns=values.column_names(config, "merge_exclude_columns"),
+        updates=not values.flag(config, "skip_matched_step"),
+        inserts=not values.flag(config, "skip_not_matched_step"),
+        update_if=values.optional_text(config, "matched_condition"),
+        insert_if=values.optional_text(config, "not_matched_condition"),
+        otherwise=values.optional_text(config, "not_matched_by_source_action"),
+        otherwise_if=values.optional_text(config, "not_matched_by_source_condition"),
+        evolves=values.flag(config, "merge_with_schema_evolution"),
+    )
+    if merge.updated_columns and merge.excluded_columns:
+        raise ConfigError("`merge_update_columns` and `merge_exclude_columns` are both set.", "Keep one of them.")
+    if merge.otherwise and first_word(merge.otherwise) not in ("delete", "update"):
+        raise ConfigError(
+            f"`not_matched_by_source_action` cannot be '{merge.otherwise}'.", "Write delete, or update set a = 1."
+        )
+    if not (merge.updates or merge.inserts or merge.otherwise):
+        raise ConfigError(
+            "The merge skips both of its steps.", "Remove `skip_matched_step` or `skip_not_matched_step`."
+        )
+    return merge
+
+
+def refuse_incremental_configs(config: Config, kind: str, written: Collection[str]) -> None:
+    """For a model that accumulates rows in its own way, where ignoring one of these would give other rows."""
+    by_key = "For one row a key, make it apply_changes, with `keys` and `sequence_by`. Or keep it incremental."
+    keys = {name.lower() for name in values.column_names(config, "unique_key")} if config.get("unique_key") else None
+    if keys and kind != "apply_changes":
+        raise ConfigError(f"{a(kind).capitalize()} only appends, so it cannot keep to `unique_key`.", by_key)
+    if keys and keys != {name.lower() for name in values.column_names(config, "keys")}:
+        raise ConfigError("`unique_key` differs from `keys`, which is what apply_changes goes by.", "Remove it.")
+    # Without a key, a merge only appends.
+    if (strategy := config.get("incremental_strategy")) not in (None, "append", "merge"):
+        raise ConfigError(
+            f"{a(kind).capitalize()} cannot keep to `incremental_strategy: {strategy}`.",
+            f"Set it to append, or make the model a materialized_view, which stays equal to its query. {by_key}",
+        )
+    if (on_change := config.get("on_schema_change")) in (
+        "ignore",
+        "sync_all_columns",
+    ) and "on_schema_change" in written:
+        raise ConfigError(
+            f"{a(kind).capitalize()} adds new columns and keeps old ones, unlike `on_schema_change: {on_change}`.",
+            "Set it to append_new_columns, or to fail. To keep a column out, leave it out of the query.",
+        )

@@ -1,0 +1,229 @@
+"""A model of one of the four materializations, or a `table` with rules, validated."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dbt.adapters.lakeflow.config import limits, values
+from dbt.adapters.lakeflow.config.apply_changes import CHANGES_KEYS, ChangesSpec, read_changes_spec
+from dbt.adapters.lakeflow.config.contracts import Constraint, Contract
+from dbt.adapters.lakeflow.config.copy_into import COPY_KEYS, CopySpec, read_copy_spec
+from dbt.adapters.lakeflow.config.databricks import INERT_KEYS, PROTECTING_KEYS
+from dbt.adapters.lakeflow.config.incremental import INCREMENTAL_KEYS, refuse_incremental_configs
+from dbt.adapters.lakeflow.config.layout import LAYOUT_KEYS, Layout, read_layout
+from dbt.adapters.lakeflow.config.rules import Rule, casts_of
+from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.sql.dialect.databricks import in_spark_dialect
+from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.extensions.samples import with_limits_inside
+from dbt.adapters.lakeflow.sql.lineage import Lineage
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint, without_terminator
+from dbt.adapters.lakeflow.wording import a
+
+# These hold rows that may exist nowhere else, so they are never rebuilt unasked.
+ACCUMULATING_KINDS = ("streaming_table", "copy_into", "apply_changes")
+KINDS = (*ACCUMULATING_KINDS, "materialized_view")
+ENFORCING_KINDS = (*KINDS, "table")
+# The definition in the records of databricks_copy_into.
+OPERATION = "operation"
+REFRESH_POLICIES = ("auto", "incremental", "incremental_strict", "full")
+
+_KEYS_OF_ONE_KIND = {"copy_into": COPY_KEYS, "apply_changes": CHANGES_KEYS}
+OWN_KEYS = (
+    *(*LAYOUT_KEYS, "file_format", "allow_data_loss", "refresh_policy"),
+    *("exclude_files", "expectations", "renamed_from"),
+    *(key for keys in _KEYS_OF_ONE_KIND.values() for key in keys),
+)
+KEYS_OF_DBT = (
+    *("enabled", "alias", "schema", "database", "tags", "meta", "group", "materialized", "persist_docs"),
+    *("pre-hook", "post-hook", "pre_hook", "post_hook", "quoting", "column_types", "full_refresh", "grants"),
+    *("unique_key", "on_schema_change", "on_configuration_change", "contract", "docs", "access", "packages"),
+    *("incremental_strategy", "batch_size", "lookback", "begin", "event_time", "concurrent_batches"),
+    *("freshness", "static_analysis", "sql_header", "options", "clustered_by", "buckets"),
+)
+_KEYS_OF_DATABRICKS = (*INERT_KEYS, *PROTECTING_KEYS, *INCREMENTAL_KEYS, "zorder", "persist_constraints")
+
+
+@dataclass(frozen=True)
+class Docs:
+    """What `persist_docs` asks to store; None leaves the table's comment alone."""
+
+    table: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    kind: str
+    table: TableName
+    sql: str
+    rules: tuple[Rule, ...] = ()
+    contract: Contract | None = None
+    layout: Layout = field(default_factory=Layout)
+    docs: Docs = field(default_factory=Docs)
+    # Every column in schema.yml, with its `data_type` if it has one.
+    declared_types: Mapping[str, str | None] = field(default_factory=dict)
+    full_refresh: bool = False
+    allow_data_loss: bool = False
+    refresh_policy: str = "auto"
+    description: str = ""
+    # The names of the tables that dbt knows it to read.
+    inputs: tuple[str, ...] = ()
+    # The models whose rows it gets, also through views and `incremental` models.
+    parents: tuple[TableName, ...] = ()
+    # Those that it reads, also through views, and that each run replaces.
+    replaced_inputs: tuple[TableName, ...] = ()
+    # The models of the four kinds that read it, however indirectly.
+    followers: int = 0
+    # For the materialized view that a streaming table with an open-ended aggregate is run as.
+    stands_for_stream: bool = False
+    # For a hidden table that keeps the input of such a view: the user's query, with this table in the input's place.
+    reader_sql: str | None = None
+    excluded_files: tuple[str, ...] = ()
+    copy: CopySpec | None = None
+    changes: ChangesSpec | None = None
+    renamed_from: TableName | None = None
+    # What its connection has run first.
+    header: str | None = None
+    # --empty or --sample, if the run has one.
+    trial_flag: str | None = None
+    # By `on_schema_change: fail`.
+    has_fixed_columns: bool = False
+
+    @property
+    def trial(self) -> str | None:
+        """The flag under which an existing table is left alone. A `table` is built anew under it, as dbt does."""
+        return self.trial_flag if self.kind in KINDS else None
+
+    @property
+    def is_operation(self) -> bool:
+        """Whether it is a call of databricks_copy_into, which leaves the table to its owner."""
+        return self.copy is not None and self.copy.is_operation
+
+    @property
+    def data_hash(self) -> str:
+        """Changes with whatever decides the rows, and with nothing else."""
+        if self.is_operation:
+            return OPERATION
+        return fingerprint(
+            essence(f"{self.header or ''}\n{self.sql}"),
+            sorted((r.name, r.condition, r.action, r.where or "", r.fail_above or "") for r in self.rules),
+            {name: type_ for name, type_ in self.declared_types.items() if type_},
+            self.copy and self.copy.format_options,
+            self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.essence),
+        )
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        return self.contract.constraints if self.contract else ()
+
+    @property
+    def judging_rules(self) -> tuple[Rule, ...]:
+        """Those that a result is judged by before it is written. If all only count, its table can be counted later."""
+        counts_later = self.kind not in ACCUMULATING_KINDS and all(rule.only_counts for rule in self.rules)
+        return () if counts_later else self.rules
+
+    @property
+    def text_columns(self) -> frozenset[str]:
+        return text_columns(self.sql, self.rules)
+
+    @property
+    def types_of_input_columns(self) -> dict[str, str]:
+        declared = {name: type_ for name, type_ in self.declared_types.items() if type_}
+        lineage = Lineage(self.sql)
+        # The type of a column that has another name in the files must not reach the query's other uses of it.
+        renamed = {
+            old: type_ for name, type_ in declared.items() for old in lineage.origins(name) if lineage.uses(old) == 1
+        }
+        return renamed | self.passed_on(declared)
+
+    def passed_on(self, types: Mapping[str, str]) -> dict[str, str]:
+        """Those of these columns that the query takes from its input, rather than computes."""
+        lineage = Lineage(self.sql)
+        return {name: type_ for name, type_ in types.items() if name.lower() in lineage.origins(name)}
+
+    @property
+    def fixed_settings(self) -> dict[str, str]:
+        """A hash for each config that only a rebuild can change."""
+        settings: dict[str, object] = {"partition_by": [name.lower() for name in self.layout.partition_by]}
+        if self.changes:
+            settings |= {**self.changes.fixed_settings, "sequence_by": list(map(essence, self.changes.sequence_by))}
+        return {key: fingerprint(value) for key, value in settings.items()}
+
+
+def read_model_spec(
+    name: str,
+    table: TableName,
+    sql: str,
+    config: Config,
+    *,
+    kind: str,
+    rules: Sequence[Rule],
+    contract: Contract | None,
+    docs: Docs,
+    declared_types: Mapping[str, str | None],
+    full_refresh: bool,
+    allow_data_loss: bool,
+    trial: str | None = None,
+    written: Collection[str] = (),
+) -> ModelSpec:
+    """`written` has the keys of the configs that the user has set."""
+    values.refuse_near_misses(config, (*OWN_KEYS, *KEYS_OF_DBT, *_KEYS_OF_DATABRICKS))
+    limits.RULES.check(len(rules), "It", "Join conditions with AND, or leave some to `dbt test` on a model downstream.")
+    values.choice(config, "file_format", ("delta",), "delta")
+    if kind not in ACCUMULATING_KINDS:
+        refuse_exclusions(config)
+    else:
+        refuse_incremental_configs(config, kind, written)
+    for owner, keys in _KEYS_OF_ONE_KIND.items():
+        for key in keys if owner != kind else ():
+            if config.get(key) is not None:
+                raise ConfigError(f"`{key}` has no meaning for {a(kind)}.", f"Remove it, or make the model {owner}.")
+    sql = with_hints_in_place(without_terminator(in_spark_dialect(sql)))
+    return ModelSpec(
+        name=name,
+        kind=kind,
+        table=table,
+        sql=with_limits_inside(sql, trial == "--empty") if trial and kind in ACCUMULATING_KINDS else sql,
+        rules=tuple(rules),
+        contract=contract,
+        layout=read_layout(config, table),
+        docs=docs,
+        declared_types=declared_types if kind in ("copy_into", "streaming_table") else {},
+        full_refresh=full_refresh,
+        allow_data_loss=allow_data_loss,
+        refresh_policy=values.choice(config, "refresh_policy", REFRESH_POLICIES, "auto"),
+        excluded_files=values.texts(config, "exclude_files"),
+        copy=read_copy_spec(config) if kind == "copy_into" else None,
+        changes=read_changes_spec(config) if kind == "apply_changes" else None,
+        renamed_from=_old_name(config, table),
+        header=values.optional_text(config, "sql_header"),
+        trial_flag=trial,
+        has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
+    )
+
+
+def text_columns(sql: str, rules: Sequence[Rule]) -> frozenset[str]:
+    """The columns of files, in lower case, that are read as text so that `expect_type` sees every value."""
+    plain = [cast.column for cast in casts_of(rules).values() if not cast.is_nested]
+    return frozenset().union(*map(Lineage(sql).origins, plain))
+
+
+def refuse_exclusions(config: Config) -> None:
+    if config.get("exclude_files"):
+        raise ConfigError(
+            f"`exclude_files` has no meaning for {a(config['materialized'])}.", "Pick the files with a glob instead."
+        )
+
+
+def _old_name(config: Config, table: TableName) -> TableName | None:
+    name = values.text(config, "renamed_from")
+    if name is not None and not re.fullmatch(r"\w+", name):
+        raise ConfigError(
+            f"`renamed_from` cannot be '{name}'.", "Give the old table's name alone: Spark renames within a schema."
+        )
+    # A versioned model, or one with an alias, may keep its table.
+    return None if name is None or name.lower() == table.name else table.schema.child(name.lower())

@@ -1,0 +1,44 @@
+"""The checks of a profile's entries, and the values that follow from others."""
+
+from typing import Any
+
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.hooks import read_hooks
+from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.sql.intervals import microseconds
+
+_AUTH = ("NONE", "NOSASL", "LDAP", "KERBEROS", "CUSTOM")
+_NEEDED_FOR_AUTH = {"LDAP": ("password",), "CUSTOM": ("password",), "KERBEROS": ("kerberos_service_name",)}
+
+
+def validated_profile(data: dict[str, Any], known: list[str]) -> dict[str, Any]:
+    values.refuse_near_misses(data, (*known, "catalog", "type", "threads", "connect_retries"))
+    method = values.choice(data, "method", ("session", "thrift", "connect"), "session")
+    mode = values.choice(data, "mode", ("production", "development"), "production")
+    if not data.get("schema"):
+        raise ConfigError("`schema` is missing.", "Name the schema in which dbt builds your models.")
+    clusters = data.get("kafka_options") or {}
+    if not (isinstance(clusters, dict) and all(isinstance(options, dict) for options in clusters.values())):
+        raise ConfigError("`kafka_options` must map each value of `bootstrapServers` to its options.")
+    read_hooks(data.get("event_hooks"))
+    for owner, key in (("thrift", "host"), ("connect", "remote")):
+        if (method == owner) != bool(data.get(key)):
+            raise ConfigError(f"`method: {owner}` and `{key}` go together.", "Set both, or neither.")
+    auth = values.choice(data, "auth", _AUTH, "NONE")
+    for key in _NEEDED_FOR_AUTH.get(auth, ()):
+        if not data.get(key):
+            raise ConfigError(f"`auth: {auth}` needs `{key}`.")
+    times = {key: _seconds(data, key) for key in ("idle_timeout", "reconnect_timeout") if data.get(key) is not None}
+    patience = {"retries": 0} if mode == "development" else {}
+    # dbt-spark's profiles may repeat the schema as the database.
+    catalog = None if str(data.get("database")).lower() == str(data["schema"]).lower() else data.get("database")
+    chosen = {"method": method, "mode": mode, "auth": auth, "database": catalog}
+    return {**data, **chosen, **times, **patience}
+
+
+def _seconds(data: dict[str, Any], key: str) -> float:
+    written = str(data[key])
+    length = microseconds(f"{written} seconds" if written.replace(".", "", 1).isdecimal() else written)
+    if length is None or length < 0:
+        raise ConfigError(f"`{key}` cannot be '{written}'.", "Give seconds, or a length such as '30 minutes'.")
+    return length / 1e6

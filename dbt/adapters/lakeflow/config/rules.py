@@ -1,0 +1,121 @@
+"""Expectations, as the user declared them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.errors import ConfigError, choose_from
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+# From the mildest to the strictest.
+ACTIONS = ("warn", "drop", "quarantine", "fail")
+RULE_KEYS = ("on_violation", "fail_above", "alert_above")
+
+
+@dataclass(frozen=True)
+class Cast:
+    column: str
+    type: str
+
+    @property
+    def is_nested(self) -> bool:
+        return "<" in self.type
+
+    @property
+    def sql(self) -> str:
+        return f"try_cast({identifier(self.column)} AS {self.type})"
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    condition: str
+    action: str = "warn"
+    where: str | None = None
+    fail_above: str | None = None
+    alert_above: str = "0"
+    # For `expect_type`, whose `condition` is for rows that have not been cast.
+    cast: Cast | None = None
+
+    @classmethod
+    def casting(cls, name: str, cast: Cast, config: Config) -> "Rule":
+        return read_rule(name, f"{identifier(cast.column)} IS NULL OR {cast.sql} IS NOT NULL", config, cast)
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether the rule has no say in what is written."""
+        return self.action == "warn" and self.fail_above is None and self.cast is None
+
+    @property
+    def demand(self) -> str:
+        return f"{self.cast.column} is a {self.cast.type}" if self.cast else self.condition
+
+    def fails_update(self, violations: int, rows: int) -> bool:
+        limit = "0" if self.action == "fail" else self.fail_above
+        return limit is not None and _exceeds(limit, violations, rows)
+
+    def alerts(self, violations: int, rows: int) -> bool:
+        return _exceeds(self.alert_above, violations, rows)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.demand})"
+
+
+def read_rule(name: str, condition: str, config: Config, cast: Cast | None = None) -> Rule:
+    action, where = values.choice(config, "on_violation", ACTIONS, "warn"), values.text(config, "where")
+    return Rule(
+        name, condition, action, where, _limit(config, "fail_above"), _limit(config, "alert_above") or "0", cast
+    )
+
+
+def read_configured_rules(config: Config) -> list[Rule]:
+    """Those of the config `expectations`, which dbt has merged across its levels."""
+    declared = config.get("expectations") or {}
+    if not isinstance(declared, Mapping):
+        raise ConfigError("`expectations` must map names to conditions.", 'For example: {has_id: "id is not null"}.')
+    return [_configured(str(name), entry) for name, entry in declared.items() if entry is not None]
+
+
+def as_one_set(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    ordered = sorted(rules, key=lambda rule: rule.name)
+    for rule, following in pairwise(ordered):
+        if rule.name == following.name:
+            raise ConfigError(f"Two rules are named {rule.name}.", "Give each a name of its own.")
+    for column, next_column in pairwise(sorted(rule.cast.column.lower() for rule in ordered if rule.cast)):
+        if column == next_column:
+            raise ConfigError(f"The column `{column}` has two expect_type tests.", "Keep one.")
+    return tuple(ordered)
+
+
+def casts_of(rules: Iterable[Rule]) -> dict[str, Cast]:
+    """By the column's name in lower case."""
+    return {rule.cast.column.lower(): rule.cast for rule in rules if rule.cast}
+
+
+def _configured(name: str, entry: object) -> Rule:
+    options, known = entry if isinstance(entry, Mapping) else {"condition": entry}, ("condition", "where", *RULE_KEYS)
+    try:
+        for key in options.keys() - set(known):
+            raise ConfigError(f"`{key}` is not an option.", choose_from(str(key), known))
+        if (condition := values.text(options, "condition")) is None:
+            raise ConfigError("It has no `condition`.", "Add one. It is not inherited from a rule of the same name.")
+        return read_rule(name, condition, options)
+    except ConfigError as error:
+        raise ConfigError(f"The rule {name} in `expectations`: {error.cause}", error.remedy) from None
+
+
+def _limit(config: Config, key: str) -> str | None:
+    if config.get(key) is None:
+        return None
+    value = str(config[key]).replace(" ", "")
+    if not re.fullmatch(r"\d+|\d+(\.\d+)?%", value):
+        raise ConfigError(f"`{key}` cannot be '{value}'.", "Give a count, as 10, or a share, as 5%.")
+    return value
+
+
+def _exceeds(limit: str, violations: int, rows: int) -> bool:
+    return violations * 100 > Fraction(limit[:-1]) * rows if limit.endswith("%") else violations > int(limit)

@@ -1,0 +1,1 @@
+"""The event log, and the hooks that its events are sent to."""

@@ -1,0 +1,179 @@
+"""The event log: a Delta table with Lakeflow's columns, written once at the end of a run."""
+
+import json
+import threading
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Record, read_record
+from dbt.adapters.lakeflow.checkpoint.commit import is_conflict
+from dbt.adapters.lakeflow.checkpoint.stored_table import Progress, read_progress
+from dbt.adapters.lakeflow.delta.compaction import compact
+from dbt.adapters.lakeflow.delta.table import NOT_FOUND, create_schema, describe
+from dbt.adapters.lakeflow.errors import SparkError, without_values
+from dbt.adapters.lakeflow.event_log.event import FIELDS, Event, id_of
+from dbt.adapters.lakeflow.event_log.hooks import Hooks
+from dbt.adapters.lakeflow.ivm.cost import Timing
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.transport import user_name
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.quoting import literal, literals, rows_from_json, timestamp
+
+BUILT_AS = "Built as "
+_RECENT_UPDATES = 10
+_RECENT_DAYS = 90
+_RECORD_COPY = "progress_record"
+
+
+class EventLog:
+    """Holds a run's events until `flush`. Its hooks get them at once."""
+
+    def __init__(self, table: TableName, project: str, invocation: str, command: str, hooks: Hooks) -> None:
+        self.table = table
+        self.invocation = invocation
+        # The latest status of each model in this run.
+        self.statuses: dict[TableName, str] = {}
+        self._defined: set[TableName | None] = set()
+        self._project = project
+        self._hooks = hooks
+        self._events: list[dict[str, Any]] = []
+        self._lock = threading.Lock()
+        started = {"cause": "USER_ACTION", "run_as": user_name(), "command": command}
+        self._opening = [Event("create_update", f"`{command}` started.", started), _progress("RUNNING")]
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._events)
+
+    def define(self, definition: Event) -> None:
+        """Once for each model, however many steps its update takes."""
+        if definition.table not in self._defined:
+            self._defined.add(definition.table)
+            self.add(definition)
+
+    def add(self, event: Event) -> None:
+        with self._lock:
+            for each in (*self._opening, event):
+                self._events.append(each.as_dict(self._project, self.invocation, len(self._events)))
+                self._hooks.offer(self._events[-1], each.occasions)
+            self._opening = []
+            if event.event_type == "flow_progress" and event.table and event.invocation is None:
+                self.statuses[event.table] = event.details["status"]
+
+    def end(self, cancelled: bool, error: BaseException | None) -> list[str]:
+        """Close the update and wait for the hooks. Gives a warning for each that missed events."""
+        if self.pending or error:
+            failed = error is not None or "FAILED" in self.statuses.values()
+            self.add(_progress("CANCELED" if cancelled else "FAILED" if failed else "COMPLETED", error))
+        ends = self._hooks.finish()
+        for event in ends if self.pending else ():
+            self.add(event)
+        return [event.message for event in ends if event.level == "WARN"]
+
+    def flush(self, spark: Spark, but: Collection[str] = ()) -> None:
+        """`but` has the ids of events that another run has written for this one."""
+        events, self._events = [event for event in self._events if event["id"] not in but], []
+        if create_log(spark, self.table, events):
+            return
+        # Before the write, Delta still has the table's state from the reads of this run.
+        with suppress(SparkError):
+            compact(spark, self.table, each_write=True)
+        spark.execute(f"INSERT INTO {self.table.sql} BY NAME {_rows(events)}", light=True)
+
+    def has_run(self, spark: Spark, invocation: str) -> bool:
+        """Whether that was a run of this project."""
+        own = f"origin.update_id = {literal(invocation)} AND origin.pipeline_name = {literal(self._project)}"
+        return bool(self._find(spark, "1", f"{own} LIMIT 1"))
+
+    def last_builders(self, spark: Spark) -> dict[TableName, bool]:
+        """For each table that a run has updated, whether the latest such run was of this project."""
+        latest = "to_json(array(origin.table_name, max_by(origin.pipeline_name, timestamp)))"
+        pairs = map(json.loads, self._find(spark, latest, "event_type = 'flow_progress' GROUP BY origin.table_name"))
+        return {TableName(tuple(name.split("."))): project == self._project for name, project in pairs if name}
+
+    def last_built_as(self, spark: Spark, table: TableName) -> str | None:
+        """The materialization of dbt's own that last built the table, if that was the last to."""
+        completed = "get_json_object(details, '$.flow_progress.status') = 'COMPLETED'"
+        latest = f"origin.table_name = {literal(str(table))} AND {completed} ORDER BY timestamp DESC LIMIT 1"
+        messages = self._find(spark, "message", latest)
+        return next((each.removeprefix(BUILT_AS) for each in messages if each.startswith(BUILT_AS)), None)
+
+    def logged(self, spark: Spark, records: Sequence[Record]) -> set[str]:
+        """The event ids of those commits that a run has reported. A copy of one outlasts the clearing of old events."""
+        ids, sequences = literals(map(id_of, records)), ", ".join(str(record.sequence) for record in records)
+        copied = f"get_json_object(details, '$.{_RECORD_COPY}.record.attempt')"
+        since = f"timestamp >= {timestamp(min(record.clock for record in records))}"
+        reports = f"id IN ({ids}) OR {copied} IN ({literals(record.attempt for record in records)})"
+        found = self._find(
+            spark, f"DISTINCT coalesce({copied}, id)", f"{since} AND origin.batch_id IN ({sequences}) AND ({reports})"
+        )
+        return {str(uuid.UUID(each)) for each in found}
+
+    def recent_timings(self, spark: Spark, model: TableName) -> list[Timing]:
+        timing = "get_json_object(details, '$.planning_information.timing')"
+        newest = f"slice(sort_array(collect_list(struct(timestamp, {timing} AS timing)), false), 1, {_RECENT_UPDATES})"
+        recent = f"timestamp > current_date() - INTERVAL {_RECENT_DAYS} DAYS"
+        timed = f"{recent} AND event_type = 'planning_information' AND {timing} IS NOT NULL GROUP BY origin.table_name"
+        # Those of all models, so that a run asks once.
+        with spark.recalling():
+            found = self._find(spark, f"to_json(struct(origin.table_name, {newest}.timing AS timings))", timed)
+        own = (each["timings"] for each in map(json.loads, found) if each["table_name"] == str(model))
+        return [Timing(**json.loads(each)) for each in next(own, ())]
+
+    def copy_record(self, model: TableName, record: Record, checked_version: int) -> None:
+        """Delta's log clean-up takes the original from a table that has had no input for a month."""
+        details = {"version": checked_version, "record": record.to_dict()}
+        self.add(Event(_RECORD_COPY, f"Progress of {model}", details, model, record, "METRICS", "EVOLVING"))
+
+    def progress_of(self, spark: Spark, table: TableName) -> Progress:
+        return read_progress(spark, table, lambda identity: self._find_copy(spark, identity))
+
+    def _find_copy(self, spark: Spark, identity: str) -> tuple[Record, int] | None:
+        version = f"CAST(get_json_object(details, '$.{_RECORD_COPY}.version') AS bigint)"
+        of_table = f"event_type = {literal(_RECORD_COPY)} AND origin.flow_id = {literal(identity)}"
+        for details in self._find(spark, "details", f"{of_table} ORDER BY {version} DESC LIMIT 1"):
+            copy = json.loads(details)[_RECORD_COPY]
+            return read_record(copy["record"]), copy["version"]
+        return None
+
+    def _find(self, spark: Spark, value: str, condition: str) -> list[Any]:
+        try:
+            return [
+                row[0] for row in spark.execute(f"SELECT {value} FROM {self.table.sql} WHERE {condition}", True).rows
+            ]
+        except SparkError as error:
+            if error.is_any(*NOT_FOUND):
+                return []
+            raise
+
+
+def create_log(spark: Spark, table: TableName, events: Sequence[Mapping[str, Any]] = ()) -> bool:
+    """False if it exists, and so has not got the events."""
+    if describe(spark, table) is not None:
+        return False
+    create_schema(spark, table.schema)
+    try:
+        spark.execute(f"CREATE TABLE {table.sql} USING delta AS {_rows(events)}", light=True)
+        return True
+    except SparkError as error:
+        if error.is_any("DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"):
+            # A run was killed between Delta's commit and the catalog's.
+            folder = f"{dict(spark.execute(f'DESCRIBE SCHEMA {table.schema.sql}').rows)['Location']}/{table.name}"
+            spark.execute(f"CREATE TABLE IF NOT EXISTS {table.sql} USING delta LOCATION {literal(folder)}")
+        elif not is_conflict(error):
+            raise
+    return False
+
+
+def _rows(events: Sequence[Mapping[str, Any]]) -> str:
+    return rows_from_json([{**event, "details": json.dumps(event["details"])} for event in events], FIELDS)
+
+
+def _progress(state: str, error: BaseException | None = None) -> Event:
+    message, level = (
+        f"The update is {state}. {without_values(error) if error else ''}".strip(),
+        "ERROR" if state == "FAILED" else "INFO",
+    )
+    return Event("update_progress", message, {"state": state}, level=level, error=error)

@@ -1,0 +1,51 @@
+"""A model's query with its columns in their stored types, checked against its rules before anything runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.config.rules import Rule, casts_of
+from dbt.adapters.lakeflow.errors import ConfigError, SparkError
+from dbt.adapters.lakeflow.expectations.casts import typed
+from dbt.adapters.lakeflow.expectations.evaluation import violation
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import subquery
+from dbt.adapters.lakeflow.update.columns import cast_columns, output_columns
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    # After `columns`, it has the raw values of those under `expect_type`.
+    query: str
+    columns: list[Column]
+
+    @classmethod
+    def of(
+        cls, spark: Spark, query: str, rules: Sequence[Rule], declared: Mapping[str, str | None] | None = None
+    ) -> "TypedRows":
+        columns, casts = output_columns(spark, query), casts_of(rules)
+        if strict := {name: type_ for name, type_ in (declared or {}).items() if type_ and name.lower() not in casts}:
+            query = cast_columns(query, columns, strict)
+            columns = spark.columns_of(query)
+        if not rules:
+            return cls(query, columns)
+        try:
+            found = spark.columns_of(_trial(typed(query, columns, rules), rules))
+        except SparkError:
+            _blame(spark, query, columns, rules)
+            raise
+        return cls(typed(query, columns, rules), found[: len(columns)])
+
+
+def _trial(query: str, rules: Sequence[Rule]) -> str:
+    """As a filter, a rule can have no aggregate, window or generator."""
+    return f"SELECT * FROM {subquery(query)} WHERE coalesce({', '.join(map(violation, rules))})"
+
+
+def _blame(spark: Spark, query: str, columns: Sequence[Column], rules: Sequence[Rule]) -> None:
+    trials = {rule: typed(query, columns, [rule]) for rule in rules if rule.cast}
+    for rule, trial in [*trials.items(), *((rule, _trial(typed(query, columns, rules), [rule])) for rule in rules)]:
+        try:
+            spark.columns_of(trial)
+        except SparkError as error:
+            raise ConfigError(f"The rule {rule} is not valid: {error.summary}") from None

@@ -1,0 +1,103 @@
+"""Literal ranges around the keys of a change, with which Delta skips the files of the tables that it meets."""
+
+import json
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from dbt.adapters.lakeflow.ivm.plan import Changes, Probe, Reads
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+
+# Below this size, scanning a table costs less than the query that finds the ranges.
+WORTH_SKIPPING_BYTES = 2 * 1024 * 1024
+_RANGES = 8
+# Each range takes time to plan, so a gap counts only if it is this many times as wide as the usual one.
+_TELLING_GAP = 32
+
+
+@dataclass(frozen=True)
+class _Coding:
+    """How a type's values reach Python and come back as constants, exactly and in the same order."""
+
+    to_plain: str
+    to_sql: Callable[[int | str], str]
+    has_distance: bool = True
+
+
+_INTEGER = _Coding("{}", str)
+_CODINGS = {
+    **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), _INTEGER),
+    "date": _Coding("unix_date({})", "date_from_unix_date({})".format),
+    "timestamp": _Coding("unix_micros({})", "timestamp_micros({})".format),
+    "string": _Coding("hex({})", "CAST(X'{}' AS string)".format, has_distance=False),
+}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    type: str
+    ranges: tuple[tuple[str, str], ...]
+    has_null: bool
+
+    def hold(self, value: str) -> str:
+        tests = [f"({value}) >= {low} AND ({value}) <= {high}" for low, high in self.ranges]
+        return f"({' OR '.join([*tests, *[f'({value}) IS NULL'] * self.has_null]) or 'false'})"
+
+
+def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Iterable[TableName]) -> dict[str, Bounds]:
+    """For those of the change's columns that have these lower-case names, if a table that it meets is large."""
+    large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
+    # New rows often have new keys, however many they are.
+    if reads.probe is None or not (
+        names and large and (changes.small or (changes.only_inserts and not changes.joined))
+    ):
+        return {}
+    every = reads.probe.columns_of(changes.sql)
+    spelled = [column.name.lower() for column in every]
+    columns = [
+        c for c in every if c.name.lower() in names and c.type in _CODINGS and spelled.count(c.name.lower()) == 1
+    ]
+    if not columns:
+        return {}
+    question = _ends_and_gaps if changes.small else _ends
+    answers = reads.probe.row(question(changes.sql, columns), light=changes.tiny)
+    return {column.name: _bounds(column, json.loads(answer)) for column, answer in zip(columns, answers, strict=True)}
+
+
+def is_none_within(probe: Probe, rows: str, ranges: str) -> bool:
+    """Delta can mostly tell without reading a file."""
+    found = f"SELECT /*+ COALESCE(1) */ 1 FROM ({rows}) AS stored WHERE {ranges} LIMIT 1"
+    return not probe.row(f"SELECT count(*) FROM ({found})", light=True)[0]
+
+
+def _ends(changes: str, columns: list[Column]) -> str:
+    answers = []
+    for column in columns:
+        value = _CODINGS[column.type].to_plain.format(column.sql)
+        answers.append(f"to_json(struct(array(min({value}), max({value})) AS ends, bool_or({value} IS NULL) AS nulls))")
+    return f"SELECT {', '.join(answers)} FROM ({changes}) AS changed"
+
+
+def _ends_and_gaps(changes: str, columns: list[Column]) -> str:
+    """Each column's extremes and its widest gaps, so that old rows and new ones do not span the whole table."""
+    sets, answers = [], []
+    for n, column in enumerate(columns):
+        coding, values = _CODINGS[column.type], f"values_{n}"
+        sets.append(f"sort_array(collect_set({coding.to_plain.format(column.sql)})) AS {values}")
+        sets.append(f"count_if({column.sql} IS NULL) AS nulls_{n}")
+        width = "CAST(high AS double) - low" if coding.has_distance else "0"
+        pairs = f"zip_with({values}, slice({values}, 2, size({values})), (low, high) -> struct({width}, low, high))"
+        gaps = f"slice(sort_array(filter({pairs}, gap -> gap.high IS NOT NULL), false), 1, {_RANGES - 1})"
+        ends = f"array(array_min({values}), array_max({values}))"
+        answers.append(f"to_json(struct({ends} AS ends, {gaps} AS gaps, nulls_{n} AS nulls, size({values}) AS size))")
+    return f"SELECT {', '.join(answers)} FROM (SELECT {', '.join(sets)} FROM ({changes}) AS changed)"
+
+
+def _bounds(column: Column, answer: dict[str, Any]) -> Bounds:
+    coding, (low, high), gaps = _CODINGS[column.type], answer["ends"], answer.get("gaps", [])
+    if gaps and coding.has_distance:
+        usual = (high - low - sum(gap["high"] - gap["low"] for gap in gaps)) / (answer["size"] - len(gaps))
+        gaps = [gap for gap in gaps if gap["high"] - gap["low"] > _TELLING_GAP * max(usual, 1)]
+    edges = [] if low is None else sorted([low, high, *(gap[side] for gap in gaps for side in ("low", "high"))])
+    constants = [coding.to_sql(edge) for edge in edges]
+    return Bounds(column.type, tuple(zip(constants[::2], constants[1::2], strict=True)), bool(answer.get("nulls")))

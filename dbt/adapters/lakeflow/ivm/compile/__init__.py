@@ -1,0 +1,1 @@
+"""Compile a parsed query to a plan of operators. Start at `query.py`."""

@@ -1,0 +1,91 @@
+"""A SELECT on its way to the plan: FROM and WHERE are compiled, and the rest is still a tree that can be rewritten."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
+from dbt.adapters.lakeflow.ivm.operators.select import Copy, Item, Select, Star
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, function_name, render
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+_CLAUSE_NAMES = {"pivots": "PIVOT or UNPIVOT", "sample": "TABLESAMPLE", "joins": "a join in brackets"}
+ORDERING = ("order", "sort", "cluster", "distribute")
+
+
+@dataclass(frozen=True)
+class Block:
+    tree: exp.Select
+    # Selects `*`.
+    source: Select
+    parameters: Mapping[str, Parameter]
+
+    @property
+    def outputs(self) -> list[exp.Expr]:
+        """What is computed from the rows that pass the WHERE clause."""
+        qualify = self.tree.args.get("qualify")
+        return [*self.tree.expressions, *([qualify.this] if qualify else [])]
+
+    @property
+    def aliased(self) -> dict[str, exp.Expr]:
+        return {item.alias.lower(): item.this for item in self.tree.expressions if isinstance(item, exp.Alias)}
+
+    def select(self) -> Select:
+        qualify = self.tree.args.get("qualify")
+        return replace(
+            self.source_for(self.outputs),
+            items=tuple(map(item_of, self.tree.expressions)),
+            ending=render(qualify).strip() if qualify else "",
+        )
+
+    def source_for(self, expressions: Sequence[exp.Expr]) -> Select:
+        """The source, made ready to compute these expressions."""
+        return replace(
+            self.source,
+            uses=self.source.uses + uses_in(expressions, self.parameters),
+            has_inner_star=self.source.has_inner_star or has_inner_star(expressions),
+        )
+
+
+def is_star(item: exp.Expr) -> bool:
+    return isinstance(item, exp.Star) or (isinstance(item, exp.Column) and isinstance(item.this, exp.Star))
+
+
+def item_of(item: exp.Expr) -> Item:
+    if is_star(item):
+        star = item if isinstance(item, exp.Star) else item.this
+        allow_only(star, "except_")
+        qualifier = [part.name for part in item.parts[:-1]] if isinstance(item, exp.Column) else []
+        return Star(
+            qualifier=".".join(map(identifier, qualifier)) or None,
+            excluded=tuple(map(render, star.args.get("except_") or ())),
+            of_alias=qualifier[0] if len(qualifier) == 1 else None,
+        )
+    value = item.unalias() if isinstance(item, exp.Alias) else item
+    if isinstance(value, exp.Column) and len(value.parts) <= 2:
+        return Copy(value.name, item.output_name, value.table or None)
+    return render(item)
+
+
+def has_inner_star(expressions: Iterable[exp.Expr]) -> bool:
+    """Whether one of them takes in every column, as `struct(*)` does."""
+    for expression in expressions:
+        for star in () if is_star(expression) else expression.find_all(exp.Star):
+            if star.parent is None or function_name(star.parent) != "count":
+                return True
+    return False
+
+
+def allow_only(node: exp.Expr, *understood: str) -> None:
+    for key, value in node.args.items():
+        # A table has no order, so ordering makes no difference to it.
+        if value and key not in understood and key not in ORDERING:
+            raise NotUnderstood(_CLAUSE_NAMES.get(key, key.upper().strip("_")))
+
+
+def working_copy(node: exp.Expr) -> exp.Expr:
+    """A copy to rewrite, which still sees the CTEs around the original."""
+    copy = node.copy()
+    copy.parent, copy.arg_key, copy.index = node.parent, node.arg_key, node.index
+    return copy

@@ -1,0 +1,125 @@
+"""Compile a SELECT's FROM and WHERE clauses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.ivm.compile.block import has_inner_star
+from dbt.adapters.lakeflow.ivm.compile.planner import Planner
+from dbt.adapters.lakeflow.ivm.operators.join import INNER_KINDS, Input, Match
+from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
+from dbt.adapters.lakeflow.ivm.operators.select import Select, Star
+from dbt.adapters.lakeflow.ivm.plan import Node
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, conjuncts, render, table_name
+
+
+def unbracket_joins(select: exp.Select) -> None:
+    """Joins go from left to right, so brackets around the first ones say nothing."""
+    while (clause := select.args.get("from_")) and isinstance(first := clause.this, exp.Subquery) and not first.alias:
+        inner = first.this
+        if not isinstance(inner, exp.Table | exp.Subquery) or not inner.args.get("joins"):
+            return
+        select.set("joins", [*inner.args.pop("joins"), *(select.args.get("joins") or ())])
+        clause.set("this", inner)
+
+
+def relations_of(select: exp.Select) -> list[exp.Expr]:
+    clauses = [select.args.get("from_"), *(select.args.get("joins") or ())]
+    return [clause.this for clause in clauses if clause]
+
+
+def stands_as_text(relation: exp.Expr) -> bool:
+    return isinstance(relation, exp.Values | exp.Lateral) or (
+        isinstance(relation, exp.Table) and not table_name(relation)
+    )
+
+
+def compile_source(
+    select: exp.Select, parameters: Mapping[str, Parameter], compile_query: Callable[[exp.Expr], Node], planner: Planner
+) -> Select:
+    joins, relations = select.args.get("joins") or [], relations_of(select)
+    laterals = select.args.get("laterals") or []
+    filters = conjuncts(select.args["where"].this if select.args.get("where") else None)
+    conditions = _conditions(joins)
+
+    inputs: list[Input] = []
+    for relation, join in zip(relations, [None, *joins], strict=False):
+        named = relation.alias or (relation.name if isinstance(relation, exp.Table) else "")
+        alias = named or f"__lakeflow_input_{len(inputs)}"
+        if stands_as_text(relation):
+            each = Input(render(relation), alias)
+        else:
+            each = Input(compile_query(relation), alias, tuple(relation.alias_column_names))
+        inputs.append(each if join is None else _joined(each, join, inputs, planner))
+    inputs = [replace(each, equated=_equated(each, inputs, [*conditions, *filters])) for each in inputs]
+
+    kinds = {each.kind for each in inputs}
+    if kinds <= set(INNER_KINDS):
+        # The ON clause of an earlier join cannot mean this input.
+        seeing = ([*filters, *_conditions(joins[max(n - 1, 0) :])] for n in range(len(inputs)))
+        inputs = [replace(inputs[n], matches=_matches(inputs, n, tests)) for n, tests in enumerate(seeing)]
+    texts = list(filter(stands_as_text, relations))
+    hint = select.args.get("hint")
+    return Select(
+        items=(Star(),),
+        inputs=tuple(inputs),
+        lateral_views=tuple(render(lateral).strip() for lateral in laterals),
+        filters=tuple(map(render, filters)),
+        hints=tuple(map(render, hint.expressions)) if hint else (),
+        uses=(
+            *uses_in(filters, parameters, conjuncts=True),
+            *uses_in(
+                conditions, parameters, conjuncts=kinds <= set(INNER_KINDS), judges_rows=kinds <= set(INNER_KINDS)
+            ),
+            *uses_in(texts, parameters, judges_rows=not kinds & {"right", "full"}),
+            *uses_in(laterals, parameters, judges_rows=False),
+        ),
+        has_inner_star=has_inner_star([*filters, *conditions, *laterals, *texts]),
+    )
+
+
+def _joined(each: Input, join: exp.Join, before: Sequence[Input], planner: Planner) -> Input:
+    kind = (join.kind if join.kind in ("SEMI", "ANTI") else join.side or "inner").lower()
+    if join.method not in ("", "NATURAL") or join.kind not in ("", "INNER", "CROSS", "OUTER", "SEMI", "ANTI"):
+        raise NotUnderstood(f"{join.method or join.kind} JOIN")
+    using = tuple(name.name for name in join.args.get("using") or ())
+    if join.method:
+        left, right = (planner.columns(Select((Star(),), tuple(inputs))) for inputs in (before, [each]))
+        using = tuple(c.name for c in left if c.name.lower() in {other.name.lower() for other in right})
+    on = join.args.get("on")
+    if kind == "inner" and not using and (on is None or on == exp.true()):
+        return replace(each, kind="cross")
+    return replace(each, kind=kind, using=using, on=render(on) if on else "" if using else "true")
+
+
+def _conditions(joins: Sequence[exp.Join]) -> list[exp.Expr]:
+    return [test for join in joins for test in conjuncts(join.args.get("on"))]
+
+
+def _equalities(tests: Sequence[exp.Expr]) -> list[tuple[exp.Column, exp.Column]]:
+    """Each in both directions."""
+    pairs = [(test.this, test.expression) for test in tests if isinstance(test, exp.EQ)]
+    pairs = [pair for pair in pairs if all(isinstance(side, exp.Column) for side in pair)]
+    return pairs + [(right, left) for left, right in pairs]
+
+
+def _equated(each: Input, inputs: Sequence[Input], tests: Sequence[exp.Expr]) -> frozenset[str]:
+    named = (column.name for column, _ in _equalities(tests) if column.table.lower() in ("", each.alias.lower()))
+    return frozenset(name.lower() for name in (*named, *(name for other in inputs for name in other.using)))
+
+
+def _matches(inputs: Sequence[Input], index: int, tests: Sequence[exp.Expr]) -> tuple[Match, ...]:
+    # Spark refuses a bare name that two inputs have, unless USING has hidden one of them.
+    bare = () if any(each.using for each in inputs) else ("",)
+
+    def may_be_of(each: Input, column: exp.Column) -> bool:
+        return len(column.parts) <= 2 and column.table.lower() in (*bare, each.alias.lower())
+
+    equal = (
+        Match(own.name.lower(), earlier, other.name.lower())
+        for own, other in _equalities(tests)
+        for earlier in range(index)
+        if may_be_of(inputs[index], own) and may_be_of(inputs[earlier], other)
+    )
+    return (*equal, *(Match(name.lower(), 0, name.lower()) for name in inputs[index].using))

@@ -1,0 +1,93 @@
+"""Window functions and QUALIFY: the partitions that a change touches are recomputed."""
+
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.ivm.compile.block import Block
+from dbt.adapters.lakeflow.ivm.compile.hoisting import from_stage, hoist
+from dbt.adapters.lakeflow.ivm.compile.keyed import partitioned, refuse_arbitrary
+from dbt.adapters.lakeflow.ivm.compile.planner import Planner
+from dbt.adapters.lakeflow.ivm.compile.scope import Scope
+from dbt.adapters.lakeflow.ivm.operators.select import Select
+from dbt.adapters.lakeflow.ivm.operators.window import Partitions
+from dbt.adapters.lakeflow.ivm.plan import Node, reads_sources
+
+
+@dataclass
+class _Layer:
+    """Windows that all partition by these keys, and perhaps by more."""
+
+    keys: dict[str, exp.Expr]
+    windows: list[exp.Window]
+
+
+def windows_of(block: Block) -> list[exp.Window]:
+    return [window for output in block.outputs for window in output.find_all(exp.Window)]
+
+
+def inline_named_windows(select: exp.Select) -> None:
+    named = {window.name.lower(): window for window in select.args.pop("windows", None) or ()}
+    clauses = [*select.expressions, select.args.get("qualify")] if named else []
+    for window in [found for clause in clauses if clause for found in clause.find_all(exp.Window)]:
+        while base := named.get(window.alias.lower()):
+            for key, value in base.copy().args.items():
+                if key == "alias" or (key != "this" and value):
+                    window.set(key, value)
+            if not base.alias:
+                window.set("alias", None)
+
+
+def over_windows(block: Block, planner: Planner) -> Node:
+    refuse_arbitrary(block.source, "a window")
+    columns = planner.columns(block.select())
+    scope = _scope(block, planner)
+    layers = _layers(block, scope)
+    if len(layers) > 1 or (not layers[0].keys and reads_sources(block.select().tables)):
+        block = hoist(block, block.outputs, planner)
+        scope = _scope(block, planner)
+        layers = _layers(block, scope)
+        if not layers[0].keys:
+            block = from_stage(block, planner)
+    for depth, layer in enumerate(layers[:-1]):
+        items: list[exp.Expr] = [exp.Star()]
+        for number, window in enumerate(layer.windows):
+            name = f"__lakeflow_window_{depth}_{number}"
+            items.append(exp.Alias(this=window.copy(), alias=exp.to_identifier(name)))
+            window.replace(exp.column(name))
+        inner = replace(block, tree=exp.Select(expressions=items))
+        stage = planner.named_stage(_stored(inner, layer, scope, planner), planner.columns(inner.select()))
+        block = replace(block, source=Select.over(stage))
+    return planner.named_stage(_stored(block, layers[-1], scope, planner), columns)
+
+
+def _scope(block: Block, planner: Planner) -> Scope:
+    return Scope.of(block.source, planner.columns(block.source))
+
+
+def _stored(block: Block, layer: _Layer, scope: Scope, planner: Planner) -> Partitions:
+    description = "recomputes the window's partitions that changed"
+    if not layer.keys:
+        description = "recomputes a window with no PARTITION BY from the stage before it"
+    return partitioned(block, list(layer.keys.values()), scope, planner, "window_function", description)
+
+
+def _layers(block: Block, scope: Scope) -> list[_Layer]:
+    """A layer with no keys comes last, as it has to read all of the one before."""
+    aliased = block.aliased
+
+    def from_inputs(node: exp.Expr) -> exp.Expr:
+        is_alias = isinstance(node, exp.Column) and not scope.has(node) and node.name.lower() in aliased
+        return exp.paren(aliased[node.name.lower()]) if is_alias else node
+
+    layers: list[_Layer] = []
+    for window in windows_of(block):
+        written = (key.transform(from_inputs) for key in window.args.get("partition_by") or ())
+        keys = {scope.spell(key): key for key in written if key.find(exp.Column)}
+        layer = next((layer for layer in layers if layer.keys.keys() & keys or not (layer.keys or keys)), None)
+        if layer is None:
+            layers.append(_Layer(keys, [window]))
+        else:
+            layer.keys = {spelling: key for spelling, key in layer.keys.items() if spelling in keys}
+            layer.windows.append(window)
+    return sorted(layers, key=lambda layer: not layer.keys)

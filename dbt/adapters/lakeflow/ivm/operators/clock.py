@@ -1,0 +1,35 @@
+"""The clock, which a view reads like a table: at the moment of this refresh, and of the last."""
+
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.ivm.operators.parameters import Fill, Use, skippable_verdict_changes
+from dbt.adapters.lakeflow.ivm.plan import CLOCK, Changes, Read, Reads
+from dbt.adapters.lakeflow.sql.clock import constant
+from dbt.adapters.lakeflow.sql.names import TableName
+
+EVERY_ROW_HAS_THE_TIME = "the clock outside a filter, which changes every row"
+
+
+@dataclass(frozen=True)
+class Clock:
+    # The date or the time, as sql/clock.py marks them.
+    hand: str
+
+    @property
+    def table(self) -> TableName:
+        return CLOCK.child(self.hand)
+
+    @property
+    def tables(self) -> frozenset[TableName]:
+        return frozenset([self.table])
+
+    def read(self, new: int, old: int) -> Read:
+        return Read(constant(self.hand, new), constant(self.hand, old), Changes("") if new != old else None)
+
+    def value(self, reads: Reads, old: bool) -> str:
+        return reads[self.table].old if old else reads[self.table].new
+
+    def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
+        if use.conjunct:
+            return Changes(skippable_verdict_changes(use.conjunct, fill))
+        return Changes("true", sweeping=EVERY_ROW_HAS_THE_TIME if use.judges_rows else "a join reads the clock")

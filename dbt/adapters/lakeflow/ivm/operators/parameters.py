@@ -1,0 +1,97 @@
+"""Subqueries and the clock: values inside a block's expressions that can change while its rows do not.
+
+Each is cut out of the block's text and leaves a token, which is filled in with its old or its new value.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.ivm.plan import Changes, Reads, any_of
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.parsing import render
+
+# Replaces a block's tokens with their old values, or with their new ones.
+Fill = Callable[[str, bool], str]
+
+
+class Parameter(Protocol):
+    @property
+    def tables(self) -> frozenset[TableName]: ...
+
+    def value(self, reads: Reads, old: bool) -> str: ...
+
+    def affected(self, use: "Use", reads: Reads, fill: Fill) -> Changes:
+        """A condition that holds for at least those rows of the block to which its change matters."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """One place where a block has a parameter."""
+
+    token: str
+    parameter: Parameter
+    # The token with the brackets, EXISTS or IN around it.
+    expression: str
+    # What IN looks for.
+    operands: tuple[str, ...] = ()
+    # The part of the WHERE clause that it stands in, or the column that is only ever true or false, if it does.
+    conjunct: str | None = None
+    # False in the condition of an outer join, which judges other rows than those that the WHERE clause sees.
+    judges_rows: bool = True
+
+
+def uses_in(
+    expressions: Iterable[exp.Expr],
+    parameters: Mapping[str, Parameter],
+    *,
+    conjuncts: bool = False,
+    judges_rows: bool = True,
+) -> tuple[Use, ...]:
+    uses = []
+    for expression in expressions:
+        for token in expression.find_all(exp.Var):
+            if token.name not in parameters:
+                continue
+            holder = holder_of(token)
+            sought = holder.this if isinstance(holder, exp.In) else None
+            operands = [] if sought is None else sought.expressions if isinstance(sought, exp.Tuple) else [sought]
+            uses.append(
+                Use(
+                    token.name,
+                    parameters[token.name],
+                    render(holder),
+                    tuple(map(render, operands)),
+                    render(expression.unalias()) if conjuncts or _is_verdict(expression) else None,
+                    judges_rows and not holder.find(exp.Window),
+                )
+            )
+    return tuple(uses)
+
+
+def _is_verdict(item: exp.Expr) -> bool:
+    """Whether it has the shape of a rule's verdict."""
+    case = item.this if isinstance(item, exp.Alias) else None
+    if not isinstance(case, exp.Case) or case.find(exp.Window):
+        return False
+    results = [case.args.get("default"), *(branch.args["true"] for branch in case.args["ifs"])]
+    return all(isinstance(result, exp.Boolean) for result in results)
+
+
+def holder_of(token: exp.Expr) -> exp.Expr:
+    parent = token.parent
+    if not isinstance(parent, exp.Paren | exp.Exists):
+        return token
+    return parent.parent if isinstance(parent.parent, exp.In) and parent.arg_key == "query" else parent
+
+
+def verdict_changes(conjunct: str, fill: Fill) -> str:
+    return f"coalesce({fill(conjunct, False)}, false) <> coalesce({fill(conjunct, True)}, false)"
+
+
+def skippable_verdict_changes(conjunct: str, fill: Fill) -> str:
+    """The same, spelled out so that Delta can skip files by it."""
+    new, old = f"({fill(conjunct, False)})", f"({fill(conjunct, True)})"
+    return any_of(f"{holds} AND (NOT {fails} OR {fails} IS NULL)" for holds, fails in ((new, old), (old, new)))

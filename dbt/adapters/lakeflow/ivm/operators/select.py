@@ -1,0 +1,156 @@
+"""One SELECT that works row by row: joins, a filter and a projection.
+
+Its clauses stay as the user wrote them, so Spark resolves their names just as it does in the user's query.
+Its change is that of its inputs under the new parameters, plus what the parameters' change does to the old rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from dbt.adapters.lakeflow.ivm.operators.clock import EVERY_ROW_HAS_THE_TIME
+from dbt.adapters.lakeflow.ivm.operators.join import Input, Term, changed_sources, from_clause
+from dbt.adapters.lakeflow.ivm.operators.parameters import Use
+from dbt.adapters.lakeflow.ivm.plan import (
+    WEIGHT,
+    Changes,
+    Node,
+    Reads,
+    any_of,
+    reads_sources,
+    require_sendable,
+    union_all,
+)
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.sql.quoting import identifier
+
+
+@dataclass(frozen=True)
+class Star:
+    qualifier: str | None = None
+    excluded: tuple[str, ...] = ()
+    # The input that the qualifier names, if it is not a struct.
+    of_alias: str | None = None
+
+    def covers(self, alias: str) -> bool:
+        return self.qualifier is None or (self.of_alias or "").lower() == alias.lower()
+
+    def copies(self, alias: str, column: str) -> bool:
+        return self.covers(alias) and not any(f".{column}." in f".{n.lower()}.".replace("`", "") for n in self.excluded)
+
+    def sql(self, weighted: str | None) -> str:
+        excluded = (*self.excluded, *[WEIGHT] * (weighted is not None and self.covers(weighted)))
+        star = f"{self.qualifier}.*" if self.qualifier else "*"
+        return f"{star} EXCEPT ({', '.join(excluded)})" if excluded else star
+
+
+@dataclass(frozen=True)
+class Copy:
+    """An input's column, selected as it is."""
+
+    column: str
+    name: str
+    alias: str | None = None
+
+    def copies(self, alias: str, column: str) -> bool:
+        return self.column.lower() == column and (self.alias or alias).lower() == alias.lower()
+
+    def sql(self, weighted: str | None) -> str:
+        source = ".".join(map(identifier, filter(None, (self.alias, self.column))))
+        return source if self.name == self.column else f"{source} AS {identifier(self.name)}"
+
+
+Item = str | Star | Copy
+
+
+@dataclass(frozen=True)
+class Select:
+    items: tuple[Item, ...]
+    inputs: tuple[Input, ...]
+    lateral_views: tuple[str, ...] = ()
+    filters: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
+    uses: tuple[Use, ...] = ()
+    has_inner_star: bool = False
+    # With these two it no longer works row by row, and only `rows` makes sense.
+    distinct: bool = False
+    ending: str = ""
+
+    @classmethod
+    def over(cls, node: Node, *items: Item, names: Sequence[str] = ()) -> "Select":
+        return cls(items or (Star(),), (Input(node, "__lakeflow_rows", tuple(names)),))
+
+    @cached_property
+    def tables(self) -> frozenset[TableName]:
+        return frozenset().union(*(each.tables for each in self.inputs), *(use.parameter.tables for use in self.uses))
+
+    def selecting(self, *items: Item) -> "Select":
+        """The same FROM and WHERE clauses. The old items' parameters still say which rows changed."""
+        return replace(self, items=items, distinct=False, ending="")
+
+    def where(self, *filters: str) -> "Select":
+        return replace(self, filters=(*self.filters, *filters))
+
+    def rows(self, reads: Reads, old: bool = False) -> str:
+        return self._fill(reads, self._sql(from_clause(self.inputs, reads, old)), old)
+
+    def changes(self, reads: Reads) -> Changes | None:
+        terms = self.terms(reads)
+        return Changes.derived(union_all([term.sql for term in terms]), terms) if terms else None
+
+    def terms(self, reads: Reads) -> list[Changes]:
+        """Single SELECTs, whose rows together are the change."""
+        terms = [
+            replace(term.changes, sql=self._fill(reads, self._sql(term.source, term), False))
+            for term in changed_sources(self.inputs, reads, self.has_inner_star)
+        ]
+        if len(self.inputs) > 1 or any(reads_sources(use.parameter.tables) for use in self.uses):
+            terms = [replace(term, tiny=False, joined=True) for term in terms]
+        terms += self._parameter_terms(reads)
+        require_sendable(term.sql for term in terms)
+        parameters = {use.token: use.parameter for use in self.uses}.values()
+        whole = sum(reads[table].bytes for parameter in parameters for table in parameter.tables)
+        return [replace(term, subquery_bytes=term.subquery_bytes + whole) for term in terms]
+
+    def _parameter_terms(self, reads: Reads) -> list[Changes]:
+        fill = partial(self._fill, reads)
+        tests = [use.parameter.affected(use, reads, fill) for use in self.uses if reads.changed(use.parameter.tables)]
+        if not tests:
+            return []
+        change = replace(Changes.derived("", tests), only_inserts=False, tiny=False, joined=True)
+        if not any(reads_sources(each.tables) for each in self.inputs):
+            change = replace(change, sweeping=None)
+        elif any(test.sweeping == EVERY_ROW_HAS_THE_TIME for test in tests):
+            raise NotUnderstood(EVERY_ROW_HAS_THE_TIME)
+        affected = self.where(fill(any_of(test.sql for test in tests), True))
+        source = from_clause(self.inputs, reads, old=True)
+        return [
+            replace(change, sql=fill(affected._sql(source, Term(source, change, sign=sign)), sign < 0))
+            for sign in (1, -1)
+        ]
+
+    def _fill(self, reads: Reads, sql: str, old: bool) -> str:
+        for token, parameter in {use.token: use.parameter for use in self.uses}.items():
+            if token in sql:
+                sql = sql.replace(token, parameter.value(reads, old))
+        return sql
+
+    def _sql(self, source: str, term: Term | None = None) -> str:
+        weighted = term.weighted if term else None
+        items = [item if isinstance(item, str) else item.sql(weighted) for item in self.items]
+        hints = list(self.hints)
+        if term is not None:
+            items.append(f"{identifier(weighted)}.{WEIGHT}" if weighted else f"{term.sign} AS {WEIGHT}")
+            # Spark finds the join conditions of `FROM a, b, c` only among joins that have no hint.
+            if term.broadcast and len(self.inputs) > 1 and all(each.kind != "cross" for each in self.inputs):
+                hints.append(f"BROADCAST({identifier(term.broadcast)})")
+        start = "SELECT " + (f"/*+ {', '.join(hints)} */ " if hints else "") + "DISTINCT " * self.distinct
+        clauses = [
+            start + ", ".join(items),
+            source and f"FROM {source}",
+            *self.lateral_views,
+            "WHERE " + " AND ".join(f"({condition})" for condition in self.filters) if self.filters else "",
+            self.ending,
+        ]
+        return "\n".join(clause for clause in clauses if clause)

@@ -1,0 +1,71 @@
+"""EXISTS, IN and scalar subqueries, and which rows of the block around them their change can reach."""
+
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.ivm.operators.parameters import Fill, Use, verdict_changes
+from dbt.adapters.lakeflow.ivm.operators.select import Select
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Node, Reads, any_of, part_names
+from dbt.adapters.lakeflow.sql.names import TableName
+
+_EVERY_ROW = "every row depends on a subquery that changed"
+
+
+@dataclass(frozen=True)
+class Subquery:
+    """One that stands on its own, and so is maintained like any other query."""
+
+    node: Node
+
+    @property
+    def tables(self) -> frozenset[TableName]:
+        return self.node.tables
+
+    def value(self, reads: Reads, old: bool) -> str:
+        return self.node.rows(reads, old)
+
+    def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
+        if use.operands:
+            change = self.node.changes(reads)
+            assert change is not None
+            return _meets(use, change) if use.judges_rows else Changes("true", sweeping=_EVERY_ROW)
+        if use.conjunct:
+            return Changes(verdict_changes(use.conjunct, fill))
+        new, old = fill(use.expression, False), fill(use.expression, True)
+        return Changes(f"NOT (({new}) <=> ({old}))", sweeping=_EVERY_ROW)
+
+
+def _meets(use: Use, change: Changes) -> Changes:
+    names = part_names(len(use.operands))
+    changed = f"({change.sql}) AS changed({', '.join(names)}, {WEIGHT})"
+    tests = [f"({', '.join(use.operands)}) IN (SELECT {', '.join(names)} FROM {changed})"]
+    # Anywhere but on its own in a filter, as under NOT, it matters whether IN is false or NULL.
+    if use.conjunct != use.expression:
+        tests += [f"({operand}) IS NULL" for operand in use.operands]
+        tests.append(f"EXISTS (SELECT 1 FROM {changed} WHERE {any_of(f'{name} IS NULL' for name in names)})")
+    return replace(change, sql=any_of(tests))
+
+
+@dataclass(frozen=True)
+class Correlated:
+    """One that uses the row around it. Its result changes only if rows that pass its WHERE clause came or went."""
+
+    query: Select
+    # Its FROM and WHERE clauses.
+    source: Select
+    # Whether the same rows may give another result, as ties do, or only other last digits, as a sum of floats does.
+    arbitrary: bool = False
+    may_round: bool = False
+
+    @property
+    def tables(self) -> frozenset[TableName]:
+        return self.query.tables
+
+    def value(self, reads: Reads, old: bool) -> str:
+        return self.query.rows(reads, old)
+
+    def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
+        elsewhere = [inner for inner in self.query.uses if inner not in self.source.uses]
+        if not use.judges_rows or any(reads.changed(inner.parameter.tables) for inner in elsewhere):
+            return Changes("true", sweeping=_EVERY_ROW)
+        terms = self.source.selecting("1").terms(reads)
+        return Changes.derived(any_of(f"EXISTS ({term.sql})" for term in terms), terms)

@@ -1,0 +1,93 @@
+"""Apply a change to a table that has no key, where equal rows are told apart only by their number."""
+
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.ivm.identity import distinct_values, same_rows
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Step
+from dbt.adapters.lakeflow.sql.names import Column
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+
+_COPY = "__lakeflow_copy"
+_STORED = "__lakeflow_stored"
+_LACKS_A_ROW = "raise_error('the table lacks a row that its sources have removed')"
+
+
+def write_rows(change: Changes, table: str, stored: str, columns: Sequence[Column]) -> Step:
+    """`stored` is a query for the table's rows."""
+    listed = identifiers(column.name for column in columns)
+    changed = f"({change.sql}) AS changed({listed}, {WEIGHT})"
+    if change.only_inserts:
+        return Step(f"INSERT INTO {table}\nSELECT {listed} FROM {changed}", "append_only", change)
+    items, groups = distinct_values(columns)
+    counted = f"""SELECT {items}, any_value({WEIGHT}) AS {WEIGHT}, count({_STORED}) AS {_STORED}
+FROM (
+  SELECT net.*, stored.{_STORED}
+  FROM (SELECT {items}, sum({WEIGHT}) AS {WEIGHT} FROM {changed} GROUP BY {groups}) AS net
+  LEFT JOIN (SELECT *, 1 AS {_STORED} FROM ({stored}) AS stored) AS stored
+    ON net.{WEIGHT} < 0 AND {same_rows(columns, "net", "stored")}
+  WHERE net.{WEIGHT} <> 0
+) AS matched
+GROUP BY {groups}"""
+    return Step(merge_counted(counted, table, columns), "row_based", change)
+
+
+def netted(change: Changes, columns: Sequence[Column]) -> str:
+    """Under the names of `columns`, and without rows that cancel each other."""
+    changed = f"({change.sql}) AS changed({identifiers(column.name for column in columns)}, {WEIGHT})"
+    if change.only_inserts:
+        return f"SELECT * FROM {changed}"
+    items, groups = distinct_values(columns)
+    sums = f"SELECT {items}, sum({WEIGHT}) AS {WEIGHT} FROM {changed} GROUP BY {groups}"
+    return f"SELECT * FROM ({sums}) WHERE {WEIGHT} <> 0"
+
+
+def count_replacement(stored: str, fresh: str, columns: Sequence[Column]) -> str:
+    """Each distinct row once, with how many copies it gains and how many are stored."""
+    return _count(f"SELECT *, -1 AS {WEIGHT} FROM ({stored}) AS old", f"SELECT *, 1 FROM ({fresh}) AS new", columns)
+
+
+def count_change(stored: str, change: str, columns: Sequence[Column]) -> str:
+    return _count(f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) AS old", change, columns)
+
+
+def _count(stored: str, others: str, columns: Sequence[Column]) -> str:
+    items, groups = distinct_values(columns)
+    return f"""SELECT {items}, sum({WEIGHT}) AS {WEIGHT}, sum({_STORED}) AS {_STORED}
+FROM (
+  SELECT *, 1 FROM ({stored}) AS stored
+  UNION ALL
+  SELECT *, 0 FROM ({others}) AS others
+) AS together({identifiers(column.name for column in columns)}, {WEIGHT}, {_STORED})
+GROUP BY {groups}"""
+
+
+def weigh_counted(counted: str, columns: Sequence[Column]) -> str:
+    """Every copy of every row, weighted 0 if it stays, -1 if it goes and 1 if it comes."""
+    after = f"{_STORED} + {WEIGHT}"
+    return f"""SELECT {identifiers(column.name for column in columns)},
+  CASE WHEN {_COPY} > {_STORED} THEN 1 WHEN {_COPY} > {after} THEN -1 ELSE 0 END AS {WEIGHT}
+FROM (
+  SELECT *, explode(if({after} < 0, {_LACKS_A_ROW}, sequence(1, greatest({_STORED}, {after})))) AS {_COPY}
+  FROM ({counted}) AS counted
+  WHERE {_STORED} > 0 OR {WEIGHT} <> 0
+) AS copies"""
+
+
+def merge_counted(counted: str, table: str, columns: Sequence[Column], within: Sequence[str] = ()) -> str:
+    """`within` holds conditions on `target` by which Delta can skip files."""
+    names = [column.name for column in columns]
+    # MERGE can only delete every copy of a row. So for a row that lost some, copy 0 deletes them all and
+    # the others put back those that remain.
+    copies = f"""CASE
+    WHEN {WEIGHT} > 0 THEN sequence(1, {WEIGHT})
+    WHEN {_STORED} + {WEIGHT} >= 0 THEN sequence(0, {_STORED} + {WEIGHT})
+    ELSE {_LACKS_A_ROW} END"""
+    return f"""MERGE INTO {table} AS target
+USING (
+  SELECT {identifiers(names)}, explode({copies}) AS {_COPY}
+  FROM ({counted}) AS counted
+  WHERE {WEIGHT} <> 0
+) AS source
+ON {" AND ".join([f"source.{_COPY} = 0", *within, same_rows(columns, "target", "source")])}
+WHEN MATCHED THEN DELETE
+WHEN NOT MATCHED AND source.{_COPY} > 0 THEN INSERT ({identifiers(names)}) VALUES ({identifiers(names, "source")})"""

@@ -1,0 +1,76 @@
+"""Go through a refresh on paper: which steps it takes, and how many bytes they meet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads, Step, reads_sources
+from dbt.adapters.lakeflow.ivm.view import ViewPlan, technique_of
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+
+# One new file of a small table says nothing about its share of the rows.
+_LEAST_TABLE_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    technique: str
+    # Why it takes as much work as a recompute, if it does.
+    sweeping: str | None
+    only_appends: bool
+    # Of the sources, each as often as the query reads it.
+    source_bytes: int
+    # Of the sources in which rows are looked up, each as often as that happens.
+    searched_bytes: int
+    # The part of those that is read as a recompute would read it.
+    subquery_bytes: int
+    # Counting both the rows that went and those that came, so up to 2.
+    changed_share: float
+    # Of a source's files, the most that had rows updated or deleted. None if the sources only gained rows.
+    scattered_share: float | None
+    stages: int
+    stage_bytes: int
+    stages_written: int
+    stage_bytes_written: int
+
+
+def rehearse(
+    plan: ViewPlan, reads: Reads, stage_bytes: Mapping[TableName, int], columns: Sequence[Column]
+) -> Rehearsal:
+    """Raises NotUnderstood for a change that the plan cannot follow. A stage is taken to change if its inputs do."""
+    sources = {name: read for name, read in reads.tables.items() if reads_sources([name])}
+    marks = {name: f"<whole table {number}>" for number, name in enumerate(sources)}
+    on_paper = Reads({**reads.tables, **{name: _marked(read, marks[name]) for name, read in sources.items()}})
+    stage_steps: dict[TableName, Step] = {}
+
+    def store(name: TableName, step: Step) -> Read:
+        stage_steps[name] = step
+        return Read("stage", "stage", Changes("change", only_inserts=step.technique == "append_only"))
+
+    def bytes_read(sql: str) -> int:
+        return sum(sql.count(marks[name]) * read.bytes for name, read in sources.items())
+
+    staged = plan.refresh_stages(on_paper, dict.fromkeys(plan.stages, Read("stage", "stage")), store)
+    last = plan.write(staged, "view", "view", columns)
+    steps = [*stage_steps.values(), last]
+    changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
+    shares = [changes.bytes / size for _, changes, size in changed]
+    scattered = [min(read.rewritten_bytes / size, 1) for read, changes, size in changed if not changes.only_inserts]
+    return Rehearsal(
+        technique=technique_of(steps),
+        sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),
+        only_appends=last.technique == "append_only",
+        source_bytes=bytes_read(plan.built(on_paper, lambda _, rows: Read(rows))),
+        searched_bytes=sum(bytes_read(step.sql) for step in steps),
+        subquery_bytes=sum(min(step.changes.subquery_bytes, bytes_read(step.sql)) for step in steps),
+        # New rows of one table mostly join the new rows of another.
+        changed_share=min(sum(shares) if scattered else max(shares, default=0), 2),
+        scattered_share=max(scattered, default=None),
+        stages=len(plan.stages),
+        stage_bytes=sum(stage_bytes.values()),
+        stages_written=len(stage_steps),
+        stage_bytes_written=sum(stage_bytes.get(name, 0) for name in stage_steps),
+    )
+
+
+def _marked(read: Read, mark: str) -> Read:
+    return replace(read, new=mark, old=mark, changes=read.changes and replace(read.changes, sql="change"))

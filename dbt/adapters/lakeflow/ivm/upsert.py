@@ -1,0 +1,51 @@
+"""A change to a table that has one row for each key, and the two ways to write it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT
+from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
+
+_PRESENT = "__lakeflow_present"
+
+
+@dataclass(frozen=True)
+class Upsert:
+    """Conditions and values are SQL over `target`, a stored row, and `source`, the change to its key."""
+
+    source: str
+    same_key: str
+    gone: str
+    differs: str
+    # By column, for a key that is stored.
+    updates: Mapping[str, str]
+    arrives: str
+    # For every column in order, for a key that is not.
+    inserts: Mapping[str, str]
+
+    def merge_into(self, table: str) -> str:
+        assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in self.updates.items())
+        return f"""MERGE INTO {table} AS target
+USING ({self.source}) AS source
+ON {self.same_key}
+WHEN MATCHED AND {self.gone} THEN DELETE
+WHEN MATCHED AND ({self.differs}) THEN UPDATE SET {assignments}
+WHEN NOT MATCHED AND {self.arrives}
+THEN INSERT ({identifiers(self.inserts)}) VALUES ({", ".join(self.inserts.values())})"""
+
+    def applied_to(self, rows: str) -> str:
+        """The rows before and after together, weighted 0 if they stay, -1 if they go and 1 if they come."""
+        values = ",\n  ".join(
+            f"CASE WHEN {WEIGHT} <= 0 THEN target.{identifier(name)} WHEN target.{_PRESENT} IS NULL THEN {inserted} "
+            f"ELSE {self.updates.get(name, inserted)} END AS {identifier(name)}"
+            for name, inserted in self.inserts.items()
+        )
+        return f"""SELECT {values}, {WEIGHT}
+FROM (SELECT *, true AS {_PRESENT} FROM ({rows}) AS stored) AS target
+FULL JOIN (SELECT *, true AS {_PRESENT} FROM ({self.source}) AS changed) AS source ON {self.same_key}
+LATERAL VIEW explode(CASE
+  WHEN source.{_PRESENT} IS NULL THEN array(0)
+  WHEN target.{_PRESENT} IS NULL THEN if({self.arrives}, array(1), NULL)
+  WHEN {self.gone} THEN array(-1)
+  WHEN {self.differs} THEN array(-1, 1)
+  ELSE array(0) END) weights AS {WEIGHT}"""

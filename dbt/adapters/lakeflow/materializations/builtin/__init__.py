@@ -1,0 +1,1 @@
+"""What the adapter adds to dbt's own materializations: `table`, `view` and `incremental`."""

@@ -1,0 +1,1 @@
+"""`materialized_view`: keep a table equal to its query. Start at `plan.py`. `ivm/` has its SQL."""

@@ -1,0 +1,1 @@
+"""Commands that mend or clear out what is stored, without a rebuild."""

@@ -1,0 +1,1 @@
+"""A Delta table as a source: its new rows, or its change data feed."""

@@ -1,0 +1,49 @@
+"""A streamed Delta table and its `with (...)` options, validated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.errors import ConfigError, choose_from
+from dbt.adapters.lakeflow.sql.names import TableName
+
+_RIVALS = (("readChangeFeed", "skipChangeCommits"), ("startingVersion", "startingTimestamp"))
+_OPTIONS = (*_RIVALS[0], *_RIVALS[1], "maxFilesPerTrigger", "maxBytesPerTrigger")
+
+
+@dataclass(frozen=True)
+class TableStream:
+    name: TableName
+    change_feed: bool = False
+    skips_changes: bool = False
+    # With none of these, a stream begins with the rows that the table has.
+    starting_version: int | None = None
+    starts_at_latest: bool = False
+    starting_time: str | None = None
+    max_files: int | None = None
+    max_bytes: int | None = None
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.max_files or self.max_bytes)
+
+
+def read_table_stream(name: TableName, written: Sequence[tuple[str, str]]) -> TableStream:
+    spellings = {option.lower(): option for option in _OPTIONS}
+    options = {spellings.get(key.lower(), key): value for key, value in written}
+    for key in options.keys() - set(_OPTIONS):
+        raise ConfigError(f"`{key}` is not an option of a stream.", choose_from(key, _OPTIONS))
+    for rivals in _RIVALS:
+        if all(options.get(key, "false").lower() != "false" for key in rivals):
+            raise ConfigError(f"`{rivals[0]}` and `{rivals[1]}` are both set.", "Remove one of them.")
+    latest = options.get("startingVersion", "").lower() == "latest"
+    return TableStream(
+        name,
+        values.flag(options, "readChangeFeed"),
+        values.flag(options, "skipChangeCommits"),
+        None if latest else values.count(options, "startingVersion", least=0),
+        latest,
+        options.get("startingTimestamp"),
+        values.count(options, "maxFilesPerTrigger"),
+        values.byte_count(options, "maxBytesPerTrigger"),
+    )

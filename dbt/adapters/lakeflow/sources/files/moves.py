@@ -1,0 +1,107 @@
+"""Know a file again after it was moved, renamed, packed or unpacked below its location.
+
+To take a new file for an old one would lose its rows, so the old one must be gone, the content must be the same, and
+the name or the time must be as well. Only a packed or unpacked copy may lie beside its original.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.sources.files.digests import digests_of
+from dbt.adapters.lakeflow.sources.files.ledger import Entry, Ledger
+from dbt.adapters.lakeflow.sources.files.listing import COMPRESSED, UNFINISHED, File, changed_or_gone
+from dbt.adapters.lakeflow.sql.quoting import literal, rows_from_json
+
+_PACKING = rf"(?i)({'|'.join(map(re.escape, COMPRESSED))})$"
+
+
+@dataclass(frozen=True)
+class Move:
+    origin: Entry
+    file: File
+    is_copy: bool
+
+    @property
+    def entries(self) -> list[Entry]:
+        """What the ledger gains."""
+        arrival = replace(self.origin, file=self.file)
+        return [arrival] if self.is_copy else [arrival, replace(self.origin, moved_to=self.file.name)]
+
+
+def find_moves(ledger: Ledger, files: Sequence[File]) -> list[Move]:
+    """Those of these files that the ledger knows under another name."""
+    pairs = [(old, file) for old, file in _lookalikes(ledger, files) if _may_be(old, file)]
+    if not pairs:
+        return []
+    gone = changed_or_gone(ledger.spark, ledger.spec, {old.file for old, _ in pairs})
+    pairs = [(old, file) for old, file in pairs if old.file in gone or (old.digest and _is_repacked(old.file, file))]
+    digests = set[tuple[str, str]]()
+    for kind in {old.digest[0] for old, _ in pairs if old.digest}:
+        asked = sorted({file for old, file in pairs if old.digest and old.digest[0] == kind})
+        digests |= digests_of(ledger.spark, ledger.spec, asked, kind).items()
+
+    moves, matched = [], set[File]()
+    for old, file in pairs:
+        if matched.isdisjoint((old.file, file)) and (old.digest is None or (file.name, old.digest) in digests):
+            moves.append(Move(old, file, is_copy=old.file not in gone))
+            matched |= {old.file, file}
+    return moves
+
+
+def packed_twins(files: Sequence[File]) -> set[File]:
+    """The packed files whose originals are among these too. Once those are loaded, they can be compared."""
+    names = {file.name for file in files}
+    return {file for file in files if unpacked(file.name) != file.name and unpacked(file.name) in names}
+
+
+def _lookalikes(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File]]:
+    """Each entry with each file that has its own name, packed or not, or its size and time."""
+    rows = rows_from_json(
+        [{"stem": _stem(file.name), "size": file.size, "modified": file.modified} for file in files],
+        "stem: string, size: bigint, modified: bigint",
+    )
+    stem = "substring_index(name, '/', -1)"
+    for suffix in (UNFINISHED, _PACKING):
+        stem = f"regexp_replace({stem}, {literal(suffix)}, '')"
+    found = ledger.spark.execute(
+        f"""WITH files AS ({rows})
+        SELECT * FROM ({ledger.entries})
+        WHERE {stem} IN (SELECT stem FROM files) OR (size, modified) IN (SELECT size, modified FROM files)""",
+        light=True,
+    ).rows
+    alike = defaultdict[object, list[Entry]](list)
+    for name, size, modified, loaded, digest in sorted(found, key=lambda row: row[:3]):
+        for key in ((size, modified), _stem(name)):
+            alike[key].append(Entry(File(name, size, modified), loaded, digest))
+    return [(old, file) for file in files for old in (*alike[file.size, file.modified], *alike[_stem(file.name)])]
+
+
+def _may_be(old: Entry, file: File) -> bool:
+    before, now = (set(each.name.split("/")[:-1]) for each in (old.file, file))
+    # A `key=value` folder is part of the rows.
+    if old.file.name == file.name or any("=" in folder for folder in before - now):
+        return False
+    is_untouched = (old.file.size, old.file.modified) == (file.size, file.modified)
+    is_namesake = _stem(old.file.name) == _stem(file.name)
+    if old.digest is None:
+        return (is_namesake and is_untouched) or _is_repacked(old.file, file)
+    # An object store gives a moved file a new time. But 2024-01-02/export.csv is not 2024-01-01/export.csv moved.
+    keeps_its_date = not any(re.search(r"\d", folder) for folder in before - now)
+    may_be_as_large = (
+        old.file.size == file.size or unpacked(old.file.name) != old.file.name or unpacked(file.name) != file.name
+    )
+    return is_untouched or (is_namesake and keeps_its_date and may_be_as_large)
+
+
+def _is_repacked(old: File, file: File) -> bool:
+    return unpacked(old.name) == unpacked(file.name)
+
+
+def unpacked(name: str) -> str:
+    return re.sub(_PACKING, "", name)
+
+
+def _stem(name: str) -> str:
+    return unpacked(re.sub(UNFINISHED, "", name.rpartition("/")[2]))

@@ -1,0 +1,1 @@
+"""Talking to Spark: the client that the adapter uses, and the transports beneath it."""

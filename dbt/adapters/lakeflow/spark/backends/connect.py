@@ -1,0 +1,179 @@
+"""A Spark Connect server.
+
+It calls the server's methods itself. pyspark's session would analyse each query twice, and may send a statement again.
+"""
+
+import os
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import grpc
+import pyarrow
+from google.rpc.error_details_pb2 import ErrorInfo
+from grpc_status import rpc_status
+from pyspark.errors import PySparkValueError
+from pyspark.sql.connect import proto
+from pyspark.sql.connect.client.core import DefaultChannelBuilder
+from pyspark.sql.connect.types import proto_schema_to_pyspark_data_type
+from pyspark.sql.conversion import ArrowTableToRowsConversion
+from pyspark.sql.types import StructType
+
+from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, LakeflowError, Unreachable
+from dbt.adapters.lakeflow.spark.backends.rows import result_of
+from dbt.adapters.lakeflow.spark.errors import spark_error
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, require_supported, user_name
+
+# The server would take the next statement in a new session, without the settings that guard a write.
+_SESSION_GONE = ("INVALID_HANDLE.SESSION_", "OPERATION_CANCELED")
+# gRPC's own messages under the status UNKNOWN. Any other is the server's.
+_CUT_OFF = ("Stream removed", "Received http2 header")
+# gRPC's servers hang up on a client that pings more often than every five minutes.
+_CHANNEL = [("grpc.keepalive_time_ms", 360_000), ("grpc.use_local_subchannel_pool", 1)]
+_SECONDS_FOR_HOUSEKEEPING = 10
+_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+_python_models = threading.Lock()
+
+
+class ConnectTransport:
+    _checked: set[str] = set()  # noqa: RUF012
+
+    def __init__(
+        self,
+        remote: str,
+        settings: Mapping[str, str],
+        timeout: int,
+        provide_kafka: Callable[[], None] = lambda: None,
+        on_close: Callable[[], None] = lambda: None,
+    ) -> None:
+        try:
+            builder = DefaultChannelBuilder(remote, _CHANNEL)
+        except (PySparkValueError, ValueError):
+            # Their messages repeat the URL, which may hold a token.
+            raise ConfigError("`remote` is not a Spark Connect URL.", "Write: sc://host:15002/;key=value") from None
+        if builder.host in ("localhost", "127.0.0.1"):
+            # Its token goes without TLS.
+            builder.setChannelOption("grpc.enable_http_proxy", 0)
+        self._provide_kafka, self._on_close = provide_kafka, on_close
+        self._server, self._metadata = builder.endpoint, list(builder.metadata())
+        self._builder, self._channel = builder, builder.toChannel()
+        self._stub: Any = proto.SparkConnectServiceStub(self._channel)
+        self._cancelled = False
+        self._session: dict[str, Any] = {
+            "session_id": str(uuid.uuid4()),
+            "user_context": proto.UserContext(user_id=builder.userId or user_name()),
+            "client_type": "dbt-lakeflow",
+        }
+        try:
+            self._configure({**SESSION_SETTINGS, **settings}, timeout)
+            if self._server not in self._checked:
+                require_supported(self, f"The Spark Connect server at {self._server}")
+                self._checked.add(self._server)
+        except LakeflowError:
+            self.close()
+            raise
+
+    def execute(self, sql: str) -> Result:
+        request = proto.ExecutePlanRequest(
+            plan=proto.Plan(root=proto.Relation(sql=proto.SQL(query=sql))), **self._session
+        )
+        schema, batches = StructType(), []
+        with self._translated_errors():
+            for response in self._stub.ExecutePlan(request, metadata=self._metadata):
+                if response.HasField("schema"):
+                    schema = proto_schema_to_pyspark_data_type(response.schema)  # type: ignore[assignment]
+                if response.arrow_batch.row_count:
+                    batches += pyarrow.ipc.open_stream(response.arrow_batch.data)
+        rows = ArrowTableToRowsConversion.convert(pyarrow.Table.from_batches(batches), schema) if batches else []
+        return result_of(schema, rows)
+
+    def provide_kafka(self) -> None:
+        self._provide_kafka()
+
+    @contextmanager
+    def python_session(self) -> Iterator[Any]:
+        from pyspark.sql.connect.session import SparkSession
+
+        self._builder.set(self._builder.PARAM_SESSION_ID, self._session["session_id"])
+        session = SparkSession(self._builder, self._session["user_context"].user_id)
+        # pyspark finds its session through globals, so the models take turns at making their DataFrames.
+        with _python_models:
+            os.environ[_CONNECT_MODE] = "1"
+            SparkSession._set_default_and_active_session(session)
+            try:
+                yield session
+            finally:
+                del os.environ[_CONNECT_MODE]
+                SparkSession._default_session = SparkSession._active_session.session = None
+                session.client.close()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        everything = proto.InterruptRequest.INTERRUPT_TYPE_ALL
+        self._try(self._stub.Interrupt, proto.InterruptRequest(interrupt_type=everything, **self._session))
+
+    def close(self) -> None:
+        """The server ends the statements of a session that is released."""
+        self._session.pop("client_observed_server_side_session_id", None)
+        self._try(self._stub.ReleaseSession, proto.ReleaseSessionRequest(**self._session))
+        self._channel.close()
+        self._on_close()
+
+    def _configure(self, settings: Mapping[str, str], timeout: int) -> None:
+        pairs = [proto.KeyValue(key=key, value=value) for key, value in settings.items()]
+        operation = proto.ConfigRequest.Operation(set=proto.ConfigRequest.Set(pairs=pairs))
+        try:
+            request = proto.ConfigRequest(operation=operation, **self._session)
+            answer = self._stub.Config(request, metadata=self._metadata, timeout=timeout)
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                raise Unreachable(
+                    f"Cannot reach a Spark Connect server at {self._server} ({_reason(error)}).",
+                    "Check that it is running, and the profile's `remote`.",
+                ) from None
+            raise EngineError(f"The server at {self._server} refused the session: {_reason(error)}") from None
+        # With this, a server that has lost the session says so.
+        self._session["client_observed_server_side_session_id"] = answer.server_side_session_id
+
+    def _try(self, method: Any, request: object) -> Any:
+        # A channel that is closed gives ValueError.
+        with suppress(grpc.RpcError, ValueError):
+            return method(request, metadata=self._metadata, timeout=_SECONDS_FOR_HOUSEKEEPING)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise self._failure(error) from None
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+
+    def _failure(self, error: Any) -> LakeflowError:
+        if self._cancelled:
+            return Cancelled()
+        info, status = ErrorInfo(), rpc_status.from_call(error)
+        is_sparks = status is not None and any(detail.Unpack(info) for detail in status.details)
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            return spark_error(error.details())
+        if error.code() == grpc.StatusCode.UNKNOWN and not (error.details() or "").startswith(_CUT_OFF):
+            # Of the JVM's own errors the server sends only the message, and a stack overflow has none.
+            return spark_error(error.details() or "java.lang.StackOverflowError")
+        if not is_sparks or info.metadata.get("errorClass", "").startswith(_SESSION_GONE):
+            return ConnectionLost(f"The connection to {self._server} was lost ({_reason(error)}).")
+        # The status has only the start of the outermost message.
+        request = proto.FetchErrorDetailsRequest(error_id=info.metadata.get("errorId"), **self._session)
+        details = self._try(self._stub.FetchErrorDetails, request)
+        causes, index = [], details.root_error_idx if details and details.HasField("root_error_idx") else None
+        while index is not None:
+            cause = details.errors[index]
+            causes.append(f"{cause.error_type_hierarchy[0]}: {cause.message}")
+            index = cause.cause_idx if cause.HasField("cause_idx") else None
+        return spark_error("\nCaused by: ".join(causes) or error.details())
+
+
+def _reason(error: Any) -> str:
+    return str(error.details() or error.code().name).rpartition("; last error: ")[2].partition("\n")[0]

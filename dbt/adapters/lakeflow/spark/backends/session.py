@@ -1,0 +1,70 @@
+"""A session of the local engine."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyspark.logger import PySparkLogger
+
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError
+from dbt.adapters.lakeflow.spark.backends.rows import result_of
+from dbt.adapters.lakeflow.spark.errors import spark_error
+from dbt.adapters.lakeflow.spark.local.engine import Engine
+from dbt.adapters.lakeflow.spark.local.jvm_failures import JVM_FAILURES, trace_of
+from dbt.adapters.lakeflow.spark.transport import Result
+
+# These would print each failed statement to the terminal, with its stack trace.
+PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
+PySparkLogger.getLogger("DataFrameQueryContextLogger").disabled = True
+logging.getLogger("py4j").setLevel(logging.CRITICAL)
+# py4j reports a dead JVM through the root logger.
+logging.getLogger().addFilter(lambda record: "py4j" not in Path(record.pathname).parts)
+
+
+class SessionTransport:
+    def __init__(self, engine: Engine, notify: Callable[[str], None]) -> None:
+        self._engine, self._notify = engine, notify
+        self._tag = uuid.uuid4().hex
+        self._cancelled = False
+        try:
+            self._session = engine.session.newSession()
+        except JVM_FAILURES as error:
+            raise self._failure(error) from None
+
+    def execute(self, sql: str) -> Result:
+        try:
+            self._activate()
+            frame = self._session.sql(sql)
+            return result_of(frame.schema, frame.collect() if frame.schema.fields else [])
+        except JVM_FAILURES as error:
+            raise self._failure(error) from None
+
+    def provide_kafka(self) -> None:
+        self._engine.config.provide_kafka(self._notify)
+
+    @contextmanager
+    def python_session(self) -> Iterator[Any]:
+        self._activate()
+        yield self._session
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._session.sparkContext._jsc.sc().cancelJobGroupAndFutureJobs(self._tag)
+
+    def close(self) -> None:
+        """Nothing to do: the JVM collects a session that is no longer used."""
+
+    def _activate(self) -> None:
+        """The active session and the job group both belong to the calling thread."""
+        self._session._jvm.SparkSession.setActiveSession(self._session._jsparkSession)  # type: ignore[union-attr]
+        self._session.sparkContext.setJobGroup(self._tag, "dbt", interruptOnCancel=True)
+
+    def _failure(self, error: Exception) -> LakeflowError:
+        if self._cancelled:
+            return Cancelled()
+        if (trace := trace_of(error)) is not None:
+            return spark_error(trace)
+        return ConnectionLost(f"The local Spark engine stopped; see {self._engine.config.log}.")

@@ -1,0 +1,257 @@
+"""Spark's Thrift server."""
+
+import re
+import ssl
+import threading
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import date
+from socket import SO_KEEPALIVE, SOL_SOCKET, create_connection
+from typing import Any, NoReturn
+
+from pyhive import hive
+from pyhive.exc import OperationalError
+from TCLIService.ttypes import TOperationState
+from thrift.Thrift import TException
+from thrift.transport.TSocket import TSocket
+from thrift.transport.TTransport import TBufferedTransport
+from thrift_sasl import TSaslClientTransport
+
+from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, SparkError, Unreachable
+from dbt.adapters.lakeflow.spark.errors import spark_error
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, require_supported, user_name
+
+_UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
+# The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.
+_LONG_POLL = {"hive.server2.long.polling.timeout": "250ms"}
+_POLLS_FOR_A_REASON = 100
+_MOST_ROWS = "kyuubi.operation.result.max.rows"
+_PROBE = "spark.lakeflow.probe"
+_CLOSING_MILLISECONDS = 5000
+_NETWORK_ERRORS = (TException, OSError, EOFError)
+_KERBEROS_REMEDY = "It needs `pip install 'dbt-lakeflow[kerberos]'`, a ticket from kinit, and kerberos_service_name."
+_TYPE_NAMES = {"null": "void", "user_defined": "string"}
+
+
+@dataclass(frozen=True)
+class ThriftServer:
+    host: str
+    port: int
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    auth: str = "NONE"
+    use_ssl: bool = False
+    kerberos_service_name: str | None = None
+    connect_timeout: int = 30
+    # For any one answer. The server answers a poll at once, however long its statement runs.
+    read_timeout: int = 120
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class ThriftTransport:
+    _checked: set[tuple[object, ...]] = set()  # noqa: RUF012
+
+    def __init__(self, server: ThriftServer, settings: Mapping[str, str], is_probe: bool = False) -> None:
+        self._server, self._settings = server, settings
+        self._cancelled = threading.Event()
+        self._socket = _Socket(server)
+        merged = {**_LONG_POLL, **SESSION_SETTINGS, **settings}
+        try:
+            self._connection = hive.Connection(
+                thrift_transport=_authenticated(server, self._socket),
+                username=server.user,
+                configuration={f"set:hiveconf:{key}": value for key, value in merged.items()},
+            )
+        except OperationalError as error:
+            raise _refused(server, _reason(error)) from None
+        # The Kerberos library, which may not be installed, has errors of its own.
+        except Exception as error:
+            self._socket.close()
+            raise _not_connected(server, error) from None
+        self._socket.setTimeout(server.read_timeout * 1000)
+        if not is_probe and (server, *settings.items()) not in self._checked:
+            try:
+                self._check_server()
+            except EngineError:
+                self.close()
+                raise
+
+    def execute(self, sql: str) -> Result:
+        with self._translated_errors():
+            cursor = self._connection.cursor(arraysize=10_000)
+            cursor.execute(sql, async_=True)
+            status = self._wait(cursor)
+            result = _fetch(cursor) if status.operationState == TOperationState.FINISHED_STATE else None
+            cursor.close()
+        if status.operationState == TOperationState.TIMEDOUT_STATE:
+            raise SparkError(
+                f"The Thrift server at {self._server} ended the statement, as it ran past the query time-out. "
+                "Raise spark.sql.thriftServer.queryTimeout in `server_side_parameters`, or on the server."
+            )
+        if result is None:
+            raise spark_error(status.errorMessage) if status.errorMessage else Cancelled()
+        return result
+
+    def provide_kafka(self) -> None:
+        """A server has the connector, or does not."""
+
+    def python_session(self) -> NoReturn:
+        raise ConfigError(
+            "A Python model needs a DataFrame API, and Thrift carries only SQL.",
+            "Run it on a target with `method: session` or `method: connect`, or write it in SQL.",
+        )
+
+    def cancel(self) -> None:
+        # The socket belongs to the thread that polls.
+        self._cancelled.set()
+
+    def close(self) -> None:
+        # Hive can wait for ever as it closes a session, which hanging up ends as well.
+        self._socket.setTimeout(_CLOSING_MILLISECONDS)
+        try:
+            with self._translated_errors():
+                self._connection.close()
+        finally:
+            self._socket.close()
+
+    def _wait(self, cursor: Any) -> Any:
+        pause = 0.001
+        while (status := cursor.poll(get_progress_update=False)).operationState in _UNFINISHED:
+            # The pause grows for the sake of servers that answer a poll at once.
+            if self._cancelled.wait(pause):
+                cursor.cancel()
+                raise Cancelled
+            pause = min(pause * 1.3, 0.05)
+        # Spark marks a statement as failed a moment before it stores the reason.
+        for _ in range(_POLLS_FOR_A_REASON):
+            if status.operationState != TOperationState.ERROR_STATE or status.errorMessage:
+                break
+            self._cancelled.wait(0.05)
+            status = cursor.poll(get_progress_update=False)
+        return status
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except _NETWORK_ERRORS as error:
+            raise self._lost(error) from None
+        except OperationalError as error:
+            if "Invalid SessionHandle" in _reason(error) or "Invalid OperationHandle" in _reason(error):
+                raise self._lost(error) from None
+            raise spark_error(_reason(error)) from None
+        except KeyboardInterrupt:
+            # A reply may be half read. The server cancels the statements of a client that hangs up.
+            self._socket.close()
+            raise
+
+    def _lost(self, error: Exception) -> ConnectionLost:
+        if isinstance(getattr(error, "inner", None) or error, TimeoutError):
+            # Its answer may still come, and would be taken for that to the next request.
+            self._socket.close()
+            return ConnectionLost(
+                f"The Thrift server at {self._server} has not answered for {self._server.read_timeout} s.",
+                "If it is only slow, raise `read_timeout` in the profile.",
+            )
+        return ConnectionLost(f"The connection to {self._server} was lost ({_reason(error)}).")
+
+    def _check_server(self) -> None:
+        require_supported(self, f"The Thrift server at {self._server}")
+        if self._shares_its_session():
+            raise EngineError(
+                f"The Thrift server at {self._server} shares one session, which would mix up models' commits.",
+                "Start it without spark.sql.hive.thriftServer.singleSession, "
+                "or for Kyuubi, without kyuubi.engine.single.spark.session.",
+            )
+        for key in (_MOST_ROWS, f"spark.{_MOST_ROWS}"):
+            if (most := str(self.execute(f"SET {key}").rows[0][1])).isdecimal() and int(most):
+                raise EngineError(
+                    f"The server at {self._server} cuts results short at {most} rows, which would leave out files.",
+                    f"Set {_MOST_ROWS} to 0, in `server_side_parameters` or on the server.",
+                )
+        self._checked.add((self._server, *self._settings.items()))
+
+    def _shares_its_session(self) -> bool:
+        """Whether a second connection sees what this one sets."""
+        mark = uuid.uuid4().hex
+        other = ThriftTransport(self._server, self._settings, is_probe=True)
+        try:
+            self.execute(f"SET {_PROBE}={mark}")
+            seen = other.execute(f"SET {_PROBE}").rows[0][1]
+            self.execute(f"RESET {_PROBE}")
+        finally:
+            with suppress(ConnectionLost):
+                other.close()
+        return bool(seen == mark)
+
+
+class _Socket(TSocket):  # type: ignore[misc]
+    """Thrift's own keeps to itself why it could not connect."""
+
+    def __init__(self, server: ThriftServer) -> None:
+        super().__init__(server.host, server.port)
+        self._server = server
+
+    def open(self) -> None:
+        self.handle = create_connection((self.host, self.port), self._server.connect_timeout)
+        self.handle.setsockopt(SOL_SOCKET, SO_KEEPALIVE, 1)
+        if self._server.use_ssl:
+            self.handle = ssl.create_default_context().wrap_socket(self.handle, server_hostname=self.host)
+
+
+def _refused(server: ThriftServer, reason: str) -> EngineError:
+    # Spark opens its port a moment before it sets up what a session needs.
+    if 'eventManager()" is null' in reason:
+        return Unreachable(f"The Thrift server at {server} is still starting.", "Run the command again.")
+    return EngineError(f"The Thrift server at {server} refused the session: {reason}")
+
+
+def _not_connected(server: ThriftServer, error: Exception) -> EngineError:
+    """Only a server that does not answer is worth another try."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return EngineError(
+            f"The certificate of {server} is not trusted ({error.verify_message}).",
+            "Use the host name that it was issued for, and point SSL_CERT_FILE at its authority's certificate.",
+        )
+    if not isinstance(error, _NETWORK_ERRORS) or re.match("Bad status|Bad SASL|Could not start SASL", str(error)):
+        return EngineError(
+            f"The login to {server} with auth {server.auth} failed ({_reason(error)}).",
+            _KERBEROS_REMEDY if server.auth == "KERBEROS" else "Check the profile's auth, user and password.",
+        )
+    return Unreachable(
+        f"Cannot reach a Spark Thrift server at {server} ({_reason(error)}).",
+        "Check that it is running, and the profile's host, port, auth and use_ssl.",
+    )
+
+
+def _authenticated(server: ThriftServer, socket: Any) -> Any:
+    if server.auth == "NOSASL":
+        return TBufferedTransport(socket)
+    mechanism = "GSSAPI" if server.auth == "KERBEROS" else "PLAIN"
+    # With auth NONE the server still wants some password.
+    login = (server.kerberos_service_name, server.user or user_name(), server.password or "x")
+    return TSaslClientTransport(lambda: hive.get_installed_sasl(server.host, mechanism, *login), mechanism, socket)
+
+
+def _fetch(cursor: Any) -> Result:
+    if not cursor.description:
+        return Result([], [])
+    columns = [(name, code.removesuffix("_TYPE").lower()) for name, code, *_ in cursor.description]
+    rows = [
+        tuple(
+            date.fromisoformat(value) if type_ == "date" and value else value
+            for value, (_, type_) in zip(row, columns, strict=True)
+        )
+        for row in cursor.fetchall()
+    ]
+    return Result([(name, _TYPE_NAMES.get(type_, type_)) for name, type_ in columns], rows)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OperationalError):
+        return str(error.args[0].status.errorMessage)
+    return str(getattr(error, "inner", None) or error)

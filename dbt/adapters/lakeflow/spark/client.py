@@ -1,0 +1,283 @@
+"""The connection that the rest of the adapter talks to."""
+
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from dbt.adapters.lakeflow.config.secrets import secrets_in
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
+from dbt.adapters.lakeflow.spark.cache import Answers, Question
+from dbt.adapters.lakeflow.spark.dialect import execute_translated
+from dbt.adapters.lakeflow.spark.errors import is_merge_of_padded_text, needs_plain_parquet_reader
+from dbt.adapters.lakeflow.spark.transport import Result, Transport
+from dbt.adapters.lakeflow.spark.waits import growing_waits
+from dbt.adapters.lakeflow.sql.dialect.merges import through_views
+from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
+from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
+
+# Over a few rows, Spark spends about half of a Delta statement's time on generating code.
+_CODEGEN = "spark.sql.codegen.factoryMode"
+_VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
+# The adapter often asks just to learn this, and a stack trace adds nothing to it.
+_PLAIN_ANSWERS = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "UNRESOLVED_COLUMN")
+_RUNS_NO_JOB = ("set", "reset", "describe", "show")
+_NEVER_WRITES = (*_RUNS_NO_JOB, "select")
+
+
+class Spark:
+    """After a lost connection it opens a new one, with the same settings and temporary views.
+
+    A statement is sent again only if that cannot write anything twice.
+    """
+
+    def __init__(
+        self,
+        connect: Callable[[], Transport],
+        log: Callable[[str], None],
+        retries: int = 0,
+        answers: Answers | None = None,
+    ) -> None:
+        self._answers = answers
+        self._recall: Callable[[Question, Callable[[], Result]], Result] | None = None
+        # Part of the name of every table that a write may change.
+        self._written = ""
+        self.statements = 0
+        self.retries = retries
+        # Whether a hook or a header may have declared one on this connection.
+        self.may_have_variables = False
+        # Whether one of them may have changed a setting.
+        self.has_own_settings = False
+        self._log = log
+        self._secrets: set[str] = set()
+        self._temporary_views: dict[str, str] = {}
+        self._connect = connect
+        self._transport: Transport | None = connect()
+        self._session_setup: list[str] = []
+        self._lasting: dict[str, str] = {}
+        # Those of the `settings` blocks that are open.
+        self._passing: list[Mapping[str, str]] = []
+        self._cancelled = False
+        self._light = False
+
+    def log(self, text: str) -> None:
+        self._log(self._concealed(text))
+
+    def conceal(self, secrets: Iterable[str]) -> None:
+        """From here on they are in no logged statement and no error, as they are or as a literal spells them."""
+        self._secrets.update(
+            spelling for secret in secrets for spelling in (secret, literal(secret)[1:-1], identifier(secret)[1:-1])
+        )
+
+    def need_kafka(self) -> None:
+        if self._transport is not None:
+            self._transport.provide_kafka()
+
+    @contextmanager
+    def python_session(self) -> Iterator[Any]:
+        """pyspark's session, which shares this connection's settings and temporary views."""
+        with self._writing(), (self._transport or self._reconnected()).python_session() as session:
+            yield session
+
+    @contextmanager
+    def recalling(self, anew: bool = False) -> Iterator[None]:
+        """Around questions that the run may have asked before. With `anew` they are asked, and kept for others."""
+        before, self._recall = self._recall, partial(self._answers.recall, anew=anew) if self._answers else None
+        try:
+            yield
+        finally:
+            self._recall = before
+
+    @contextmanager
+    def updating(self, table: TableName) -> Iterator[None]:
+        """Around writes to this table and to those named after it, which leave the answers about others true."""
+        self._written = identifier(table.name)[1:-1]
+        try:
+            yield
+        finally:
+            self._written = ""
+
+    def forget_answers(self, mentioning: str = "") -> None:
+        if self._answers:
+            self._answers.forget(mentioning)
+
+    def execute(self, sql: str, light: bool = False, repeatable: bool = False) -> Result:
+        """`light` is for a statement that touches few rows. `repeatable` is for a write that may well run twice."""
+        send = partial(self._until_answered, sql, light, repeatable)
+        if first_word(sql) in _NEVER_WRITES:
+            return self._recall((sql, tuple(self._session_setup)), send) if self._recall else send()
+        with self._writing():
+            try:
+                return send()
+            except SparkError as error:
+                if first_word(sql) != "merge" or not is_merge_of_padded_text(error):
+                    raise
+            merge = through_views(sql, lambda query: self.temporary_view(f"AS {query}"))
+            return self._until_answered(merge, light, repeatable)
+
+    def temporary_view(self, definition: str) -> str:
+        """`definition` is what follows the name. Gives the name."""
+        name = f"__lakeflow_view_{uuid.uuid4().hex}"
+        self.execute(statement := f"CREATE TEMPORARY VIEW {name} {definition}")
+        self._temporary_views[name] = statement
+        self._session_setup.append(statement)
+        return name
+
+    def drop_temporary_views(self) -> None:
+        """For a connection that outlasts an update."""
+        names, self._temporary_views = self._temporary_views, {}
+        self._session_setup = [setup for setup in self._session_setup if setup not in names.values()]
+        with suppress(LakeflowError):
+            for name in names if self._transport else ():
+                self.execute(f"DROP VIEW IF EXISTS {name}")
+
+    def repeat_on_reconnect(self, sql: str) -> None:
+        """Keep a user's SET, USE or temporary view in force over a new connection."""
+        self._session_setup = [*(setup for setup in self._session_setup if setup != sql), sql]
+
+    def row(self, sql: str, light: bool = False) -> tuple[Any, ...]:
+        return self.execute(sql, light).rows[0]
+
+    def count(self, query: str) -> int:
+        return int(self.row(f"SELECT count(*) FROM {subquery(query)}")[0])
+
+    def columns_of(self, query: str) -> list[Column]:
+        rows = self.execute(f"DESCRIBE QUERY SELECT * FROM {subquery(query)}").rows
+        return [Column(name, type_) for name, type_, _ in rows]
+
+    def declared_columns_of(self, query: str) -> list[Column]:
+        """Like `columns_of`, and slower, but with char(n) and varchar(n) where a table made from it would have them."""
+        name = self.temporary_view(f"AS {query}")
+        return [Column(name, type_) for name, type_, _ in self.execute(f"DESCRIBE {name}").rows]
+
+    def setting(self, key: str) -> str:
+        return str(self.row(f"SET {identifier(key)}")[1])
+
+    def unless_set(self, settings: Mapping[str, tuple[object, object]]) -> dict[str, str]:
+        """Given each one's default and our value, gives ours for those that the user has left alone."""
+        return {key: str(ours) for key, (default, ours) in settings.items() if self.setting(key) == str(default)}
+
+    def configure(self, settings: Mapping[str, str]) -> None:
+        """For as long as the connection lasts."""
+        self.conceal(secrets_in(settings.items()))
+        for key, value in settings.items():
+            if self._lasting.get(key) != value:
+                self.execute(statement := _set(key, value))
+                self._session_setup.append(statement)
+                self._lasting[key] = value
+
+    @contextmanager
+    def settings(self, settings: Mapping[str, str]) -> Iterator[None]:
+        self._passing.append(settings)
+        try:
+            for key, value in settings.items():
+                self.execute(_set(key, value))
+            yield
+        finally:
+            self._passing.pop()
+            self._restore(settings)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if transport := self._transport:
+            transport.cancel()
+
+    def close(self) -> None:
+        transport, self._transport = self._transport, None
+        if transport is not None:
+            with suppress(LakeflowError):
+                transport.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.forget_answers(self._written)
+
+    def _until_answered(self, sql: str, light: bool, repeatable: bool) -> Result:
+        if first_word(sql) == "set":
+            self.conceal(secrets_in(re.findall(r"(?is)\bset\s+([^=]+)=\s*['\"`]?(.*?)['\"`;\s]*$", sql)))
+        self.log(sql)
+        waits = growing_waits(self.retries)
+        while True:
+            try:
+                return self._send(sql, light)
+            except ConnectionLost as error:
+                if not (repeatable or only_reads(sql) or only_sets_up_session(sql)):
+                    raise ConnectionLost(
+                        error.cause,
+                        "The statement was not sent again, as it may have run. Check that before you run it again.",
+                    ) from None
+                if (wait := next(waits, None)) is None:
+                    raise
+                self.log(f"{error.cause} The statement is sent again.")
+                time.sleep(wait)
+            except SparkError as error:
+                # A statement that failed has committed nothing, unless it is a script.
+                if not needs_plain_parquet_reader(error) or _VECTORIZED in self._lasting or is_script(sql):
+                    raise
+                self.configure({_VECTORIZED: "false"})
+
+    def _send(self, sql: str, light: bool) -> Result:
+        if self._cancelled:
+            raise Cancelled
+        try:
+            transport = self._transport or self._reconnected()
+            if light != self._light and (light or first_word(sql) not in _RUNS_NO_JOB):
+                self.statements += 1
+                transport.execute(_set(_CODEGEN, "NO_CODEGEN") if light else self._restoring(_CODEGEN))
+                self._light = light
+            self.statements += 1
+            return execute_translated(transport, sql)
+        except ConnectionLost as error:
+            self.close()
+            raise ConnectionLost(self._concealed(error.cause), error.remedy) from None
+        except SparkError as error:
+            self.log(error.cause if error.is_any(*_PLAIN_ANSWERS) else error.trace)
+            raise SparkError(self._concealed(error.cause), error.conditions, error.trace) from None
+
+    def _reconnected(self) -> Transport:
+        transport = self._transport = self._connect()
+        self._light = False
+        passing = [_set(key, value) for settings in self._passing for key, value in settings.items()]
+        try:
+            for setup in self._session_setup:
+                if first_word(setup) == "create":
+                    # What it reads may be gone. If it is still needed, the statement that reads it says so.
+                    with suppress(SparkError):
+                        execute_translated(transport, setup)
+                else:
+                    transport.execute(setup)
+            for setup in passing:
+                transport.execute(setup)
+        except SparkError:
+            # A write must never go out without its guard.
+            self.close()
+            raise
+        return transport
+
+    def _concealed(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "*****")
+        return text
+
+    def _restoring(self, key: str) -> str:
+        return _set(key, self._lasting[key]) if key in self._lasting else f"RESET {identifier(key)}"
+
+    def _restore(self, settings: Mapping[str, str]) -> None:
+        try:
+            for key in settings if self._transport else ():
+                self.execute(self._restoring(key))
+        except LakeflowError:
+            # A transaction version left behind would silently skip later writes.
+            self.close()
+
+
+def _set(key: str, value: str) -> str:
+    return f"SET {identifier(key)}={identifier(value)}"

@@ -1,0 +1,68 @@
+"""The process that holds a development engine, from its start until it is idle, stopped or dead."""
+
+import os
+import pickle
+import secrets
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import IO
+
+from dbt.adapters.lakeflow.errors import LakeflowError
+from dbt.adapters.lakeflow.spark.local.daemon_client import FAILURE, NOTICE, State, WarmEngine
+from dbt.adapters.lakeflow.spark.local.engine import Engine
+from dbt.adapters.lakeflow.spark.local.warehouse import try_lock
+
+# Spark's Thrift server checks no token, so Spark Connect is all that it serves.
+_LOCKED_DOWN = {
+    "spark.authenticate": "true",
+    "spark.connect.grpc.binding.address": "127.0.0.1",
+    "spark.connect.grpc.binding.port": "0",
+    "spark.python.unix.domain.socket.enabled": "true",
+}
+
+
+def keep(warm: WarmEngine) -> None:
+    token, stopping = secrets.token_hex(32), threading.Event()
+    os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = token
+    config = replace(warm.config, settings={**_LOCKED_DOWN, **warm.config.settings})
+    try:
+        engine = Engine(config, lambda message: _report(NOTICE + message))
+    except LakeflowError as error:
+        _report(f"{FAILURE}{error}")
+        return
+    unused: IO[str] | None = None
+    try:
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        state = State(os.getpid(), engine.serve_connect(), token, warm.made_for, time.time(), warm.idle_timeout)
+        warm.publish(state)
+        # The command that started it reads to the end.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        # The state goes if someone removes the warehouse.
+        while not (stopping.wait(0.2) or unused) and engine.alive and warm.state == state:
+            unused = _lock_if_idle(warm)
+    finally:
+        if warm.state is not None and warm.state.process == os.getpid():
+            warm.withdraw()
+        engine.stop()
+
+
+def _lock_if_idle(warm: WarmEngine) -> IO[str] | None:
+    if time.time() - warm.used.stat().st_mtime < warm.idle_timeout:
+        return None
+    if (unused := try_lock(warm.used)) is None:
+        warm.used.touch()
+    return unused
+
+
+def _report(line: str) -> None:
+    # The command may have ended meanwhile.
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{line}\n".encode())
+
+
+if __name__ == "__main__":
+    keep(pickle.load(sys.stdin.buffer))

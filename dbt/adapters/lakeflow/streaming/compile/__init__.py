@@ -1,0 +1,1 @@
+"""Cut a flow's query into row-by-row parts and stateful operators. Start at `plan.py`."""

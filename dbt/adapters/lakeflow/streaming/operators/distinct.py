@@ -1,0 +1,31 @@
+"""DISTINCT over a stream: a row is written the first time that it is seen."""
+
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime
+from dbt.adapters.lakeflow.streaming.operators.base import IS_NEW, Step
+
+
+@dataclass(frozen=True)
+class Distinct:
+    name: str
+    rows: str
+    # The select list, as written.
+    key: object
+    # Among its columns. Without one, a row may come again at any time, so none is ever forgotten.
+    time: EventTime | None
+    lag: int
+
+    @property
+    def signature(self) -> tuple[str, object]:
+        return "deduplication", (self.key, self.time is None)
+
+    def output(self, step: Step) -> str:
+        rows = step.sql(self.rows)
+        if self.time is None:
+            return step.remember(self.name, rows)
+        span, listed = step.span.behind(self.lag), identifiers(column.name for column in step.columns_of(rows))
+        work = step.gather(self.name, rows, span.had_passed(self.time.instant), may_grow=not step.is_edited)
+        step.keep(self.name, f"SELECT DISTINCT {listed} FROM ({work}) WHERE NOT {span.has_passed(self.time.instant)}")
+        return f"SELECT {listed} FROM ({work}) WHERE {IS_NEW} EXCEPT SELECT {listed} FROM ({work}) WHERE NOT {IS_NEW}"
