@@ -232,7 +232,7 @@ def test_progress_that_cannot_be_proved_stops_the_model(project):
         "drop table $s.no_quarantine__quarantine",
     )
     stopped = project.run(ok=False)
-    causes = ("RESTORE at version 2", "is missing", "shows DELETE", "shows RESTORE", "is missing", "no progress record")
+    causes = ("RESTORE at version 2", "is missing", "shows DELETE", "shows RESTORE", "is missing", "no checkpoint")
     for name, cause in zip(names, causes, strict=True):
         assert cause in stopped.error(name)
         assert "--full-refresh" in stopped.error(name)
@@ -268,7 +268,7 @@ def test_the_event_logs_copy_serves_once_log_cleanup_has_taken_the_record(projec
     outcome = project.run(ok=False)
     assert outcome.refresh("covered") == "incremental"
     assert project.rows("covered") == [(1,), (2,)]
-    assert "holds no progress record" in outcome.error("gapped")
+    assert "holds no checkpoint" in outcome.error("gapped")
 
 
 @pytest.mark.long

@@ -209,7 +209,7 @@ def test_an_engine_that_does_not_start_says_why(tmp_path, setting, cause):
 
 @pytest.mark.parametrize(("method", "transport"), [("thrift", ThriftTransport), ("connect", ConnectTransport)])
 def test_a_server_that_is_too_old_gives_one_line(new_project, monkeypatch, method, transport):
-    monkeypatch.setattr("dbt.adapters.lakeflow.spark.transport.OLDEST_SPARK", (4, 10))
+    monkeypatch.setattr("dbt.adapters.lakeflow.spark.capabilities.OLDEST_SPARK", (4, 10))
     monkeypatch.setattr(transport, "_checked", set())
     project = new_project(method)
     project.models(one=model("table", "select 1 as id"))

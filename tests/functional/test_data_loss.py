@@ -20,7 +20,7 @@ def test_a_table_whose_progress_is_in_doubt_is_not_replaced_unchecked(project):
     project.clean_log("$s.forgotten")
 
     refused = project.run("--full-refresh", ok=False)
-    assert "cannot be checked because its history holds no progress record" in refused.error("forgotten")
+    assert "cannot be checked because its history holds no checkpoint" in refused.error("forgotten")
     assert "would lose what others have written" in refused.error("restored")
     assert project.rows("forgotten") == project.rows("restored") == [(1,), (7,)]
     project.run("--full-refresh", "--vars", "{lakeflow_allow_data_loss: [forgotten, restored]}")

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from pyspark.sql.connect import proto
 
-from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import DaemonClient
 from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 from tests.support.processes import eventually, finished, start_dbt
 from tests.support.project import Project, model
@@ -24,7 +24,7 @@ def dev(tmp_path):
     project = Project(tmp_path, "analytics", {"mode": "development"})
     project.write("landing/1.csv", "id\n1\n")
     project.models(raw=model("streaming_table", "select * from stream read_files('landing', format => 'csv')"))
-    project.warm = WarmEngine(EngineConfig(tmp_path / ".lakeflow"))
+    project.warm = DaemonClient(EngineConfig(tmp_path / ".lakeflow"))
     yield project
     project.warm.stop()
 

@@ -193,10 +193,10 @@ def test_json_options_and_nested_types(project):
     ]
     # A path starts anew below a list, and below a name that it cannot hold.
     leaves = {"plain": {"in": {"n": 1}}, "a.b": {"in": {"n": 2}}, "list": [{"in": {"n": 3}}]}
-    misfits = [{"plain": {"in": 4}}, {"a.b": {"in": {"n": "x"}}}, {"list": [{"in": {"other": 5}}]}]
+    cast_failures = [{"plain": {"in": 4}}, {"a.b": {"in": {"n": "x"}}}, {"list": [{"in": {"other": 5}}]}]
     inner = "struct<in: struct<n: int>>"
     schema = f"schema => 'id int, at struct<plain: {inner}, `a.b`: {inner}, list: array<{inner}>>'"
-    lines = "\n".join(json.dumps({"id": n, "at": at}) for n, at in enumerate([leaves, {"plain": None}, *misfits]))
+    lines = "\n".join(json.dumps({"id": n, "at": at}) for n, at in enumerate([leaves, {"plain": None}, *cast_failures]))
     columns = "id, at.plain.in.n, at.`a.b`.in.n, at.list[0].in.n, lost is not null"
     assert read(lines, f"{schema}, rescuedDataColumn => 'lost'", columns) == [
         (0, 1, 2, 3, False),

@@ -102,7 +102,7 @@ def test_a_declared_type_takes_only_text_that_is_wholly_of_it(project):
         "decimal(4,2)": {"1.005": Decimal("1.01")},
         "timestamp_ntz": {"2024-01-05T10:30:00Z": datetime(2024, 1, 5, 10, 30)},
     }
-    misfits = {
+    cast_failures = {
         "date": ["2024-01-05 is wrong", "2024", "2024-01", "2024-01-05 10:30:00"],
         "float": ["1e50", "1e-50", "12F", "0x1p3"],
         "int": ["1.5", "1.000"],
@@ -110,10 +110,10 @@ def test_a_declared_type_takes_only_text_that_is_wholly_of_it(project):
         "timestamp_ntz": ["2024", "2024-01-05T10:30:00+02:00"],
     }
     for type_, values in fits.items():
-        text = "\n".join(("v", *values, *misfits[type_]))
+        text = "\n".join(("v", *values, *cast_failures[type_]))
         rows = rescued(read(project, "a.csv", text, f"schemaHints => 'v {type_}'", "v, _rescued_data"))
         assert sorted(value for value, lost in rows if not lost) == sorted(values.values())
-        assert sorted(lost["v"] for value, lost in rows if value is None) == sorted(misfits[type_])
+        assert sorted(lost["v"] for value, lost in rows if value is None) == sorted(cast_failures[type_])
 
 
 def test_numbers_that_no_double_holds_stay_text(project):

@@ -2,7 +2,7 @@
 
 import json
 
-from dbt.adapters.lakeflow.streaming.stateful import MicroBatch
+from dbt.adapters.lakeflow.streaming.stateful import FlowRun
 from tests.support.files import deliver, from_files
 from tests.support.project import expect, model, view
 from tests.support.webhooks import receiver
@@ -96,7 +96,7 @@ def test_an_outlier_makes_no_other_row_late(project, monkeypatch):
     add((1, 1000, "2024-01-01 00:01:10"), (2, 1001, "2024-01-01 00:02:10"), (3, 10**15, "2204-01-01 00:00:00"))
     with monkeypatch.context() as patched:
         # As a release did that took every time for true.
-        patched.setattr(MicroBatch, "_marks", [7_384_000_000_000])
+        patched.setattr(FlowRun, "_watermarks", [7_384_000_000_000])
         project.run("-s", "stuck")
     assert project.rows("stuck") == [(1, 1), (2, 1)]
     assert "over a day ahead of the clock" in project.run("--exclude", "stuck").output

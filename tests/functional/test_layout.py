@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from dbt.adapters.lakeflow.delta import table as tables
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from tests.support.project import model, view
@@ -16,7 +16,7 @@ STREAM = "select * from stream($s.rows)"
 
 def properties(project, name):
     with closing(Spark(project.connect, lambda sql: None)) as spark:
-        return tables.properties(spark, TableName.of(project.schema, name))
+        return Table(spark, TableName.of(project.schema, name)).properties()
 
 
 def clustering(project, name):

@@ -164,7 +164,7 @@ def test_the_position_moves_past_old_commits_without_rows(project, monkeypatch):
     for name in ("streamed", "viewed"):
         assert moved.refresh(name) == "no_op"
         record = json.loads(project.sql(f"describe history $s.{name} limit 1")[0][13])["lakeflow_record"]
-        assert record["tables"][f"{project.schema}.rows"]["version"] == project.version("rows")
+        assert record["state"]["positions"][f"{project.schema}.rows"]["version"] == project.version("rows")
         assert project.rows(name) == [(1,)]
 
 

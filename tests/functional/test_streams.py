@@ -189,7 +189,9 @@ def test_state_stays_bounded_over_200_updates(project):
     )
     assert project.run()["windowed"].message == "OK full: first build, +198 rows from 200 files in 200 steps"
     records = [json.loads(row[13])["lakeflow_record"] for row in project.sql("describe history $s.windowed") if row[13]]
-    sizes = [sum(table["rows"] for table in record["states"][0]["tables"].values()) for record in records]
+    sizes = [
+        sum(table["rows"] for table in record["state"]["flows"]["stateful"][0]["tables"].values()) for record in records
+    ]
     assert len(sizes) == 200 and max(sizes) == 3
     states = [name for name in project.hidden_tables() if "ledger" not in name]
     assert sorted(len(project.sql(f"select * from $s__lakeflow.{name}")) for name in states) == [1, 2]

@@ -13,7 +13,7 @@ from tests.simulation.commands import build_in, this_build
 from tests.simulation.life import Life
 from tests.support.project import model
 
-# For each format, a commit that writes it.
+# For each earlier format, the released commit that writes it.
 COMMITS = {1: "a69a64d8074313be79804420a1e26b981268eaa5"}
 CLICKS = "stream({{ ref('clicks') }})"
 MARKED = f"{CLICKS} watermark at delay of interval 1 minute"
@@ -42,8 +42,8 @@ MORE_MODELS = {
 }
 
 
-def test_the_present_format_has_a_commit():
-    assert list(COMMITS) == list(range(1, FORMAT + 1))
+def test_each_earlier_format_has_a_commit():
+    assert list(COMMITS) == list(range(1, FORMAT))
 
 
 @pytest.mark.long

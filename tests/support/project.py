@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from dbt.cli.main import dbtRunner
 
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.spark.client import Spark
@@ -159,7 +159,9 @@ class Project:
         spark, warnings = Spark(self.connect, lambda sql: None), []
         sql = f"select {columns} from read_files({arguments})"
         with closing(spark):
-            return in_order(spark.execute(batch_sql(spark, sql, Places(str(self.folder)), warnings)).rows), warnings
+            return in_order(
+                spark.execute(batch_sql(spark, sql, PathResolver(str(self.folder)), warnings)).rows
+            ), warnings
 
     def source(self, name, columns, *rows, feed=True):
         properties = f"tblproperties (delta.enableChangeDataFeed = {str(feed).lower()})"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.sources.files.formats.csv_header import read_layout
 from dbt.adapters.lakeflow.sources.files.formats.raw import Expected
@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
 def layout(head, known=(), declared=(), **options):
-    spec = read_files_spec(FileCall("landing", tuple(options.items())), Places("/project"))
+    spec = read_files_spec(FileCall("landing", tuple(options.items())), PathResolver("/project"))
     return read_layout(spec, "a.csv", head, Expected(known, declared))
 
 

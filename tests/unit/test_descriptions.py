@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.delta.table import Description
+from dbt.adapters.lakeflow.delta.description import Description
 from dbt.adapters.lakeflow.sources.files.listing import File
 
 

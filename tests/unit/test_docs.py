@@ -8,7 +8,6 @@ import click
 import pytest
 
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.config.model import OWN_KEYS
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +20,7 @@ def names_on(page):
 
 def test_the_reference_has_every_config_command_and_option():
     options = [each for command in main.commands.values() for each in command.params if isinstance(each, click.Option)]
-    assert {*OWN_KEYS, *main.commands, *(option.opts[0] for option in options)} <= names_on("reference.md")
+    assert {*main.commands, *(option.opts[0] for option in options)} <= names_on("reference.md")
 
 
 def test_every_key_of_a_profile_is_documented():

@@ -2,14 +2,14 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
 def spec(location, **options):
-    return read_files_spec(FileCall(location, tuple(options.items())), Places("/project"))
+    return read_files_spec(FileCall(location, tuple(options.items())), PathResolver("/project"))
 
 
 @pytest.mark.parametrize(
@@ -29,4 +29,4 @@ def test_credentials_in_a_location_are_refused(location):
 @pytest.mark.parametrize("option", ["useIncrementalListing", "cloudFiles.backfillInterval", "maxFileAge"])
 def test_options_that_tune_the_listing_of_databricks_have_no_effect(option):
     tuned, plain = spec("landing", **{option: "true"}), spec("landing")
-    assert (tuned.selection, tuned.intake) == (plain.selection, plain.intake)
+    assert (tuned.selection, tuned.policy) == (plain.selection, plain.policy)

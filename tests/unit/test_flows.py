@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Backfill, Stream
+from dbt.adapters.lakeflow.checkpoint.state import Backfill, Stream
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.sources.streams import recognise
 from dbt.adapters.lakeflow.sql.extensions.flows import Flow, inputs_of, split_flows

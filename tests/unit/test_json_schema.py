@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.config.model import OWN_KEYS
+from dbt.adapters.lakeflow.config import options
 
 SCHEMA = json.loads(CliRunner().invoke(main, ["json-schema"]).output)
 VALIDATOR = Draft202012Validator(SCHEMA)
@@ -17,7 +17,10 @@ VALIDATOR = Draft202012Validator(SCHEMA)
 
 def test_it_has_every_config_and_accepts_the_sample_project():
     Draft202012Validator.check_schema(SCHEMA)
-    assert set(SCHEMA["$defs"]["config"]["properties"]) == {*OWN_KEYS, "materialized"}
+    assert set(SCHEMA["$defs"]["config"]["properties"]) == {
+        *(name for group in options.MODEL_GROUPS for name in group.names),
+        "materialized",
+    }
     files = [*(Path(__file__).parents[2] / "sample_project/models").rglob("*.yml")]
     assert files
     for file in files:

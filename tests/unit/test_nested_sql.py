@@ -1,6 +1,6 @@
 """Spark's time to plan a nested column grows with its SQL, so that must stay small."""
 
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.sources.files.formats.raw import RawField, RawFiles
 from dbt.adapters.lakeflow.sources.files.schema.given_types import GivenTypes
 from dbt.adapters.lakeflow.sources.files.schema.projection import project
@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.sql.types import parse_type
 
 
 def test_a_nested_field_is_converted_once_and_checked_once_however_deep_it_lies():
-    spec = read_files_spec(FileCall("landing", ()), Places("/"))
+    spec = read_files_spec(FileCall("landing", ()), PathResolver("/"))
     raw = RawFiles("select * from files", [RawField("a", "field_0", "variant")])
     for depth in (1, 50):
         type_ = parse_type(f"{'struct<a:' * depth}date{'>' * depth}")

@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 
 def test_every_pin_allows_the_oldest_python(request):
     oldest = metadata("dbt-lakeflow")["Requires-Python"].removeprefix(">=")
-    pins = (request.config.rootpath / "constraints.txt").read_text().split()
-    pinned = [each for each in distributions() if f"{each.name}=={each.version}" in pins]
+    snapshots = (request.config.rootpath / "constraints.txt").read_text().split()
+    pinned = [each for each in distributions() if f"{each.name}=={each.version}" in snapshots]
     assert pinned
     # The last patch of the oldest version, as some packages leave out its first ones.
     too_new = [

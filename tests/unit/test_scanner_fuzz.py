@@ -8,7 +8,7 @@ import pytest
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal
 from dbt.adapters.lakeflow.sql.tokens import statements_in
@@ -33,7 +33,7 @@ INNOCENT = (
 
 
 def scanned(sql):
-    marked = with_marks(with_hints_in_place(sql))
+    marked = with_watermark_aliases(with_hints_in_place(sql))
     return replace_forms(marked, dict.fromkeys(find_forms(marked), "NEW"))
 
 

@@ -4,8 +4,8 @@ import pytest
 from dbt_common.exceptions import DbtConfigError
 
 from dbt.adapters.lakeflow.config.apply_changes import read_changes_spec
-from dbt.adapters.lakeflow.config.builtin import check_ordinary_model
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.builtin import check_builtin_model
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.config.rules import read_rule
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -24,7 +24,7 @@ from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
     ],
 )
 def test_locations(location, declared, folder, glob):
-    spec = read_files_spec(FileCall(location, ()), Places("/project", {"/Volumes/raw": "mapped"}))
+    spec = read_files_spec(FileCall(location, ()), PathResolver("/project", {"/Volumes/raw": "mapped"}))
     assert (spec.declared, spec.folder, spec.selection.glob) == (declared, folder, glob)
 
 
@@ -81,4 +81,4 @@ def test_wrong_profiles(profile, message):
 @pytest.mark.parametrize("key", ["partiton_by", "tblproperies", "location_rot", "file_fromat"])
 def test_a_near_miss_is_refused_on_an_ordinary_model_too(key):
     with pytest.raises(ConfigError, match="Did you mean"):
-        check_ordinary_model({"materialized": "table", key: "x"}, "select 1", [])
+        check_builtin_model({"materialized": "table", key: "x"}, "select 1", [])

@@ -6,7 +6,7 @@ from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.functions import volatile_part
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, render
-from dbt.adapters.lakeflow.sql.tokens import essence, without_terminator
+from dbt.adapters.lakeflow.sql.tokens import normalized_tokens, without_terminator
 
 
 def replaced(sql):
@@ -143,5 +143,7 @@ def test_volatile_parts_are_found(expression, found):
 
 
 def test_comments_layout_and_a_final_semicolon_do_not_count():
-    assert essence(without_terminator("select  a -- why\nfrom t; -- end")) == essence("select a from t")
-    assert essence("select 'a  b'") != essence("select 'a b'")
+    assert normalized_tokens(without_terminator("select  a -- why\nfrom t; -- end")) == normalized_tokens(
+        "select a from t"
+    )
+    assert normalized_tokens("select 'a  b'") != normalized_tokens("select 'a b'")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Record
+from dbt.adapters.lakeflow.checkpoint.state import FlowsState, ModelState
 from dbt.adapters.lakeflow.errors import ConfigError, StateError
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases, without_watermark_aliases
 from dbt.adapters.lakeflow.sql.intervals import microseconds
 from dbt.adapters.lakeflow.streaming.compile.plan import plan_flow
 from dbt.adapters.lakeflow.streaming.compile.pushdown import with_streams_of_tables
@@ -16,7 +16,7 @@ COUNTS = f"select window(ts, '1 minute') w, count(*) n from {S} group by w"
 
 
 def plan(sql):
-    return plan_flow(with_marks(sql))
+    return plan_flow(with_watermark_aliases(sql))
 
 
 def flat(sql):
@@ -51,7 +51,10 @@ def test_intervals(text, length):
     ],
 )
 def test_a_watermark_leaves_a_plain_relation_in_a_batch(written, batch):
-    assert flat(without_marks(with_marks(f"select watermark from {written}"))) == f"select watermark from {batch}"
+    assert (
+        flat(without_watermark_aliases(with_watermark_aliases(f"select watermark from {written}")))
+        == f"select watermark from {batch}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,7 +155,7 @@ def test_queries_with_no_right_answer_are_named(sql, construct):
 )
 def test_an_edit_keeps_state_only_if_it_still_fits(edited, changed):
     stored = state_of(["s"], plan(COUNTS).signature, None)
-    last = Record("streaming_table", "", 1, "", "", 0, "", states=[stored])
+    last = ModelState("", flows=FlowsState(stateful=[stored]))
     if changed is None:
         assert state_of(["s"], plan(edited).signature, last) is stored
     else:
@@ -177,6 +180,6 @@ def test_state_goes_with_what_a_key_stands_for_and_with_the_order_of_a_join():
     joined = f"with a as (select * from {S}), b as (select * from {U}) select * from {{}} join {{}} using (ts)"
     before, after = plan(joined.format(*"ab")), plan(joined.format(*"ba"))
     assert (before.reads, after.reads) == ([0, 1], [1, 0])
-    last = Record("streaming_table", "", 1, "", "", 0, "", states=[state_of("su", before.signature, None)])
+    last = ModelState("", flows=FlowsState(stateful=[state_of("su", before.signature, None)]))
     with pytest.raises(StateError, match="their order"):
         state_of("us", after.signature, last)

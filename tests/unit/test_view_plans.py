@@ -5,11 +5,11 @@ import pytest
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.cost import Timing, estimate
 from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads
-from dbt.adapters.lakeflow.ivm.statistics import rehearse
+from dbt.adapters.lakeflow.ivm.statistics import plan_statistics
 from dbt.adapters.lakeflow.sql.formatting import indented
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
-from dbt.adapters.lakeflow.sql.tokens import essence
+from dbt.adapters.lakeflow.sql.tokens import normalized_tokens
 from tests.support.views.engines import DuckDB
 from tests.support.views.random_queries import COLUMNS
 
@@ -24,7 +24,7 @@ def rehearsed(sql, changed_share=0.001, only_inserts=False, rewritten_share=0):
         {TableName.of("t0"): Read("select * from t0", "select * from t0", change, GIGABYTE, GIGABYTE * rewritten_share)}
     )
     plan = compile_view(parse(sql).tree, reads, engine.columns_of)
-    return rehearse(plan, reads, {}, plan.columns())
+    return plan_statistics(plan, reads, {}, plan.columns())
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,8 @@ def test_a_subquery_that_reads_its_table_again_and_again_is_recomputed():
 
 def test_followers_count_against_a_recompute():
     work = rehearsed("select * from t0", changed_share=0.5)
-    assert estimate(work, GIGABYTE, followers=0).favours_full
-    assert not estimate(work, GIGABYTE, followers=2).favours_full
+    assert estimate(work, GIGABYTE, downstream_models=0).favours_full
+    assert not estimate(work, GIGABYTE, downstream_models=2).favours_full
 
 
 def test_recent_timings_correct_the_estimate():
@@ -96,5 +96,5 @@ def test_a_query_that_doubles_with_each_cte_is_refused_at_once():
 def test_layout_changes_only_white_space():
     inner = "select /*+ BROADCAST(x) */ 'a  (select' as `b , c` -- from here\n from t0 x left join t0 y on true"
     sql = f"select * from ({inner}) where 1 is distinct from 2"
-    assert essence(indented(sql)) == essence(sql)
+    assert normalized_tokens(indented(sql)) == normalized_tokens(sql)
     assert "(\n  select /*+ BROADCAST(x) */ 'a  (select' as `b , c` -- from here\n" in indented(sql)

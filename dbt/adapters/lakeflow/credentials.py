@@ -95,7 +95,7 @@ class LakeflowCredentials(Credentials):
         return {servers: values.mapping(self.kafka_options, servers) for servers in self.kafka_options or ()}
 
     @property
-    def is_warm(self) -> bool:
+    def uses_daemon(self) -> bool:
         return (self.method, self.mode) == ("session", "development")
 
     def _connection_keys(self) -> tuple[str, ...]:
@@ -124,10 +124,10 @@ class LakeflowCredentials(Credentials):
             from dbt.adapters.lakeflow.spark.backends.connect import ConnectTransport
 
             return ConnectTransport(self.remote or "", self.settings, self.connect_timeout)
-        if self.is_warm:
-            from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
+        if self.uses_daemon:
+            from dbt.adapters.lakeflow.spark.local.daemon_client import DaemonClient
 
-            return WarmEngine(self.engine_config(project_folder), self.idle_timeout).connect(notify)
+            return DaemonClient(self.engine_config(project_folder), self.idle_timeout).connect(notify)
 
         from dbt.adapters.lakeflow.spark.backends.session import SessionTransport
         from dbt.adapters.lakeflow.spark.local.engine import running_engine

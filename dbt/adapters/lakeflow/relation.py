@@ -7,8 +7,8 @@ from dbt.adapters.base import BaseRelation
 from dbt.adapters.contracts.relation import Policy
 from dbt.adapters.spark.relation import SparkRelation
 
+from dbt.adapters.lakeflow.bridge.messages import dbt_errors
 from dbt.adapters.lakeflow.config.values import mapping, unquoted
-from dbt.adapters.lakeflow.connections import dbt_errors
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 from dbt.adapters.lakeflow.sql.names import TableName

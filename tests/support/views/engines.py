@@ -61,7 +61,7 @@ class DuckDB:
 
     recomputed = rows
 
-    def row(self, sql, light=False):
+    def row(self, sql, no_codegen=False):
         return self.rows(sql)[0]
 
     def columns_of(self, query):
@@ -113,7 +113,7 @@ class TemporaryViews:
     def rows(self, sql):
         return self._transport.execute(sql).rows
 
-    def row(self, sql, light=False):
+    def row(self, sql, no_codegen=False):
         return self.rows(sql)[0]
 
     def columns_of(self, query):

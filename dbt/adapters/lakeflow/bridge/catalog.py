@@ -1,15 +1,20 @@
-"""The rows of `dbt docs generate`."""
+"""What dbt asks about relations: their columns, the rows of `dbt docs generate`, and their freshness."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from dbt.adapters.base import BaseRelation
 
-from dbt.adapters.lakeflow.connections import Handle
-from dbt.adapters.lakeflow.delta.table import describe, detail_of
+from dbt.adapters.lakeflow.bridge.session import Session
+from dbt.adapters.lakeflow.delta.description import read_description
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.relation import LakeflowRelation
 from dbt.adapters.lakeflow.sources.files.reader import NoSchemaYet
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sources.freshness import last_arrival, last_write
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 
 CATALOG_COLUMNS = (
@@ -20,33 +25,41 @@ CATALOG_COLUMNS = (
 _NO_STATISTICS = ("Rows", None, None, False, "Bytes", None, None, False)
 
 
-def columns_of(handle: Handle, relation: BaseRelation) -> list[Column]:
+def columns_of(session: Session, relation: BaseRelation) -> list[Column]:
     if isinstance(relation, LakeflowRelation) and relation.files:
-        return handle.spark.columns_of(handle.plain_sql(f"SELECT * FROM {relation.files}"))
-    found = describe(handle.spark, relation.render())
+        return session.spark.columns_of(session.plain_sql(f"SELECT * FROM {relation.files}"))
+    found = read_description(session.spark, relation.render())
     return found.columns if found else []
 
 
-def catalog_rows(handle: Handle, relations: Iterable[LakeflowRelation]) -> Iterator[tuple[Any, ...]]:
+def catalog_rows(session: Session, relations: Iterable[LakeflowRelation]) -> Iterator[tuple[Any, ...]]:
     for relation in relations:
         name = (relation.database, relation.schema, relation.identifier)
         if relation.files:
             with suppress(NoSchemaYet):
-                for index, column in enumerate(columns_of(handle, relation), 1):
+                for index, column in enumerate(columns_of(session, relation), 1):
                     yield (*name, "external", None, None, column.name, index, column.type, None, *_NO_STATISTICS)
             continue
-        found = describe(handle.spark, relation.table_name)
+        found = Table(session.spark, relation.table_name).describe()
         if found is None:
             continue
         table = (*name, "view" if found.is_view else "table")
         about = (found.details.get("Comment"), found.details.get("Owner"))
-        size = _statistics(handle, relation.table_name) if found.is_delta else _NO_STATISTICS
+        size = _statistics(session, relation.table_name) if found.is_delta else _NO_STATISTICS
         for index, column in enumerate(found.columns, 1):
             yield (*table, *about, column.name, index, column.type, found.column_comments[column.name], *size)
 
 
-def _statistics(handle: Handle, table: TableName) -> tuple[Any, ...]:
+def _statistics(session: Session, table: TableName) -> tuple[Any, ...]:
     """Delta answers both from its log."""
-    size = detail_of(handle.spark, table)["sizeInBytes"]
-    ((rows,),) = handle.spark.execute(f"SELECT count(*) FROM {table.sql}", light=True).rows
+    size = Table(session.spark, table).detail()["sizeInBytes"]
+    ((rows,),) = session.spark.execute(f"SELECT count(*) FROM {table.sql}", no_codegen=True).rows
     return "Rows", rows, "The rows in the table", True, "Bytes", size, "The size of its current files", True
+
+
+def last_change(session: Session, source: LakeflowRelation) -> datetime | None:
+    """Return when a source's table was last written, or when its latest file arrived."""
+    call = find_forms(f"SELECT * FROM {source.files}")[0].source if source.files else None
+    if isinstance(call, FileCall):
+        return last_arrival(session.spark, read_files_spec(call, session.resolver))
+    return last_write(session.spark, source.table_name)

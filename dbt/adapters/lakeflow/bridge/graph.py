@@ -10,12 +10,13 @@ from dbt.clients.jinja import get_rendered
 from dbt_common.utils.dict import deep_map_render
 
 from dbt.adapters.lakeflow.bridge.nodes import Node, table_of
+from dbt.adapters.lakeflow.config import options
 from dbt.adapters.lakeflow.config.builtin import refuse_enforcing
 from dbt.adapters.lakeflow.config.column_uses import KEY, uses_in
 from dbt.adapters.lakeflow.config.generic_tests import is_rule, rule_of_test
+from dbt.adapters.lakeflow.config.kinds import ENFORCING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.layout import Use
-from dbt.adapters.lakeflow.config.model import ENFORCING_KINDS, KINDS
-from dbt.adapters.lakeflow.config.rules import RULE_KEYS, Rule, as_one_set, read_configured_rules
+from dbt.adapters.lakeflow.config.rules import Rule, as_one_set, read_configured_rules
 from dbt.adapters.lakeflow.config.values import column_names
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
@@ -23,7 +24,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 
 # Jinja's, of the node that is being run.
-Context = dict[str, Any]
+JinjaContext = dict[str, Any]
 # dbt renders such an argument though it has no braces.
 _BARE_CALL = re.compile(r"\s*(env_var|var|doc)\s*\(.+\)\s*")
 _BUILT = ("model", "seed", "snapshot")
@@ -88,12 +89,12 @@ class GraphIndex:
         """For a comparison with another graph."""
         written = [[name, rule] for name, rule in (model["config"].get("expectations") or {}).items() if rule]
         for test in self._tests.get(model["unique_id"], ()):
-            config = {key: _config(test).get(key) for key in (*RULE_KEYS, "where")}
+            config = {key: _config(test).get(key) for key in (*options.RULE.names, "where")}
             if config["on_violation"] or _kind(test) in ("expect", "expect_type"):
                 written.append([test["name"], _kind(test), test["test_metadata"]["kwargs"], config])
         return sorted(map(fingerprint, written))
 
-    def followers(self, model: Node) -> int:
+    def downstream_models(self, model: Node) -> int:
         """The models that its changes reach as changes. A `table` between them is replaced on each run anyway."""
         kinds: dict[str, str] = {}
         waiting = [model]
@@ -114,14 +115,14 @@ class GraphIndex:
             uses |= uses_in(reader["raw_code"], model["name"], reader["name"])
         return tuple(sorted(uses, key=str))
 
-    def rules(self, model: Node, context: Context) -> tuple[Rule, ...]:
+    def rules(self, model: Node, context: JinjaContext) -> tuple[Rule, ...]:
         """Sources and ephemeral models are never run, so the rules on those that it reads are checked here."""
         for node in self._reached(model):
             if (kind := node["config"].get("materialized", "source")) in ("source", "ephemeral"):
                 refuse_enforcing(self._own_rules(node, context), kind)
         return self._own_rules(model, context)
 
-    def rule_of(self, test: Node, context: Context) -> Rule | None:
+    def rule_of(self, test: Node, context: JinjaContext) -> Rule | None:
         """None for an ordinary test."""
         with _naming(test):
             if not _declares_rule(test):
@@ -136,7 +137,7 @@ class GraphIndex:
                 arguments["to"] = self._parent(test, tested, context)
             return rule_of_test(test["name"], kind, arguments, {**_config(test), "on_violation": _action(test, tested)})
 
-    def _own_rules(self, node: Node, context: Context) -> tuple[Rule, ...]:
+    def _own_rules(self, node: Node, context: JinjaContext) -> tuple[Rule, ...]:
         of_tests = (self.rule_of(test, context) for test in self._tests.get(node["unique_id"], ()))
         return as_one_set([*filter(None, of_tests), *configured_rules(node, context)])
 
@@ -150,7 +151,7 @@ class GraphIndex:
                 waiting += _parents(node) if through_all or _is_ephemeral(node) else ()
         return list(found.values())
 
-    def _parent(self, test: Node, child: Node, context: Context) -> str:
+    def _parent(self, test: Node, child: Node, context: JinjaContext) -> str:
         """A test adds no edge to the graph, so nothing else makes sure that the parent is built first."""
         written = str(test["test_metadata"]["kwargs"].get("to")).strip("{} ")
         if not re.match(r"(ref|source)\s*\(", written):
@@ -171,7 +172,7 @@ class GraphIndex:
         return str(resolver.create_relation(node).render() if node else parent["relation_name"])
 
 
-def configured_rules(node: Node, context: Context) -> list[Rule]:
+def configured_rules(node: Node, context: JinjaContext) -> list[Rule]:
     return read_configured_rules({"expectations": _rendered(node["config"].get("expectations"), context)})
 
 
@@ -201,7 +202,7 @@ def _declares_rule(test: Node) -> bool:
 def _config(test: Node) -> dict[str, Any]:
     """Other adapters want custom keys under `meta`, so a project may have them there."""
     meta = test["config"].get("meta") or {}
-    return {**{key: meta[key] for key in RULE_KEYS if key in meta}, **test["config"]}
+    return {**{key: meta[key] for key in options.RULE.names if key in meta}, **test["config"]}
 
 
 def _kind(test: Node) -> str:
@@ -210,7 +211,7 @@ def _kind(test: Node) -> str:
     return str(kind) if package in (None, "dbt", "dbt_lakeflow") else f"{package}.{kind}"
 
 
-def _rendered(argument: Any, context: Context) -> Any:
+def _rendered(argument: Any, context: JinjaContext) -> Any:
     def rendered(value: Any, _: object) -> Any:
         if not isinstance(value, str):
             return value

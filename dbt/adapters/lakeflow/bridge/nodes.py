@@ -5,12 +5,13 @@ from typing import Any
 
 from dbt.flags import get_flags
 
+from dbt.adapters.lakeflow.config import options
 from dbt.adapters.lakeflow.config.contracts import Contract, read_contract
-from dbt.adapters.lakeflow.config.copy_into import Validation, read_validation
 from dbt.adapters.lakeflow.config.databricks import refuse_protections
 from dbt.adapters.lakeflow.config.model import Docs, ModelSpec, read_model_spec
+from dbt.adapters.lakeflow.config.option_types import Validation, read_validation
 from dbt.adapters.lakeflow.config.rules import Rule
-from dbt.adapters.lakeflow.config.values import flag, unquoted
+from dbt.adapters.lakeflow.config.values import unquoted
 from dbt.adapters.lakeflow.sql.names import TableName
 
 Node = Mapping[str, Any]
@@ -38,10 +39,10 @@ def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, b
     """Whether the user asked for a full refresh, and whether it may lose rows."""
     listed = context["var"]("lakeflow_allow_data_loss", [])
     is_listed = node["name"] in (listed if isinstance(listed, list) else [listed])
-    return bool(context["should_full_refresh"]()), is_listed or flag(node["config"], "allow_data_loss")
+    return bool(context["should_full_refresh"]()), is_listed or options.ALLOW_DATA_LOSS.read(node["config"])
 
 
-def trial_flag() -> str | None:
+def sample_flag() -> str | None:
     return next((f"--{name}" for name in ("empty", "sample") if getattr(get_flags(), name.upper(), None)), None)
 
 
@@ -62,7 +63,7 @@ def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str
         declared_types={unquoted(name): column.get("data_type") for name, column in node["columns"].items()},
         full_refresh=full_refresh,
         allow_data_loss=allow_data_loss,
-        trial=trial_flag(),
+        sample_flag=sample_flag(),
         written=node.get("unrendered_config") or (),
     )
 

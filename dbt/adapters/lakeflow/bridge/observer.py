@@ -12,13 +12,15 @@ from dbt.flags import get_flags
 from dbt_common.events.event_manager_client import add_callback_to_manager
 from dbt_common.invocation import get_invocation_id
 
+from dbt.adapters.lakeflow.bridge.messages import last_errors, warn
 from dbt.adapters.lakeflow.bridge.nodes import table_of
 from dbt.adapters.lakeflow.config.hooks import read_hooks
-from dbt.adapters.lakeflow.connections import LakeflowConnectionManager, last_errors, warn
+from dbt.adapters.lakeflow.connections import LakeflowConnectionManager
 from dbt.adapters.lakeflow.event_log.event import Event
 from dbt.adapters.lakeflow.event_log.flows import flow_failure
 from dbt.adapters.lakeflow.event_log.hooks import Hooks
 from dbt.adapters.lakeflow.event_log.log import BUILT_AS, EventLog
+from dbt.adapters.lakeflow.repair.unreported import log_unreported_commits
 from dbt.adapters.lakeflow.update.run import Run
 
 _BUILDING_COMMANDS = ("run", "build", "seed", "snapshot", "retry")
@@ -46,11 +48,11 @@ class Observer:
     def run(self, command: str | None = None, logs_idle: bool = True) -> Run:
         with self._lock:
             if self._run is None:
-                credentials, places = self._config.credentials, self._connections.places
-                hooks = Hooks(read_hooks(credentials.event_hooks), places.project_folder)
+                credentials, resolver = self._config.credentials, self._connections.resolver
+                hooks = Hooks(read_hooks(credentials.event_hooks), resolver.project_folder)
                 project, command = self._config.project_name, command or f"dbt {_command()}"
                 log = EventLog(self._connections.event_log, project, get_invocation_id(), command, hooks)
-                self._run = Run(log, places, logs_idle)
+                self._run = Run(log, resolver, logs_idle)
             return self._run
 
     def cancel(self) -> None:
@@ -72,12 +74,12 @@ class Observer:
         return warnings
 
     def _close(self, run: Run, fatal: BaseException | None, warn: Callable[[str], None]) -> None:
-        self._connections.answers.forget()
+        self._connections.cache.invalidate()
         logged: set[str] = set()
         # Another wait for an engine that has just failed to answer would only delay the alert.
         if run.log.pending and not self._connections.is_unreachable:
             with _only_warning("The event log was not checked for runs that were cut short.", warn):
-                logged = run.recover_events(self._connections.spark)
+                logged = log_unreported_commits(self._connections.spark, run)
         cancelled = self._cancelled or isinstance(fatal, KeyboardInterrupt)
         cause = str(fatal or "") or (self._failed_tests and f"Tests failed: {', '.join(self._failed_tests)}")
         for warning in run.log.end(cancelled, _reported(cause) if cause and not cancelled else None):

@@ -17,9 +17,9 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt_common.exceptions import DbtRuntimeError
 
 from dbt.adapters.lakeflow.bridge.graph import GraphIndex
-from dbt.adapters.lakeflow.bridge.nodes import table_of, validation_of
+from dbt.adapters.lakeflow.bridge.model import DbtModel
+from dbt.adapters.lakeflow.bridge.nodes import table_of
 from dbt.adapters.lakeflow.bridge.outline import outline_of
-from dbt.adapters.lakeflow.config.layout import read_spark_conf
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.impl import LakeflowAdapter
@@ -30,11 +30,13 @@ from dbt.adapters.lakeflow.update.run import Run
 
 
 class Unusable(click.ClickException):
+    """The command cannot work on this project at all."""
+
     exit_code = 2
 
 
 @dataclass(frozen=True)
-class Model:
+class SelectedModel:
     adapter: LakeflowAdapter
     manifest: Any
     node: Any
@@ -48,10 +50,6 @@ class Model:
         return str(self.node.config.materialized)
 
     @property
-    def spark_conf(self) -> dict[str, str]:
-        return read_spark_conf(self.node.config.to_dict())
-
-    @property
     def upstream(self) -> set[str]:
         """The names of the models that it reads, however indirectly."""
         seen, waiting = set(), list(self.node.depends_on.nodes)
@@ -61,38 +59,19 @@ class Model:
                 waiting += node.depends_on_nodes
         return seen
 
-    def rendered(self) -> tuple[ModelSpec, list[str], list[str]]:
-        """Also its pre-hooks and post-hooks. It needs a connection."""
-        adapter = self.adapter
-        context = generate_runtime_model_context(self.node, adapter.config, self.manifest)
-        try:
-            spec = adapter.model_spec(context["model"], context)
-        except LakeflowError as error:
-            raise Unusable(f"{self.name}: {error}") from None
-        if validation_of(spec, context):
-            raise Unusable(
-                f"{self.name}: `validate_rows` or `lakeflow_validate` is set, so it would load nothing. "
-                "Remove that, or exclude it."
-            )
-        if spec.copy and spec.copy.force:
-            raise Unusable(f"{self.name}: `force` is set, so it would repeat its rows. Remove that, or exclude it.")
-        adapter.connections.handle.with_event_log(context["compiled_code"])
-        before, after = (
-            [sql for hook in context[key] if (sql := context["render"](hook["sql"]).strip())]
-            for key in ("pre_hooks", "post_hooks")
-        )
-        return spec, [*filter(None, [spec.header]), *before], after
+    def in_context(self) -> DbtModel:
+        """Return the model as a materialization would get it. It needs a connection."""
+        context = generate_runtime_model_context(self.node, self.adapter.config, self.manifest)
+        return DbtModel(self.adapter.invocation, context["model"], context)
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Spark, ModelSpec, Run]]:
-        adapter = self.adapter
-        with adapter.connection_named(self.node.unique_id):
-            context = generate_runtime_model_context(self.node, adapter.config, self.manifest)
-            adapter.connections.spark.configure(self.spark_conf)
-            spec = adapter.model_spec(context["model"], context)
-            if spec.header:
-                adapter.connections.handle.cursor().execute(spec.header)
-            yield adapter.connections.spark, spec, adapter.observer.run()
+        """Open a connection of its own, which is set up as in a run."""
+        with self.adapter.connection_named(self.node.unique_id):
+            model = self.in_context()
+            spec = model.spec()
+            model.session.set_up(model.config)
+            yield model.spark, spec, self.adapter.invocation.observer.run()
 
 
 @dataclass(frozen=True)
@@ -137,12 +116,13 @@ class Selection:
     project_options: Sequence[str]
     selectors: Sequence[str]
 
-    def compiled(self, kinds: Collection[str]) -> list[Model]:
-        """Each comes after those that it reads."""
+    def compiled(self, kinds: Collection[str], full_refresh: bool = False) -> list[SelectedModel]:
+        """Return the selected models of these materializations, each after those that it reads."""
+        flags = ["--no-populate-cache", *(["--full-refresh"] if full_refresh else [])]
         manifest = _dbt(None, "parse", *self.project_options)
-        compiled = _dbt(manifest, "compile", "--no-populate-cache", *self.project_options, *self.selectors)
+        compiled = _dbt(manifest, "compile", *flags, *self.project_options, *self.selectors)
         nodes = (result.node for result in compiled.results if result.node.resource_type == "model")
-        return [model for node in nodes if (model := Model(_adapter(), manifest, node)).kind in kinds]
+        return [model for node in nodes if (model := SelectedModel(_adapter(), manifest, node)).kind in kinds]
 
     def listed(self) -> Project:
         """Without compiling, which may need tables that a failed run has not built."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import agate
 
-from dbt.adapters.lakeflow.checkpoint.commit import note_setting
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.config.values import setting
 from dbt.adapters.lakeflow.delta.ddl import create_statement
-from dbt.adapters.lakeflow.delta.history import history
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED
+from dbt.adapters.lakeflow.delta.history import note_setting
 from dbt.adapters.lakeflow.delta.layout import declaration
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, describe, properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -34,16 +34,16 @@ def load_seed(
     query = f"SELECT {casts} FROM ({cells})"
     content = fingerprint(query, layout.partition_by)
 
-    existing = describe(spark, table)
+    existing = Table(spark, table).describe()
     if existing is not None and existing.is_view:
         raise ConfigError(f"Cannot seed {table}, which is a view.", "Drop the view, or rename the seed.")
     if existing is not None and not existing.is_delta:
         spark.execute(f"DROP TABLE {table.sql}")
     elif existing is not None and not force:
-        last_write = next((commit for commit in history(spark, table.sql) if commit.may_change_rows), None)
+        last_write = next((commit for commit in Table(spark, table).history() if commit.may_change_rows), None)
         if last_write is not None and last_write.note(_NOTE) == content:
             return False
-    replacing = properties(spark, table) if existing and existing.is_delta else {}
+    replacing = Table(spark, table).properties() if existing and existing.is_delta else {}
     with spark.settings(note_setting(_NOTE, content)):
         spark.execute(
             create_statement(table, query, columns, layout, {CHANGE_FEED: "true", **declaration(layout)}, replacing),

@@ -18,11 +18,11 @@ _WORD = 32
 
 
 @dataclass(frozen=True)
-class Sieve:
+class BloomFilter:
     words: Sequence[int]
 
     @classmethod
-    def of(cls, size: int, bits: Iterable[int]) -> "Sieve":
+    def of(cls, size: int, bits: Iterable[int]) -> "BloomFilter":
         words = [0] * (size // _WORD)
         for bit in bits:
             words[bit // _WORD] |= 1 << bit % _WORD
@@ -34,7 +34,7 @@ class Sieve:
         return f"bit_get({words}[CAST({bit} DIV {_WORD} AS int)], CAST({bit} % {_WORD} AS int)) = 1"
 
 
-def sieve_size(events: int) -> int | None:
+def bloom_filter_size(events: int) -> int | None:
     """In bits. None where a sieve does not pay."""
     return (events * _BITS_PER_KEY // _WORD + 1) * _WORD if events <= _MOST_KEYS else None
 

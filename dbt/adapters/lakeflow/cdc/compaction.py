@@ -1,6 +1,6 @@
 """Fewer events that give the same table as a journal does, whatever is added to them later."""
 
-from dbt.adapters.lakeflow.cdc.events import DELETE, KIND, SEQUENCE, TRUNCATE, EventShape
+from dbt.adapters.lakeflow.cdc.events import DELETE, EVENT_KIND, SEQUENCE, TRUNCATE, EventShape
 from dbt.adapters.lakeflow.cdc.retention import is_below
 from dbt.adapters.lakeflow.cdc.scd import versions
 from dbt.adapters.lakeflow.cdc.timeline import (
@@ -27,15 +27,15 @@ def compacted(shape: EventShape, events: str, has_truncates: bool, horizon: str 
     if not has_truncates:
         return _still_telling(shape, with_cuts(shape, events, None))
     uncut = f"SELECT * FROM ({with_cuts(shape, events, truncates_among(events))}) WHERE {CUT} IS NULL"
-    last_truncate = f"SELECT * FROM ({events}) WHERE {KIND} = {TRUNCATE} ORDER BY {SEQUENCE} DESC LIMIT 1"
+    last_truncate = f"SELECT * FROM ({events}) WHERE {EVENT_KIND} = {TRUNCATE} ORDER BY {SEQUENCE} DESC LIMIT 1"
     return f"{_still_telling(shape, uncut)}\nUNION ALL\n({last_truncate})"
 
 
 def _distinct(shape: EventShape, events: str) -> str:
     """Even an upsert that changes nothing opens a version, once a late event comes before it."""
-    alike = ", ".join((shape.keys, SEQUENCE, KIND, *shape.compared(shape.values)))
+    alike = ", ".join((shape.keys, SEQUENCE, EVENT_KIND, *shape.compared(shape.values)))
     return f"""SELECT {shape.event} FROM (
-  SELECT *, row_number() OVER (PARTITION BY {alike} ORDER BY {KIND}) AS {POSITION} FROM ({events})
+  SELECT *, row_number() OVER (PARTITION BY {alike} ORDER BY {EVENT_KIND}) AS {POSITION} FROM ({events})
 ) WHERE {POSITION} = 1"""
 
 
@@ -47,7 +47,11 @@ def _still_telling(shape: EventShape, events: str) -> str:
     of_key = f"OVER (PARTITION BY {shape.keys})"
     partial = [value for name, type_ in shape.types.items() for value in partial_values(shape, (name,), type_)]
     suppliers = [f"max(if({supplies(value)}, {POSITION}, NULL)) {of_key}" for value in partial]
-    tests = [f"{NEXT} IS NULL", f"{KIND} = {DELETE}", *[f"{POSITION} IN ({', '.join(suppliers)})"] * bool(partial)]
+    tests = [
+        f"{NEXT} IS NULL",
+        f"{EVENT_KIND} = {DELETE}",
+        *[f"{POSITION} IN ({', '.join(suppliers)})"] * bool(partial),
+    ]
     return f"""SELECT {shape.event} FROM (
   SELECT *, {LIFE} = max({LIFE}) {of_key} AND ({" OR ".join(tests)}) AS __lakeflow_telling
   FROM ({numbered(shape, events)})

@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.sql.types import Type
 from dbt.adapters.lakeflow.sql.values import comparable, conformed, field, fields_of
 
 SEQUENCE = "__lakeflow_sequence"
-KIND = "__lakeflow_kind"
+EVENT_KIND = "__lakeflow_kind"
 # In the order in which they apply at one sequence value.
 TRUNCATE, UPSERT, DELETE = 0, 1, 2
 START_AT = "__START_AT"
@@ -44,7 +44,7 @@ class EventShape:
 
     @property
     def event(self) -> str:
-        return f"{SEQUENCE}, {KIND}, {self.columns}"
+        return f"{SEQUENCE}, {EVENT_KIND}, {self.columns}"
 
     @property
     def values(self) -> list[str]:
@@ -56,7 +56,7 @@ class EventShape:
     @property
     def in_order(self) -> str:
         """A window over a key's events. Between upserts at one sequence, higher values come later, NULL lowest."""
-        return f"PARTITION BY {self.keys} ORDER BY {', '.join((SEQUENCE, KIND, *self.compared(self.values)))}"
+        return f"PARTITION BY {self.keys} ORDER BY {', '.join((SEQUENCE, EVENT_KIND, *self.compared(self.values)))}"
 
     def stored_as(self, found: Sequence[Column], qualifier: str = "") -> dict[str, str]:
         """SQL for each column, over rows that have the `found` ones."""
@@ -66,10 +66,10 @@ class EventShape:
             for name, type_ in self.types.items()
         }
 
-    def events(self, rows: str, found: Sequence[Column], sequence: str = SEQUENCE, kind: str | int = KIND) -> str:
+    def events(self, rows: str, found: Sequence[Column], sequence: str = SEQUENCE, kind: str | int = EVENT_KIND) -> str:
         """`rows` is what follows FROM."""
         items = ", ".join(f"{value} AS {identifier(name)}" for name, value in self.stored_as(found).items())
-        return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {KIND}, {items} FROM {rows}"
+        return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {EVENT_KIND}, {items} FROM {rows}"
 
     def sharing(self, names: Sequence[str], events: str, batch: str) -> str:
         """Those events that agree with one of the batch in these columns."""
@@ -114,7 +114,7 @@ def as_events(query: str, spec: ChangesSpec, sequence: str) -> str:
     marks = ((spec.truncates, TRUNCATE), (spec.deletes, DELETE))
     cases = "".join(f"WHEN {subquery(condition)} THEN {kind} " for condition, kind in marks if condition)
     kind = f"CASE {cases}ELSE {UPSERT} END" if cases else UPSERT
-    return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {KIND}, * FROM {subquery(query)}"
+    return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {EVENT_KIND}, * FROM {subquery(query)}"
 
 
 def exemptions(spec: ChangesSpec, rules: Sequence[Rule], columns: Sequence[Column]) -> Mapping[str, str]:
@@ -124,17 +124,17 @@ def exemptions(spec: ChangesSpec, rules: Sequence[Rule], columns: Sequence[Colum
         carried |= {part.lower(), *names_in(part)}
     value_columns = by_name(columns).keys() - carried
     judged = {rule.name: {rule.cast.column.lower()} if rule.cast else names_in(rule.condition) for rule in rules}
-    return {name: f"{KIND} <> {UPSERT}" for name, names in judged.items() if names & value_columns}
+    return {name: f"{EVENT_KIND} <> {UPSERT}" for name, names in judged.items() if names & value_columns}
 
 
 def ties_query(shape: EventShape, events: str) -> str:
     """How many keys and sequence values have events that differ, and one of them."""
     # A hash passes over NULL, wherever it stands.
     nulls = [f"{identifier(name)} IS NULL" for name in shape.values]
-    content = f"xxhash64({', '.join((KIND, *shape.compared(shape.values), *nulls))})"
+    content = f"xxhash64({', '.join((EVENT_KIND, *shape.compared(shape.values), *nulls))})"
     example = f"to_json(struct({shape.keys}, {SEQUENCE} AS sequence), map('ignoreNullFields', 'false'))"
     return f"""SELECT count(*), left(min({example}), 500) FROM (
-  SELECT {shape.keys}, {SEQUENCE} FROM ({events}) WHERE {KIND} = {UPSERT}
+  SELECT {shape.keys}, {SEQUENCE} FROM ({events}) WHERE {EVENT_KIND} = {UPSERT}
   GROUP BY {shape.keys}, {SEQUENCE} HAVING min({content}) <> max({content})
 )"""
 

@@ -17,7 +17,7 @@ _MARKS_PER_RETENTION = 8
 _SPREADS_TO_AN_OUTLIER = 1000
 
 
-def horizon(shape: EventShape, frontier: str | None, marks: Sequence[Mark], clock: int) -> str | None:
+def horizon(shape: EventShape, frontier: str | None, arrivals: Sequence[Mark], clock: int) -> str | None:
     """A constant, of the type of the sequence's leading part."""
     retention, type_ = shape.spec.retention, leading_type(shape.sequence)
     if isinstance(retention, int) and not is_number(type_):
@@ -26,7 +26,7 @@ def horizon(shape: EventShape, frontier: str | None, marks: Sequence[Mark], cloc
         return None
     newest = constant(frontier, type_)
     if waited := _by_arrival(shape):
-        passed = [value for time, value in marks if time <= clock - waited]
+        passed = [value for time, value in arrivals if time <= clock - waited]
         if not passed:
             return None
         # A mark has the highest value of its time. Once that is an outlier, no value is known to be old.
@@ -64,14 +64,14 @@ def is_below(shape: EventShape, horizon_: str) -> str:
     return f"({leading(SEQUENCE, shape.sequence)} < {horizon_}) IS TRUE"
 
 
-def marked(shape: EventShape, highest: str | None, marks: Sequence[Mark], clock: int) -> list[Mark]:
+def marked(shape: EventShape, highest: str | None, arrivals: Sequence[Mark], clock: int) -> list[Mark]:
     """The marks after this update. They stay few: one that has passed, and some that will."""
     waited = _by_arrival(shape)
     if not waited or highest is None:
         return []
-    passed = sum(time <= clock - waited for time, _ in marks)
-    is_due = not marks or clock - marks[-1][0] >= waited / _MARKS_PER_RETENTION
-    return [*marks[max(passed - 1, 0) :], *[(clock, highest)] * is_due]
+    passed = sum(time <= clock - waited for time, _ in arrivals)
+    is_due = not arrivals or clock - arrivals[-1][0] >= waited / _MARKS_PER_RETENTION
+    return [*arrivals[max(passed - 1, 0) :], *[(clock, highest)] * is_due]
 
 
 def _by_arrival(shape: EventShape) -> int | None:

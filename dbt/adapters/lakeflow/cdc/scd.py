@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.cdc.bloom_filter import Sieve
-from dbt.adapters.lakeflow.cdc.events import DELETE, END_AT, KIND, SEQUENCE, START_AT, UPSERT, EventShape
+from dbt.adapters.lakeflow.cdc.bloom_filter import BloomFilter
+from dbt.adapters.lakeflow.cdc.events import DELETE, END_AT, EVENT_KIND, SEQUENCE, START_AT, UPSERT, EventShape
 from dbt.adapters.lakeflow.cdc.timeline import CUT, NEXT, timeline
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values
@@ -35,11 +35,13 @@ class Versions:
         """For each key that is left, one event that stands for all of them."""
         start, is_open = (START_AT, f"{END_AT} IS NULL") if self._interval else (SEQUENCE, "true")
         return (
-            f"SELECT {start} AS {SEQUENCE}, {UPSERT} AS {KIND}, {self.shape.columns} FROM ({self.query}) "
+            f"SELECT {start} AS {SEQUENCE}, {UPSERT} AS {EVENT_KIND}, {self.shape.columns} FROM ({self.query}) "
             f"WHERE NOT {_GONE} AND {is_open}"
         )
 
-    def merge_into(self, table: str, stored: Sequence[Column], sieve: Sieve | None, adds_columns: bool) -> str:
+    def merge_into(
+        self, table: str, stored: Sequence[Column], bloom_filter: BloomFilter | None, adds_columns: bool
+    ) -> str:
         """Writes only the rows that differ, so that the table's change feed shows real changes alone."""
         shape = self.shape
         before = shape.stored_as(stored, "target.")
@@ -51,8 +53,8 @@ class Versions:
         matching = same_values((*shape.spec.keys, *self._interval[:1]), "target", "source")
         if self._interval and self.only_open:
             matching += f" AND target.{END_AT} IS NULL"
-        if sieve:
-            matching += f" AND {sieve.passes([before[name] for name in shape.key_names])}"
+        if bloom_filter:
+            matching += f" AND {bloom_filter.passes([before[name] for name in shape.key_names])}"
         names = (*shape.types, *self._interval)
         return f"""MERGE {"WITH SCHEMA EVOLUTION " * adds_columns}INTO {table} AS target
 USING ({self.query}) AS source
@@ -67,7 +69,7 @@ def versions(shape: EventShape, events: str, truncates: str | None, only_open: b
     moments = timeline(shape, events, truncates)
     if shape.spec.scd_type == 2:
         return Versions(shape, _history(shape, moments), only_open)
-    gone = f"{KIND} = {DELETE} OR {CUT} IS NOT NULL"
+    gone = f"{EVENT_KIND} = {DELETE} OR {CUT} IS NOT NULL"
     query = f"SELECT {shape.columns}, {SEQUENCE}, {gone} AS {_GONE} FROM ({moments}) WHERE {NEXT} IS NULL"
     return Versions(shape, query, only_open)
 
@@ -87,7 +89,9 @@ def _history(shape: EventShape, moments: str) -> str:
     in_order = f"OVER (PARTITION BY {shape.keys} ORDER BY {SEQUENCE})"
     tracked = [name for name in shape.values if shape.spec.tracked.takes(name)]
     untracked = [name for name in shape.values if name not in tracked]
-    continues = " AND ".join(f"{value} <=> lag({value}) {in_order}" for value in (KIND, CUT, *shape.compared(tracked)))
+    continues = " AND ".join(
+        f"{value} <=> lag({value}) {in_order}" for value in (EVENT_KIND, CUT, *shape.compared(tracked))
+    )
     runs = f"SELECT *, {continues} AS {_CONTINUES} FROM ({moments})"
     if untracked:
         # A version holds the untracked values of its last event.
@@ -101,5 +105,5 @@ def _history(shape: EventShape, moments: str) -> str:
     ]
     return f"""SELECT {", ".join(items)}, {SEQUENCE} AS {START_AT},
   least(lead(if({_CONTINUES}, NULL, {SEQUENCE})) IGNORE NULLS {in_order}, {CUT}) AS {END_AT},
-  {KIND} = {DELETE} OR {_CONTINUES} AS {_GONE}
+  {EVENT_KIND} = {DELETE} OR {_CONTINUES} AS {_GONE}
 FROM ({runs})"""

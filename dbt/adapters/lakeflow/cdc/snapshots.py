@@ -1,6 +1,6 @@
 """Turn whole snapshots into the events that lead from each to the next."""
 
-from dbt.adapters.lakeflow.cdc.events import DELETE, KIND, SEQUENCE, UPSERT, EventShape
+from dbt.adapters.lakeflow.cdc.events import DELETE, EVENT_KIND, SEQUENCE, UPSERT, EventShape
 from dbt.adapters.lakeflow.sql.quoting import row_as_json
 
 _ACCEPTED = "__lakeflow_accepted"
@@ -19,12 +19,12 @@ def differences(shape: EventShape, accepted: str, refused: str | None, current: 
     if current:
         # NULL comes before every version.
         moments += "\nUNION ALL SELECT NULL"
-        new += f"\nUNION ALL\nSELECT NULL, {KIND}, {shape.columns}, true FROM ({current})"
+        new += f"\nUNION ALL\nSELECT NULL, {EVENT_KIND}, {shape.columns}, true FROM ({current})"
     in_order = f"OVER (PARTITION BY {shape.keys} ORDER BY {SEQUENCE}, {_ACCEPTED})"
     same = [f"{value} <=> lag({value}) {in_order}" for value in (_ACCEPTED, *shape.compared(shape.values))]
     unchanged = " AND ".join((f"lag({_FOLLOWING}) {in_order} <=> {SEQUENCE}", *same))
     return f"""SELECT if(__lakeflow_event = {DELETE}, {_FOLLOWING}, {SEQUENCE}) AS {SEQUENCE},
-  __lakeflow_event AS {KIND}, {shape.columns}
+  __lakeflow_event AS {EVENT_KIND}, {shape.columns}
 FROM (
   SELECT /*+ BROADCAST(moments) */ rows.*, {_FOLLOWING},
     {_ACCEPTED} AND {SEQUENCE} IS NOT NULL AND NOT ({unchanged}) AS __lakeflow_differs,

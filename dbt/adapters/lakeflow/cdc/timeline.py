@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dbt.adapters.lakeflow.cdc.events import DELETE, KIND, SEQUENCE, TRUNCATE, UPSERT, EventShape
+from dbt.adapters.lakeflow.cdc.events import DELETE, EVENT_KIND, SEQUENCE, TRUNCATE, UPSERT, EventShape
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.types import Nested, Type
 from dbt.adapters.lakeflow.sql.values import field, fields_of, struct_of
@@ -17,7 +17,7 @@ _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 
 
 def truncates_among(events: str) -> str:
-    return f"SELECT {SEQUENCE} FROM ({events}) WHERE {KIND} = {TRUNCATE}"
+    return f"SELECT {SEQUENCE} FROM ({events}) WHERE {EVENT_KIND} = {TRUNCATE}"
 
 
 def with_cuts(shape: EventShape, events: str, truncates: str | None) -> str:
@@ -28,12 +28,12 @@ def with_cuts(shape: EventShape, events: str, truncates: str | None) -> str:
   array_min(filter(__lakeflow_cuts, __lakeflow_at -> __lakeflow_at > {SEQUENCE})) AS {CUT}
 FROM ({events}) AS events
 CROSS JOIN (SELECT collect_set({SEQUENCE}) AS __lakeflow_cuts FROM ({truncates})) AS cuts
-WHERE {KIND} <> {TRUNCATE}"""
+WHERE {EVENT_KIND} <> {TRUNCATE}"""
 
 
 def numbered(shape: EventShape, events: str) -> str:
     return f"""SELECT *, lead({SEQUENCE}) OVER in_order AS {NEXT}, row_number() OVER in_order AS {POSITION},
-  count_if({KIND} = {DELETE}) OVER ({shape.in_order} {_SO_FAR}) AS {LIFE}
+  count_if({EVENT_KIND} = {DELETE}) OVER ({shape.in_order} {_SO_FAR}) AS {LIFE}
 FROM ({events}) WINDOW in_order AS ({shape.in_order})"""
 
 
@@ -47,11 +47,11 @@ def timeline(shape: EventShape, events: str, truncates: str | None) -> str:
         if isinstance(type_, Nested) and fields_of(type_):
             present = f"bool_or({supplies(value)}) OVER ({life})"
             return struct_of(present, type_, lambda name, part: folded(field(value, name), (*path, name), part))
-        return f"last(if({KIND} = {UPSERT}, {value}, NULL), true) OVER ({life})"
+        return f"last(if({EVENT_KIND} = {UPSERT}, {value}, NULL), true) OVER ({life})"
 
     items = ", ".join(f"{folded(identifier(n), (n,), type_)} AS {identifier(n)}" for n, type_ in shape.types.items())
     return f"""SELECT * FROM (
-  SELECT {SEQUENCE}, {KIND}, {items}, {NEXT}, {CUT} FROM ({numbered(shape, with_cuts(shape, events, truncates))})
+  SELECT {SEQUENCE}, {EVENT_KIND}, {items}, {NEXT}, {CUT} FROM ({numbered(shape, with_cuts(shape, events, truncates))})
 ) WHERE {NEXT} IS DISTINCT FROM {SEQUENCE}"""
 
 
@@ -65,4 +65,4 @@ def partial_values(shape: EventShape, path: tuple[str, ...], type_: Type) -> Ite
 
 
 def supplies(value: str) -> str:
-    return f"{KIND} = {UPSERT} AND {value} IS NOT NULL"
+    return f"{EVENT_KIND} = {UPSERT} AND {value} IS NOT NULL"

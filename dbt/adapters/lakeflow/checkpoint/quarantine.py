@@ -1,22 +1,42 @@
-"""Apply a change to a quarantine, whose rows carry stamps that the change does not know."""
+"""A quarantine as a stored table: its name, its own columns, and the statements that change its rows.
 
-from collections.abc import Collection, Sequence
+`expectations/quarantine.py` decides which rows it gets.
+"""
 
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED
+from dbt.adapters.lakeflow.delta.vacuum import KEPT_FOR_READERS
 from dbt.adapters.lakeflow.ivm.identity import identity, same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import write_rows
-from dbt.adapters.lakeflow.sql.names import Column, with_file_metadata
+from dbt.adapters.lakeflow.sql.names import Column, TableName, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
+
+FAILED_EXPECTATIONS = "_failed_expectations"
+# When, and by which run, a row was put there.
+STAMPS = ("_quarantined_at", "_invocation_id")
+QUARANTINE_COLUMNS = (FAILED_EXPECTATIONS, *STAMPS)
+
+# A replay finds the rows by their ids.
+QUARANTINE_PROPERTIES = {CHANGE_FEED: "true", "delta.enableRowTracking": "true", **KEPT_FOR_READERS}
 
 ROW_ID = "__lakeflow_row"
 MOVED = "__lakeflow_moved"
 _RANK = "__lakeflow_rank"
 
 
-def apply_change(change: str, table: str, columns: Sequence[Column], stamps: Collection[str]) -> str:
-    """`change` has the table's columns and a net WEIGHT. Of equal rows, those that came last go first."""
-    values, listed = [c for c in columns if c.name not in stamps], identifiers(c.name for c in columns)
-    order = ", ".join(f"held.{identifier(name)} DESC" for name in stamps)
+def quarantine_of(model: TableName) -> TableName:
+    return model.suffixed("__quarantine")
+
+
+def apply_change(change: str, table: str, columns: Sequence[Column]) -> str:
+    """Return the statement that applies a view's change, which has the table's columns and a net WEIGHT.
+
+    Equal rows differ in their stamps, and those that came last go first.
+    """
+    values, listed = [c for c in columns if c.name not in STAMPS], identifiers(c.name for c in columns)
+    order = ", ".join(f"held.{identifier(name)} DESC" for name in STAMPS)
     copies = f"PARTITION BY {', '.join(identity(column, 'held') for column in values)} ORDER BY {order}"
     stamped = f"""SELECT {listed}, {WEIGHT} FROM ({change}) WHERE {WEIGHT} > 0
 UNION ALL
@@ -27,16 +47,16 @@ SELECT {listed}, -1 FROM (
     return _write(stamped, table, columns)
 
 
-def apply_verdicts(verdicts: str, table: str, columns: Sequence[Column], relabelled: str) -> str:
-    """`verdicts` has ROW_ID, MOVED and a new value for the column `relabelled`.
+def apply_results(results: str, table: str, columns: Sequence[Column]) -> str:
+    """Return the statement that applies a replay's `results`, which have ROW_ID, MOVED and FAILED_EXPECTATIONS.
 
     Rows are found by their ids, as users may have edited them since. MERGE cannot match on those itself.
     """
-    label = f"if({WEIGHT} > 0, verdict.{identifier(relabelled)}, held.{identifier(relabelled)})"
-    items = (label if column.name == relabelled else f"held.{column.sql}" for column in columns)
+    label = f"if({WEIGHT} > 0, result.{FAILED_EXPECTATIONS}, held.{FAILED_EXPECTATIONS})"
+    items = (label if column.name == FAILED_EXPECTATIONS else f"held.{column.sql}" for column in columns)
     change = f"""SELECT {", ".join(items)}, {WEIGHT}
-FROM ({with_row_ids(table, columns)}) AS held JOIN ({verdicts}) AS verdict ON held.{ROW_ID} = verdict.{ROW_ID}
-LATERAL VIEW explode(if(verdict.{MOVED}, array(-1), array(-1, 1))) AS {WEIGHT}"""
+FROM ({with_row_ids(table, columns)}) AS held JOIN ({results}) AS result ON held.{ROW_ID} = result.{ROW_ID}
+LATERAL VIEW explode(if(result.{MOVED}, array(-1), array(-1, 1))) AS {WEIGHT}"""
     return _write(change, table, columns)
 
 

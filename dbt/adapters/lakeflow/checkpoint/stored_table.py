@@ -1,90 +1,108 @@
-"""Find a table's last progress record, and judge whether it can still be trusted."""
+"""A model's table as an update finds it: its last checkpoint, and whether that is still valid."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import RECORD_KEY, Record, read_record
-from dbt.adapters.lakeflow.checkpoint.naming import named_after
-from dbt.adapters.lakeflow.delta.history import Commit, history
-from dbt.adapters.lakeflow.delta.table import IDENTITY, KIND, Description, describe
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint, read_checkpoint
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import named_after
+from dbt.adapters.lakeflow.delta.description import IDENTITY, KIND, Description
+from dbt.adapters.lakeflow.delta.history import CHECKPOINT_KEY, Commit
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 
-# Given a table's identity: the event log's copy of its record, and the version at which that was checked.
-FindCopy = Callable[[str], tuple[Record, int] | None]
+# Given a table's identity: the event log's copy of its checkpoint, and the version at which that was checked.
+FindCopy = Callable[[str], tuple[Checkpoint, int] | None]
 
 
 @dataclass(frozen=True)
-class Progress:
+class StoredTable:
+    # None if there is no such table.
     description: Description | None = None
-    properties: Mapping[str, str] = field(default_factory=dict)
     version: int = -1
-    record: Record | None = None
-    # None when only the event log's copy of the record is left.
-    record_commit: Commit | None = None
-    # The last record in the history, trusted or not.
-    last_seen: Record | None = None
-    # Why the progress of a table of ours cannot be proved.
-    doubt: str | None = None
-    # Whether log clean-up has taken the record, and no copy can stand in for it.
+    # The one to go on from. None if there is none, or if it is invalid.
+    checkpoint: Checkpoint | None = None
+    # The commit that carries it. None when only the event log's copy is left.
+    commit: Commit | None = None
+    # The last one in the history, valid or not.
+    last_checkpoint: Checkpoint | None = None
+    # Why a table of ours has no valid checkpoint.
+    invalid_because: str | None = None
+    # Whether log clean-up has taken the checkpoint, and no copy can stand in for it.
     has_expired: bool = False
-    # Someone else's write since the record, or since a RESTORE or REPLACE that followed it.
+    # Someone else's write since the checkpoint, or since a RESTORE or REPLACE that followed it.
     foreign_write: Commit | None = None
     # Whether users have changed its quarantine since our last write to that. Recovery finds this out.
     is_quarantine_edited: bool = False
 
-    @property
-    def sequence(self) -> int | None:
-        """Delta remembers it through any REPLACE or RESTORE."""
-        return self.last_seen.sequence if self.last_seen else None
+    @cached_property
+    def properties(self) -> Mapping[str, str]:
+        return self.description.plain_properties if self.description and self.description.is_delta else {}
 
     @property
-    def is_trial(self) -> bool:
-        return self.record is not None and self.record.trial is not None
+    def sequence(self) -> int | None:
+        """The last sequence number, which Delta remembers through any REPLACE or RESTORE."""
+        return self.last_checkpoint.sequence if self.last_checkpoint else None
+
+    @property
+    def is_sample(self) -> bool:
+        return self.checkpoint is not None and self.checkpoint.sample_flag is not None
 
     @property
     def kind(self) -> str | None:
         """The materialization that built the table, if it is one of ours."""
-        return self.record.kind if self.record else self.properties.get(KIND)
+        return self.checkpoint.kind if self.checkpoint else self.properties.get(KIND)
 
 
-def read_progress(spark: Spark, table: TableName, find_copy: FindCopy | None = None) -> Progress:
-    description = describe(spark, table)
+def read_stored_table(spark: Spark, name: TableName, find_copy: FindCopy | None = None) -> StoredTable:
+    """Ask Spark anew about a model's table. If the model is idle, its readers need to ask no more."""
+    table = Table(spark, name).reload()
+    description = table.describe()
     if description is None or not description.is_delta:
-        return Progress(description)
+        return StoredTable(description)
     if description.is_catalog_managed:
         raise ConfigError(
-            f"{table} is a catalog-managed Delta table, in which the adapter cannot keep its progress.",
+            f"{name} is a catalog-managed Delta table, in which the adapter cannot keep its checkpoint.",
             "Build the model in a catalog, or at a `location_root`, where Delta keeps its own log.",
         )
+    return find_checkpoint(name, description, table.history(), find_copy)
+
+
+def find_checkpoint(
+    name: TableName, description: Description, history: Iterable[Commit], find_copy: FindCopy | None = None
+) -> StoredTable:
+    """Find the last checkpoint in a table's commits, which come newest first, and decide whether it is valid."""
     later: list[Commit] = []
-    record, record_commit = None, None
-    for commit in history(spark, table.sql):
-        if stored := commit.note(RECORD_KEY):
-            record, record_commit = read_record(stored), commit
+    checkpoint, carrier = None, None
+    for commit in history:
+        if note := commit.note(CHECKPOINT_KEY):
+            checkpoint, carrier = read_checkpoint(note), commit
             break
         later.append(commit)
-    version = later[0].version if later else record_commit.version if record_commit else -1
-    progress = Progress(description, description.plain_properties, version)
-    identity = progress.properties.get(IDENTITY)
+    latest = later[0] if later else carrier
+    stored = StoredTable(description, latest.version if latest else -1)
+    identity = stored.properties.get(IDENTITY)
 
-    # Log clean-up may have taken the record. Its copy serves if no commit since is missing.
+    # Log clean-up may have taken the checkpoint. Its copy serves if no commit since is missing.
     is_cleaned = bool(later) and later[-1].version > 0
-    if record is None and identity and find_copy and is_cleaned:
-        copy = find_copy(identity)
-        if copy and later[-1].version <= copy[1] + 1:
-            record = copy[0]
-            later = [commit for commit in later if commit.version > copy[1]]
-    if record is None:
-        doubt = "its history holds no progress record"
-        return replace(progress, doubt=doubt, has_expired=is_cleaned) if identity else progress
+    if checkpoint is None and identity and find_copy and is_cleaned and (copy := find_copy(identity)):
+        copied, checked_version = copy
+        if later[-1].version <= checked_version + 1:
+            checkpoint = copied
+            later = [commit for commit in later if commit.version > checked_version]
 
-    record = named_after(record, table)
-    lasting = takewhile(lambda commit: not commit.starts_over, later)
-    foreign = next((commit for commit in lasting if commit.may_change_rows), None)
-    progress = replace(progress, last_seen=record, foreign_write=foreign)
+    if checkpoint is None and identity:
+        return replace(stored, invalid_because="its history holds no checkpoint", has_expired=is_cleaned)
+    if checkpoint is None:
+        return stored
+
+    checkpoint = named_after(checkpoint, name)
+    since_restart = takewhile(lambda commit: not commit.starts_over, later)
+    foreign_write = next((commit for commit in since_restart if commit.may_change_rows), None)
+    stored = replace(stored, last_checkpoint=checkpoint, foreign_write=foreign_write)
     if restart := next((commit for commit in later if commit.starts_over), None):
-        return replace(progress, doubt=f"its history shows {restart}, after its last update")
-    return replace(progress, record=record, record_commit=record_commit)
+        return replace(stored, invalid_because=f"its history shows {restart}, after its last update")
+    return replace(stored, checkpoint=checkpoint, commit=carrier)

@@ -11,7 +11,7 @@ import click
 from dbt.adapters.lakeflow.bridge.project import Unusable
 from dbt.adapters.lakeflow.cli.options import project_options, selection
 from dbt.adapters.lakeflow.errors import EngineError
-from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import DaemonClient
 
 
 @click.group()
@@ -45,8 +45,8 @@ def stop(**options: Any) -> None:
         raise Unusable(str(error)) from None
 
 
-def _engine(options: dict[str, Any]) -> WarmEngine:
+def _engine(options: dict[str, Any]) -> DaemonClient:
     connections = selection(options).parsed().adapter.connections
     if connections.credentials.method != "session":
         raise Unusable(f"This target's method is {connections.credentials.method}, so it has no local engine.")
-    return WarmEngine(connections.credentials.engine_config(Path(connections.places.project_folder)))
+    return DaemonClient(connections.credentials.engine_config(Path(connections.resolver.project_folder)))

@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from dbt.adapters.lakeflow.bridge.project import Model
-from dbt.adapters.lakeflow.update.outcome import Outcome
+from dbt.adapters.lakeflow.bridge.project import SelectedModel
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
 
 _HELD_BACK = "held back"
 _COLOURS = {"failed": "red", "checking": "cyan", "up to date": "green"}
@@ -28,7 +28,7 @@ class _Row:
 
 
 class Status:
-    def __init__(self, models: Sequence[Model], interval: float) -> None:
+    def __init__(self, models: Sequence[SelectedModel], interval: float) -> None:
         self._rows = {model.name: _Row(model.kind) for model in models}
         self._caption = f"Watching for new input every {interval:g} s. Ctrl-C stops it."
         self._console = Console(highlight=False, soft_wrap=True)
@@ -53,7 +53,7 @@ class Status:
     def done(self, name: str, outcome: Outcome) -> None:
         row = self._rows[name]
         row.state = "up to date"
-        if outcome.refresh != "no_op":
+        if outcome.refresh is not Refresh.NO_OP:
             row.updates, row.rows, row.last = row.updates + 1, row.rows + outcome.rows.total, f"{_now()} {outcome}"
             self._say(f"{name}: {outcome}")
 
@@ -74,7 +74,9 @@ class Status:
         self._console.print(Text.assemble((f"{_now()}  ", "dim"), (message, colour)))
 
     def _table(self) -> Table:
-        table = Table("Model", "Kind", "State", "Updates", "Rows", "Last update", box=None, caption=self._caption)
+        table = Table(
+            "SelectedModel", "Kind", "State", "Updates", "Rows", "Last update", box=None, caption=self._caption
+        )
         table.caption_justify = "left"
         for column in table.columns:
             column.no_wrap = column is not table.columns[-1]

@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from dbt.adapters.lakeflow.bridge.project import Project
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import hidden_tables_in
+from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
 from dbt.adapters.lakeflow.cli.options import dbt_options, project_options, selection, show
-from dbt.adapters.lakeflow.config.model import KINDS
+from dbt.adapters.lakeflow.config.kinds import KINDS
 from dbt.adapters.lakeflow.delta import vacuum as vacuuming
-from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
-from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
 from dbt.adapters.lakeflow.repair import housekeeping
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
@@ -31,7 +32,7 @@ def vacuum(dry_run: bool, **options: Any) -> None:
     project, failed = selection(options).listed(), False
     with project.connected() as spark:
         models = (table for table, kind in project.tables.items() if kind in KINDS)
-        readers = housekeeping.readers_of(spark, models, project.adapter.observer.run().log)
+        readers = housekeeping.readers_of(spark, models, project.adapter.invocation.observer.run().log)
         for table in _delta_tables(spark, project):
             is_hidden = table.schema.name.endswith(STATE_SCHEMA_SUFFIX)
             may_be_streamed = not is_hidden and project.tables.get(table) not in ("table", "view")
@@ -51,10 +52,10 @@ def vacuum(dry_run: bool, **options: Any) -> None:
 
 def _delta_tables(spark: Spark, project: Project) -> Iterator[TableName]:
     selected = [each.table for each in project.outline.datasets if each.kind != "source"]
-    hidden = housekeeping.hidden_tables(spark, (table.schema for table in selected))
+    hidden = hidden_tables_in(spark, (table.schema for table in selected))
     own = (each for table in selected for each in (table, quarantine_of(table), *hidden.get(table, ())))
     for table in (*own, project.adapter.connections.event_log):
-        if (found := describe(spark, table)) and found.is_delta:
+        if (found := Table(spark, table).describe()) and found.is_delta:
             yield table
 
 
@@ -65,7 +66,7 @@ def prune(yes: bool, **options: Any) -> None:
     """List the hidden tables of models that no longer exist, and remove them after asking."""
     project = selection(options).parsed()
     with project.connected() as spark:
-        found = housekeeping.orphans(spark, project.tables, project.adapter.observer.run().log)
+        found = housekeeping.orphans(spark, project.tables, project.adapter.invocation.observer.run().log)
         for orphan in found:
             kept = [f"{table} stays, and is yours to drop" for table in orphan.kept]
             show(
@@ -78,6 +79,6 @@ def prune(yes: bool, **options: Any) -> None:
         if tables and not yes:
             click.confirm("A model that is put back would need a full refresh. Remove them?", abort=True)
         for table in tables:
-            is_view = (described := describe(spark, table)) and described.is_view
+            is_view = (described := Table(spark, table).describe()) and described.is_view
             spark.execute(f"DROP {'VIEW' if is_view else 'TABLE'} IF EXISTS {table.sql}", repeatable=True)
     click.echo(f"Removed {counted(len(tables), 'hidden table')}." if tables else "Nothing to remove.")

@@ -7,17 +7,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, islice
+from typing import Any
 
+import click
+from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import reset_invocation_id
 
-from dbt.adapters.lakeflow.bridge.project import Model
+from dbt.adapters.lakeflow.bridge.model import DbtModel
+from dbt.adapters.lakeflow.bridge.nodes import validation_of
+from dbt.adapters.lakeflow.bridge.project import SelectedModel, Unusable
+from dbt.adapters.lakeflow.bridge.session import Session
+from dbt.adapters.lakeflow.cli.each_model import selected_models
+from dbt.adapters.lakeflow.cli.options import dbt_options
 from dbt.adapters.lakeflow.cli.status import Status
+from dbt.adapters.lakeflow.config.kinds import KINDS
+from dbt.adapters.lakeflow.config.layout import read_spark_conf
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.connections import Handle
-from dbt.adapters.lakeflow.delta.table import create_schema
-from dbt.adapters.lakeflow.update.outcome import Outcome
+from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.delta.schemas import create_schema
+from dbt.adapters.lakeflow.errors import LakeflowError
+from dbt.adapters.lakeflow.materializations.models import update_model
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
 from dbt.adapters.lakeflow.update.run import Run
-from dbt.adapters.lakeflow.update.runner import update_model
+from dbt.adapters.lakeflow.update.runner import Listener
 
 # In seconds. A model that reads only watched ones follows them at once, and is checked besides for others' writes.
 _BETWEEN_CHECKS_OF_FOLLOWERS = 60
@@ -30,24 +42,29 @@ _BETWEEN_LOGGED_IDLE_ROUNDS = 24 * 60 * 60
 
 @dataclass
 class _Watched:
-    model: Model
+    model: SelectedModel
     spec: ModelSpec
     upstream: set[str]
-    handle: Handle
+    session: Session
     post_hooks: list[str]
     # The hooks that have yet to run: the pre-hooks at first, and the post-hooks after a write.
-    owed: list[str]
+    pending_hooks: list[str]
+    # The config that its session has yet to be set up with. Its `sql_header` may read a table that is not built yet.
+    pending_config: Config | None
     due_at: float = 0
     failures: int = 0
 
     def run_hooks(self) -> None:
-        while self.owed:
-            self.handle.cursor().execute(self.owed[0])
-            self.owed.pop(0)
+        if self.pending_config is not None:
+            self.session.set_up(self.pending_config)
+            self.pending_config = None
+        while self.pending_hooks:
+            self.session.cursor().execute(self.pending_hooks[0])
+            self.pending_hooks.pop(0)
 
 
 class Watch:
-    def __init__(self, models: Sequence[Model], interval: float, status: Status) -> None:
+    def __init__(self, models: Sequence[SelectedModel], interval: float, status: Status) -> None:
         self._models, self._interval, self._status = models, interval, status
         self._adapter = models[0].adapter
         self._watched: list[_Watched] = []
@@ -73,19 +90,21 @@ class Watch:
         connections = self._adapter.connections
         stack.enter_context(self._adapter.connection_named("watch"))
         for model in self._models:
-            spec, pre_hooks, post_hooks = model.rendered()
+            dbt_model = model.in_context()
+            spec, config = _spec_to_watch(dbt_model), dbt_model.config
+            pre_hooks, post_hooks = dbt_model.hooks("pre_hooks"), dbt_model.hooks("post_hooks")
+            connections.session.with_event_log(dbt_model.context["compiled_code"])
             create_schema(connections.spark, spec.table.schema)
             # What it sets must not reach other models.
-            may_set = pre_hooks or post_hooks or model.spark_conf
-            handle = connections.new_handle(model.name) if may_set else connections.handle
-            stack.callback(handle.close)
-            handle.spark.configure(model.spark_conf)
-            self._watched.append(_Watched(model, spec, model.upstream, handle, post_hooks, pre_hooks))
+            may_set = pre_hooks or post_hooks or spec.header or read_spark_conf(config)
+            session = connections.new_session(model.name) if may_set else connections.session
+            stack.callback(session.close)
+            self._watched.append(_Watched(model, spec, model.upstream, session, post_hooks, pre_hooks, config))
 
     def _round(self, logs_idle: bool) -> None:
         """Each round with something to tell is an update of its own in the event log."""
         reset_invocation_id()
-        observer, changed = self._adapter.observer, set[str]()
+        observer, changed = self._adapter.invocation.observer, set[str]()
         run = observer.run("dbt-lakeflow watch", logs_idle)
         for watched in self._watched:
             is_due = logs_idle or time.monotonic() >= watched.due_at or not changed.isdisjoint(watched.upstream)
@@ -99,7 +118,7 @@ class Watch:
 
     def _update(self, watched: _Watched, run: Run) -> bool:
         """Whether it wrote."""
-        name, spark, status = watched.model.name, watched.handle.spark, self._status
+        name, spark, status = watched.model.name, watched.session.spark, self._status
         status.checking(name)
 
         def say(message: str) -> None:
@@ -108,10 +127,10 @@ class Watch:
         wrote = False
         try:
             watched.run_hooks()
-            outcome = update_model(spark, watched.spec, run, say, say, should_stop=self._stopping.is_set)
+            outcome = update_model(spark, watched.spec, run, Listener(say, say, self._stopping.is_set))
             # A model with `full_refresh: true` is rebuilt by each run, and this is one run.
-            watched.spec, wrote = replace(watched.spec, full_refresh=False), outcome.refresh != "no_op"
-            watched.owed += watched.post_hooks if wrote else []
+            watched.spec, wrote = replace(watched.spec, full_refresh=False), outcome.refresh is not Refresh.NO_OP
+            watched.pending_hooks += watched.post_hooks if wrote else []
             watched.run_hooks()
         # As in dbt, whatever ends one model leaves the others running.
         except Exception as error:
@@ -128,7 +147,7 @@ class Watch:
 
     def _rest(self, watched: _Watched, outcome: Outcome) -> float:
         # Each update adds to the event log, so one that reads it always has input.
-        if outcome.is_volatile or watched.handle.event_log.sql in watched.spec.sql:
+        if outcome.is_volatile or watched.session.event_log.sql in watched.spec.sql:
             return _BETWEEN_VOLATILE_UPDATES
         upstream = {str(other.spec.table) for other in self._watched if other.model.name in watched.upstream}
         follows = outcome.tables_read is not None and outcome.tables_read <= upstream
@@ -149,3 +168,32 @@ class Watch:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def _spec_to_watch(model: DbtModel) -> ModelSpec:
+    name = model.node["name"]
+    try:
+        spec = model.spec()
+    except LakeflowError as error:
+        raise Unusable(f"{name}: {error}") from None
+    if validation_of(spec, model.context):
+        raise Unusable(
+            f"{name}: `validate_rows` or `lakeflow_validate` is set, so it would load nothing. "
+            "Remove that, or exclude it."
+        )
+    if spec.copy and spec.copy.force:
+        raise Unusable(f"{name}: `force` is set, so it would repeat its rows. Remove that, or exclude it.")
+    return spec
+
+
+@click.command()
+@dbt_options
+@click.option("--interval", type=click.FloatRange(0), default=5, show_default=True, help="Seconds between rounds.")
+@click.option("--rounds", type=click.IntRange(1), help="Stop after this many.")
+def watch(interval: float, rounds: int | None, **options: Any) -> None:
+    """Keep updating whatever has new input, until Ctrl-C or SIGTERM."""
+    models = selected_models(options, KINDS)
+    try:
+        Watch(models, interval, Status(models, interval)).run(rounds)
+    except (LakeflowError, DbtRuntimeError) as error:
+        raise Unusable(str(error)) from None

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config import options, values
+from dbt.adapters.lakeflow.config.mistakes import Mistakes
+from dbt.adapters.lakeflow.config.options import Option
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.sql.intervals import microseconds
 
-_STORED = ("column_list", "except_column_list")
-_TRACKED = ("track_history_column_list", "track_history_except_column_list")
-_PARTIAL = ("ignore_null_updates_column_list", "ignore_null_updates_except_column_list")
-_OF_FEEDS = ("apply_as_deletes", "apply_as_truncates", "history_retention", "ignore_null_updates", *_PARTIAL)
-CHANGES_KEYS = (
-    *("keys", "sequence_by", "stored_as_scd_type", "from_snapshot", "allow_empty_snapshot"),
-    *(*_STORED, *_TRACKED, *_OF_FEEDS),
+_ONLY_FOR_EVENTS = (
+    options.APPLY_AS_DELETES,
+    options.APPLY_AS_TRUNCATES,
+    options.HISTORY_RETENTION,
+    options.IGNORE_NULL_UPDATES,
+    options.IGNORE_NULL_UPDATES_COLUMN_LIST,
+    options.IGNORE_NULL_UPDATES_EXCEPT_COLUMN_LIST,
 )
-_LONGEST_RETENTION = timedelta(days=100_000)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class ColumnChoice:
         return self.only or self.without
 
     @property
-    def essence(self) -> tuple[bool, list[str]]:
+    def normalized_tokens(self) -> tuple[bool, list[str]]:
         return bool(self.only), sorted({name.lower() for name in self.listed})
 
     def takes(self, *path: str) -> bool:
@@ -76,39 +76,43 @@ class ChangesSpec:
         return {
             "keys": sorted(key.lower() for key in self.keys),
             "stored_as_scd_type": self.scd_type,
-            "track_history_column_list": self.tracked.essence,
-            "ignore_null_updates": self.partial and self.partial.essence,
+            "track_history_column_list": self.tracked.normalized_tokens,
+            "ignore_null_updates": self.partial and self.partial.normalized_tokens,
             "from_snapshot": self.from_snapshot,
         }
 
 
 def read_changes_spec(config: Config) -> ChangesSpec:
     spec = ChangesSpec(
-        keys=values.column_names(config, "keys"),
-        sequence_by=values.texts(config, "sequence_by"),
-        scd_type=int(values.choice(config, "stored_as_scd_type", ("1", "2"), "1")),
-        deletes=values.text(config, "apply_as_deletes"),
-        truncates=values.text(config, "apply_as_truncates"),
-        stored=_choice(config, _STORED),
-        tracked=_choice(config, _TRACKED),
+        keys=options.KEYS.read(config),
+        sequence_by=options.SEQUENCE_BY.read(config),
+        scd_type=int(options.STORED_AS_SCD_TYPE.read(config)),
+        deletes=options.APPLY_AS_DELETES.read(config),
+        truncates=options.APPLY_AS_TRUNCATES.read(config),
+        stored=_choice(config, options.COLUMN_LIST, options.EXCEPT_COLUMN_LIST),
+        tracked=_choice(config, options.TRACK_HISTORY_COLUMN_LIST, options.TRACK_HISTORY_EXCEPT_COLUMN_LIST),
         partial=_partial(config),
-        retention=_retention(config),
-        from_snapshot=values.flag(config, "from_snapshot"),
-        allows_empty_snapshot=values.flag(config, "allow_empty_snapshot"),
+        retention=options.HISTORY_RETENTION.read(config),
+        from_snapshot=options.FROM_SNAPSHOT.read(config),
+        allows_empty_snapshot=options.ALLOW_EMPTY_SNAPSHOT.read(config),
     )
+    mistakes = Mistakes()
     if not spec.keys:
-        raise ConfigError("apply_changes needs `keys`.", "Name the columns that identify a row.")
+        mistakes.add("apply_changes needs `keys`.", "Name the columns that identify a row.")
     if not (spec.sequence_by or spec.from_snapshot):
-        raise ConfigError("apply_changes needs `sequence_by`.", "Name the column that orders the events.")
+        mistakes.add("apply_changes needs `sequence_by`.", "Name the column that orders the events.")
     if spec.scd_type == 1 and spec.tracked.listed:
-        raise ConfigError("The `track_history` lists need history.", "Set `stored_as_scd_type: 2`.")
+        mistakes.add("The `track_history` lists need history.", "Set `stored_as_scd_type: 2`.")
     for key in spec.keys:
         if not spec.stores(key):
-            raise ConfigError(f"The key `{key}` must be stored.", "Correct the list of columns, or `sequence_by`.")
-    for key in _OF_FEEDS if spec.from_snapshot else ("allow_empty_snapshot",):
-        if config.get(key):
-            meaning = f"has no meaning {'with' if spec.from_snapshot else 'without'} `from_snapshot`"
-            raise ConfigError(f"`{key}` {meaning}.", "Remove it.")
+            mistakes.add(f"The key `{key}` must be stored.", "Correct the list of columns, or `sequence_by`.")
+    if spec.from_snapshot:
+        for option in _ONLY_FOR_EVENTS:
+            if config.get(option.name):
+                mistakes.add(f"`{option.name}` has no meaning with `from_snapshot`.", "Remove it.")
+    elif spec.allows_empty_snapshot:
+        mistakes.add("`allow_empty_snapshot` has no meaning without `from_snapshot`.", "Remove it.")
+    mistakes.raise_if_any()
     return spec
 
 
@@ -116,30 +120,16 @@ def _is_among(name: str, names: Sequence[str]) -> bool:
     return name.lower() in (values.unquoted(other).lower() for other in names)
 
 
-def _choice(config: Config, keys: tuple[str, str]) -> ColumnChoice:
-    choice = ColumnChoice(keys, values.column_names(config, keys[0]), values.column_names(config, keys[1]))
+def _choice(config: Config, only: Option[tuple[str, ...]], without: Option[tuple[str, ...]]) -> ColumnChoice:
+    choice = ColumnChoice((only.name, without.name), only.read(config), without.read(config))
     if choice.only and choice.without:
-        raise ConfigError(f"`{keys[0]}` and `{keys[1]}` are both set.", "Keep one of them.")
+        raise ConfigError(f"`{only.name}` and `{without.name}` are both set.", "Keep one of them.")
     return choice
 
 
 def _partial(config: Config) -> ColumnChoice | None:
-    choice = _choice(config, _PARTIAL)
-    ignores = values.flag(config, "ignore_null_updates", default=bool(choice.listed))
-    if choice.listed and not ignores:
+    choice = _choice(config, options.IGNORE_NULL_UPDATES_COLUMN_LIST, options.IGNORE_NULL_UPDATES_EXCEPT_COLUMN_LIST)
+    ignores = options.IGNORE_NULL_UPDATES.read(config)
+    if choice.listed and not ignores and config.get(options.IGNORE_NULL_UPDATES.name) is not None:
         raise ConfigError(f"`{choice.key}` is set, and `ignore_null_updates` is false.", "Remove one of them.")
-    return choice if ignores else None
-
-
-def _retention(config: Config) -> timedelta | int | None:
-    value = config.get("history_retention")
-    if value is None or str(value).isdecimal():
-        return values.count(config, "history_retention", least=0)
-    length = microseconds(str(value))
-    # The horizon is worked out in whole seconds.
-    if length is not None and length % 10**6 == 0 and 0 <= length / 1e6 <= _LONGEST_RETENTION.total_seconds():
-        return timedelta(microseconds=length)
-    raise ConfigError(
-        f"`history_retention` cannot be '{value}'.",
-        "Give a time in seconds, minutes, hours, days or weeks, such as '30 days', or a number of sequence steps.",
-    )
+    return choice if ignores or choice.listed else None

@@ -12,7 +12,7 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.config.layout import Use
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases, without_watermark_aliases
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, parse
 
 # A filter skips files by itself. A join or a key does so only where the adapter adds bounds to it.
@@ -23,8 +23,10 @@ _COMPARISONS = (exp.EQ, exp.NullSafeEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Be
 
 def uses_in(source: str, model: str, reader: str) -> set[Use]:
     with suppress(NotUnderstood, ConfigError, TemplateError):
-        sql = without_marks(
-            with_marks("".join(_without_jinja(Environment(extensions=["jinja2.ext.do"]).parse(source), model)))
+        sql = without_watermark_aliases(
+            with_watermark_aliases(
+                "".join(_without_jinja(Environment(extensions=["jinja2.ext.do"]).parse(source), model))
+            )
         )
         # A stream reads only new files anyway.
         tree = parse(replace_forms(sql, dict.fromkeys(find_forms(sql), "SELECT 1"))).tree

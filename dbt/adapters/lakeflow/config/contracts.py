@@ -8,7 +8,7 @@ from dbt.adapters.lakeflow.config.values import Config, flag, unquoted
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.dialect.databricks import in_spark_dialect
 from dbt.adapters.lakeflow.sql.quoting import identifier
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _constraints(declared: Config) -> Iterator[Constraint]:
     if declared["type"] == "check":
         if not (condition := in_spark_dialect(str(declared.get("expression") or "").strip())):
             raise ConfigError("A `check` constraint needs an `expression`.")
-        yield named(f"check_{fingerprint(essence(condition))[:8]}", condition)
+        yield named(f"check_{fingerprint(normalized_tokens(condition))[:8]}", condition)
     elif declared["type"] == "not_null":
         # Delta cannot make a column NOT NULL in the commit that fills the table, nor afterwards.
         if not (columns := [unquoted(name) for name in declared.get("columns") or ()]):

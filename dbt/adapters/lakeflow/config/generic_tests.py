@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable
 
-from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.rules import RULE_KEYS, Cast, Rule, read_rule
+from dbt.adapters.lakeflow.config import options, values
+from dbt.adapters.lakeflow.config.rules import Cast, Rule, read_rule
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, nearest
 from dbt.adapters.lakeflow.sql.quoting import literal, subquery
 
 _OURS = ("expect", "expect_type")
 _TEST_KEYS = (
-    *RULE_KEYS,
+    *options.RULE.names,
     *("severity", "error_if", "warn_if", "where", "limit", "fail_calc", "store_failures", "store_failures_as"),
     *("enabled", "alias", "schema", "database", "tags", "meta", "group", "materialized", "sql_header"),
     "static_analysis",
@@ -22,9 +22,9 @@ def is_rule(kind: str, argument_names: list[str], config: Config) -> bool:
     """Raises for a test that asks to be one and cannot."""
     values.refuse_near_misses(config, _TEST_KEYS)
     for name in argument_names:
-        if meant := nearest(name, RULE_KEYS, cutoff=0.9):
+        if meant := nearest(name, options.RULE.names, cutoff=0.9):
             raise ConfigError(f"`{name}` is not an argument.", f"Put `{meant}` under the test's `config`.")
-    given = [key for key in RULE_KEYS if config.get(key) is not None]
+    given = [key for key in options.RULE.names if config.get(key) is not None]
     if kind in _OURS or not given:
         return kind in _OURS
     if kind not in _CONDITIONS:

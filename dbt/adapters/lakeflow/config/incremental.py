@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config import options, values
 from dbt.adapters.lakeflow.config.layout import read_file_format
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -11,11 +11,6 @@ from dbt.adapters.lakeflow.sql.tokens import first_word
 from dbt.adapters.lakeflow.wording import a
 
 STRATEGIES = ("merge", "append", "insert_overwrite", "replace_where", "delete+insert", "microbatch")
-INCREMENTAL_KEYS = (
-    *("predicates", "incremental_predicates", "merge_update_columns", "merge_exclude_columns", "matched_condition"),
-    *("not_matched_condition", "not_matched_by_source_action", "not_matched_by_source_condition"),
-    *("skip_matched_step", "skip_not_matched_step", "source_alias", "target_alias", "merge_with_schema_evolution"),
-)
 _FORMATS_THAT_MERGE = ("delta", "iceberg", "hudi")
 
 
@@ -58,7 +53,7 @@ def read_incremental_spec(config: Config) -> IncrementalSpec:
     return IncrementalSpec(
         strategy,
         keys,
-        values.texts(config, "predicates") or values.texts(config, "incremental_predicates"),
+        options.PREDICATES.read(config) or options.INCREMENTAL_PREDICATES.read(config),
         values.choice(config, "on_schema_change", on_change, "ignore") == "ignore",
         _read_merge(config),
         config.get("event_time"),
@@ -67,17 +62,17 @@ def read_incremental_spec(config: Config) -> IncrementalSpec:
 
 def _read_merge(config: Config) -> Merge:
     merge = Merge(
-        source=values.text(config, "source_alias") or "DBT_INTERNAL_SOURCE",
-        target=values.text(config, "target_alias") or "DBT_INTERNAL_DEST",
-        updated_columns=values.column_names(config, "merge_update_columns"),
-        excluded_columns=values.column_names(config, "merge_exclude_columns"),
-        updates=not values.flag(config, "skip_matched_step"),
-        inserts=not values.flag(config, "skip_not_matched_step"),
-        update_if=values.optional_text(config, "matched_condition"),
-        insert_if=values.optional_text(config, "not_matched_condition"),
-        otherwise=values.optional_text(config, "not_matched_by_source_action"),
-        otherwise_if=values.optional_text(config, "not_matched_by_source_condition"),
-        evolves=values.flag(config, "merge_with_schema_evolution"),
+        source=options.SOURCE_ALIAS.read(config) or str(options.SOURCE_ALIAS.default),
+        target=options.TARGET_ALIAS.read(config) or str(options.TARGET_ALIAS.default),
+        updated_columns=options.MERGE_UPDATE_COLUMNS.read(config),
+        excluded_columns=options.MERGE_EXCLUDE_COLUMNS.read(config),
+        updates=not options.SKIP_MATCHED_STEP.read(config),
+        inserts=not options.SKIP_NOT_MATCHED_STEP.read(config),
+        update_if=options.MATCHED_CONDITION.read(config),
+        insert_if=options.NOT_MATCHED_CONDITION.read(config),
+        otherwise=options.NOT_MATCHED_BY_SOURCE_ACTION.read(config),
+        otherwise_if=options.NOT_MATCHED_BY_SOURCE_CONDITION.read(config),
+        evolves=options.MERGE_WITH_SCHEMA_EVOLUTION.read(config),
     )
     if merge.updated_columns and merge.excluded_columns:
         raise ConfigError("`merge_update_columns` and `merge_exclude_columns` are both set.", "Keep one of them.")
@@ -98,7 +93,7 @@ def refuse_incremental_configs(config: Config, kind: str, written: Collection[st
     keys = {name.lower() for name in values.column_names(config, "unique_key")} if config.get("unique_key") else None
     if keys and kind != "apply_changes":
         raise ConfigError(f"{a(kind).capitalize()} only appends, so it cannot keep to `unique_key`.", by_key)
-    if keys and keys != {name.lower() for name in values.column_names(config, "keys")}:
+    if keys and keys != {name.lower() for name in options.KEYS.read(config)}:
         raise ConfigError("`unique_key` differs from `keys`, which is what apply_changes goes by.", "Remove it.")
     # Without a key, a merge only appends.
     if (strategy := config.get("incremental_strategy")) not in (None, "append", "merge"):

@@ -3,21 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config import options
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.names import TableName
 
-CLUSTERING_KEYS = ("liquid_clustered_by", "cluster_by", "auto_liquid_cluster")
-LAYOUT_KEYS: tuple[str, ...] = (
-    *CLUSTERING_KEYS,
-    "partition_by",
-    "tblproperties",
-    "location_root",
-    "auto_optimize",
-    "spark_conf",
-)
-LAYOUT_KEYS += ("skip_optimize", "include_full_name_in_path")
 MOST_CLUSTERING_COLUMNS = 4
 # Under other values, the SQL that the adapter writes would mean something else.
 ADAPTERS_DIALECT = {"spark.sql.parser.escapedStringLiterals": "false", "spark.sql.timestampType": "timestamp_ltz"}
@@ -48,37 +38,43 @@ class Layout:
 
 
 def read_file_format(config: Config) -> str:
-    return (values.optional_text(config, "file_format") or "delta").lower()
+    return (options.FILE_FORMAT.read(config) or "delta").lower()
 
 
 def read_layout(config: Config, table: TableName) -> Layout:
-    root, partition_by = values.text(config, "location_root"), values.column_names(config, "partition_by")
-    named = {key: names for key in CLUSTERING_KEYS[:2] if (names := values.column_names(config, key))}
+    root, partition_by = options.LOCATION_ROOT.read(config), options.PARTITION_BY.read(config)
+    named = {o.name: names for o in (options.LIQUID_CLUSTERED_BY, options.CLUSTER_BY) if (names := o.read(config))}
     if len(set(named.values())) > 1:
         raise ConfigError("`liquid_clustered_by` and `cluster_by` are one config, with two values.", "Keep one.")
     key, columns = next(iter(named.items()), ("auto_liquid_cluster", ()))
-    is_auto = str(config[key]).lower() == "auto" if columns else values.flag(config, key)
+    is_auto = str(config[key]).lower() == "auto" if columns else options.AUTO_LIQUID_CLUSTER.read(config)
     if partition_by and (columns or is_auto):
         raise ConfigError(f"Delta cannot combine `partition_by` with `{key}`.", "Keep one.")
     if len(columns) > MOST_CLUSTERING_COLUMNS:
         raise ConfigError(f"`{key}` takes up to {MOST_CLUSTERING_COLUMNS} columns, not {len(columns)}.")
     if (columns or is_auto) and read_file_format(config) != "delta":
         raise ConfigError(f"`{key}` needs a Delta table.", "Remove `file_format`.")
-    folders = table.parts if values.flag(config, "include_full_name_in_path") else (table.name,)
+    folders = table.parts if options.INCLUDE_FULL_NAME_IN_PATH.read(config) else (table.name,)
     return Layout(
         partition_by=partition_by,
-        properties=values.mapping(config, "tblproperties"),
+        properties=options.TBLPROPERTIES.read(config),
         location="/".join((root.rstrip("/"), *folders)) if root else None,
         cluster_by=() if is_auto else columns,
         clusters_itself=is_auto,
-        auto_optimize=values.flag(config, "auto_optimize", not values.flag(config, "skip_optimize")),
-        zorder=values.column_names(config, "zorder"),
-        on_change=values.choice(config, "on_configuration_change", ("apply", "continue", "fail"), "apply"),
+        auto_optimize=_optimizes(config),
+        zorder=options.ZORDER.read(config),
+        on_change=options.ON_CONFIGURATION_CHANGE.read(config),
     )
 
 
+def _optimizes(config: Config) -> bool:
+    if config.get(options.AUTO_OPTIMIZE.name) is None:
+        return not options.SKIP_OPTIMIZE.read(config)
+    return options.AUTO_OPTIMIZE.read(config)
+
+
 def read_spark_conf(config: Config) -> dict[str, str]:
-    settings = values.mapping(config, "spark_conf")
+    settings = options.SPARK_CONF.read(config)
     for key in settings:
         if key.startswith(_OF_THE_COMMIT_PROTOCOL):
             raise ConfigError(f"`spark_conf` cannot set {key}, by which the adapter writes each row once.")

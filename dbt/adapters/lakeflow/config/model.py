@@ -1,16 +1,19 @@
 """A model of one of the four materializations, or a `table` with rules, validated."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from dbt.adapters.lakeflow.config import limits, values
-from dbt.adapters.lakeflow.config.apply_changes import CHANGES_KEYS, ChangesSpec, read_changes_spec
+from dbt.adapters.lakeflow.config import limits, options, values
+from dbt.adapters.lakeflow.config.apply_changes import ChangesSpec, read_changes_spec
 from dbt.adapters.lakeflow.config.contracts import Constraint, Contract
-from dbt.adapters.lakeflow.config.copy_into import COPY_KEYS, CopySpec, read_copy_spec
+from dbt.adapters.lakeflow.config.copy_into import CopySpec, read_copy_spec
 from dbt.adapters.lakeflow.config.databricks import INERT_KEYS, PROTECTING_KEYS
-from dbt.adapters.lakeflow.config.incremental import INCREMENTAL_KEYS, refuse_incremental_configs
-from dbt.adapters.lakeflow.config.layout import LAYOUT_KEYS, Layout, read_layout
+from dbt.adapters.lakeflow.config.incremental import refuse_incremental_configs
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS, KINDS
+from dbt.adapters.lakeflow.config.layout import Layout, read_layout, read_spark_conf
+from dbt.adapters.lakeflow.config.mistakes import Mistakes
 from dbt.adapters.lakeflow.config.rules import Rule, casts_of
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -19,31 +22,23 @@ from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
 from dbt.adapters.lakeflow.sql.extensions.samples import with_limits_inside
 from dbt.adapters.lakeflow.sql.lineage import Lineage
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint, without_terminator
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens, without_terminator
 from dbt.adapters.lakeflow.wording import a
 
-# These hold rows that may exist nowhere else, so they are never rebuilt unasked.
-ACCUMULATING_KINDS = ("streaming_table", "copy_into", "apply_changes")
-KINDS = (*ACCUMULATING_KINDS, "materialized_view")
-ENFORCING_KINDS = (*KINDS, "table")
 # The definition in the records of databricks_copy_into.
 OPERATION = "operation"
-REFRESH_POLICIES = ("auto", "incremental", "incremental_strict", "full")
 
-_KEYS_OF_ONE_KIND = {"copy_into": COPY_KEYS, "apply_changes": CHANGES_KEYS}
-OWN_KEYS = (
-    *(*LAYOUT_KEYS, "file_format", "allow_data_loss", "refresh_policy"),
-    *("exclude_files", "expectations", "renamed_from"),
-    *(key for keys in _KEYS_OF_ONE_KIND.values() for key in keys),
-)
 KEYS_OF_DBT = (
     *("enabled", "alias", "schema", "database", "tags", "meta", "group", "materialized", "persist_docs"),
     *("pre-hook", "post-hook", "pre_hook", "post_hook", "quoting", "column_types", "full_refresh", "grants"),
-    *("unique_key", "on_schema_change", "on_configuration_change", "contract", "docs", "access", "packages"),
+    *("unique_key", "on_schema_change", "contract", "docs", "access", "packages"),
     *("incremental_strategy", "batch_size", "lookback", "begin", "event_time", "concurrent_batches"),
     *("freshness", "static_analysis", "sql_header", "options", "clustered_by", "buckets"),
 )
-_KEYS_OF_DATABRICKS = (*INERT_KEYS, *PROTECTING_KEYS, *INCREMENTAL_KEYS, "zorder", "persist_constraints")
+_KNOWN_KEYS = (
+    *(name for group in options.MODEL_GROUPS for name in group.names),
+    *(*KEYS_OF_DBT, *INERT_KEYS, *PROTECTING_KEYS, "persist_constraints"),
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +72,7 @@ class ModelSpec:
     # Those that it reads, also through views, and that each run replaces.
     replaced_inputs: tuple[TableName, ...] = ()
     # The models of the four kinds that read it, however indirectly.
-    followers: int = 0
+    downstream_models: int = 0
     # For the materialized view that a streaming table with an open-ended aggregate is run as.
     stands_for_stream: bool = False
     # For a hidden table that keeps the input of such a view: the user's query, with this table in the input's place.
@@ -89,14 +84,14 @@ class ModelSpec:
     # What its connection has run first.
     header: str | None = None
     # --empty or --sample, if the run has one.
-    trial_flag: str | None = None
+    sample_flag: str | None = None
     # By `on_schema_change: fail`.
     has_fixed_columns: bool = False
 
     @property
-    def trial(self) -> str | None:
+    def sample_run(self) -> str | None:
         """The flag under which an existing table is left alone. A `table` is built anew under it, as dbt does."""
-        return self.trial_flag if self.kind in KINDS else None
+        return self.sample_flag if self.kind in KINDS else None
 
     @property
     def is_operation(self) -> bool:
@@ -109,11 +104,11 @@ class ModelSpec:
         if self.is_operation:
             return OPERATION
         return fingerprint(
-            essence(f"{self.header or ''}\n{self.sql}"),
+            normalized_tokens(f"{self.header or ''}\n{self.sql}"),
             sorted((r.name, r.condition, r.action, r.where or "", r.fail_above or "") for r in self.rules),
             {name: type_ for name, type_ in self.declared_types.items() if type_},
             self.copy and self.copy.format_options,
-            self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.essence),
+            self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.normalized_tokens),
         )
 
     @property
@@ -121,7 +116,7 @@ class ModelSpec:
         return self.contract.constraints if self.contract else ()
 
     @property
-    def judging_rules(self) -> tuple[Rule, ...]:
+    def enforced_rules(self) -> tuple[Rule, ...]:
         """Those that a result is judged by before it is written. If all only count, its table can be counted later."""
         counts_later = self.kind not in ACCUMULATING_KINDS and all(rule.only_counts for rule in self.rules)
         return () if counts_later else self.rules
@@ -150,7 +145,10 @@ class ModelSpec:
         """A hash for each config that only a rebuild can change."""
         settings: dict[str, object] = {"partition_by": [name.lower() for name in self.layout.partition_by]}
         if self.changes:
-            settings |= {**self.changes.fixed_settings, "sequence_by": list(map(essence, self.changes.sequence_by))}
+            settings |= {
+                **self.changes.fixed_settings,
+                "sequence_by": list(map(normalized_tokens, self.changes.sequence_by)),
+            }
         return {key: fingerprint(value) for key, value in settings.items()}
 
 
@@ -167,27 +165,17 @@ def read_model_spec(
     declared_types: Mapping[str, str | None],
     full_refresh: bool,
     allow_data_loss: bool,
-    trial: str | None = None,
+    sample_flag: str | None = None,
     written: Collection[str] = (),
 ) -> ModelSpec:
-    """`written` has the keys of the configs that the user has set."""
-    values.refuse_near_misses(config, (*OWN_KEYS, *KEYS_OF_DBT, *_KEYS_OF_DATABRICKS))
-    limits.RULES.check(len(rules), "It", "Join conditions with AND, or leave some to `dbt test` on a model downstream.")
-    values.choice(config, "file_format", ("delta",), "delta")
-    if kind not in ACCUMULATING_KINDS:
-        refuse_exclusions(config)
-    else:
-        refuse_incremental_configs(config, kind, written)
-    for owner, keys in _KEYS_OF_ONE_KIND.items():
-        for key in keys if owner != kind else ():
-            if config.get(key) is not None:
-                raise ConfigError(f"`{key}` has no meaning for {a(kind)}.", f"Remove it, or make the model {owner}.")
+    """Validate a model's config, and return its spec. `written` has the keys of the configs that the user has set."""
+    _check(config, kind, table, rules, written)
     sql = with_hints_in_place(without_terminator(in_spark_dialect(sql)))
     return ModelSpec(
         name=name,
         kind=kind,
         table=table,
-        sql=with_limits_inside(sql, trial == "--empty") if trial and kind in ACCUMULATING_KINDS else sql,
+        sql=with_limits_inside(sql, sample_flag == "--empty") if sample_flag and kind in ACCUMULATING_KINDS else sql,
         rules=tuple(rules),
         contract=contract,
         layout=read_layout(config, table),
@@ -195,15 +183,49 @@ def read_model_spec(
         declared_types=declared_types if kind in ("copy_into", "streaming_table") else {},
         full_refresh=full_refresh,
         allow_data_loss=allow_data_loss,
-        refresh_policy=values.choice(config, "refresh_policy", REFRESH_POLICIES, "auto"),
-        excluded_files=values.texts(config, "exclude_files"),
+        refresh_policy=options.REFRESH_POLICY.read(config),
+        excluded_files=options.EXCLUDE_FILES.read(config),
         copy=read_copy_spec(config) if kind == "copy_into" else None,
         changes=read_changes_spec(config) if kind == "apply_changes" else None,
         renamed_from=_old_name(config, table),
         header=values.optional_text(config, "sql_header"),
-        trial_flag=trial,
+        sample_flag=sample_flag,
         has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
     )
+
+
+def _check(config: Config, kind: str, table: TableName, rules: Sequence[Rule], written: Collection[str]) -> None:
+    """Raise one error for all the mistakes in a model's config."""
+    mistakes = Mistakes()
+    values.find_near_misses(config, _KNOWN_KEYS, mistakes)
+    for group in options.MODEL_GROUPS:
+        if group.only_for in (None, kind) and group is not options.INCREMENTAL:
+            group.check(config, mistakes)
+        elif group.only_for:
+            for key in (key for key in group.names if config.get(key) is not None):
+                mistakes.add(
+                    f"`{key}` has no meaning for {a(kind)}.", f"Remove it, or make the model {group.only_for}."
+                )
+    advice = "Join conditions with AND, or leave some to `dbt test` on a model downstream."
+    checks: list[Callable[[], object]] = [
+        partial(limits.RULES.check, len(rules), "It", advice),
+        partial(values.choice, config, "file_format", ("delta",), "delta"),
+        partial(read_layout, config, table),
+        partial(read_spark_conf, config),
+        partial(_old_name, config, table),
+    ]
+    if kind in ACCUMULATING_KINDS:
+        checks.append(partial(refuse_incremental_configs, config, kind, written))
+    else:
+        checks.append(partial(refuse_exclusions, config))
+    if kind == "copy_into":
+        checks.append(partial(read_copy_spec, config))
+    if kind == "apply_changes":
+        checks.append(partial(read_changes_spec, config))
+    for check in checks:
+        with mistakes.collecting():
+            check()
+    mistakes.raise_if_any()
 
 
 def text_columns(sql: str, rules: Sequence[Rule]) -> frozenset[str]:
@@ -220,7 +242,7 @@ def refuse_exclusions(config: Config) -> None:
 
 
 def _old_name(config: Config, table: TableName) -> TableName | None:
-    name = values.text(config, "renamed_from")
+    name = options.RENAMED_FROM.read(config)
     if name is not None and not re.fullmatch(r"\w+", name):
         raise ConfigError(
             f"`renamed_from` cannot be '{name}'.", "Give the old table's name alone: Spark renames within a schema."

@@ -9,7 +9,7 @@ URI_ROOT = r"^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*)?"
 
 
 @dataclass(frozen=True)
-class Places:
+class PathResolver:
     project_folder: str
     # The profile's `paths`.
     prefixes: Mapping[str, str] = field(default_factory=dict)

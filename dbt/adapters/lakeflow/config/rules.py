@@ -1,19 +1,14 @@
 """Expectations, as the user declared them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config import options, values
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.sql.quoting import identifier
-
-# From the mildest to the strictest.
-ACTIONS = ("warn", "drop", "quarantine", "fail")
-RULE_KEYS = ("on_violation", "fail_above", "alert_above")
 
 
 @dataclass(frozen=True)
@@ -66,17 +61,14 @@ class Rule:
 
 
 def read_rule(name: str, condition: str, config: Config, cast: Cast | None = None) -> Rule:
-    action, where = values.choice(config, "on_violation", ACTIONS, "warn"), values.text(config, "where")
-    return Rule(
-        name, condition, action, where, _limit(config, "fail_above"), _limit(config, "alert_above") or "0", cast
-    )
+    action, where = options.ON_VIOLATION.read(config), values.text(config, "where")
+    fail_above, alert_above = options.FAIL_ABOVE.read(config), options.ALERT_ABOVE.read(config)
+    return Rule(name, condition, action, where, fail_above, alert_above or "0", cast)
 
 
 def read_configured_rules(config: Config) -> list[Rule]:
     """Those of the config `expectations`, which dbt has merged across its levels."""
-    declared = config.get("expectations") or {}
-    if not isinstance(declared, Mapping):
-        raise ConfigError("`expectations` must map names to conditions.", 'For example: {has_id: "id is not null"}.')
+    declared = options.EXPECTATIONS.read(config)
     return [_configured(str(name), entry) for name, entry in declared.items() if entry is not None]
 
 
@@ -97,24 +89,18 @@ def casts_of(rules: Iterable[Rule]) -> dict[str, Cast]:
 
 
 def _configured(name: str, entry: object) -> Rule:
-    options, known = entry if isinstance(entry, Mapping) else {"condition": entry}, ("condition", "where", *RULE_KEYS)
+    given, known = (
+        entry if isinstance(entry, Mapping) else {"condition": entry},
+        ("condition", "where", *options.RULE.names),
+    )
     try:
-        for key in options.keys() - set(known):
+        for key in given.keys() - set(known):
             raise ConfigError(f"`{key}` is not an option.", choose_from(str(key), known))
-        if (condition := values.text(options, "condition")) is None:
+        if (condition := values.text(given, "condition")) is None:
             raise ConfigError("It has no `condition`.", "Add one. It is not inherited from a rule of the same name.")
-        return read_rule(name, condition, options)
+        return read_rule(name, condition, given)
     except ConfigError as error:
         raise ConfigError(f"The rule {name} in `expectations`: {error.cause}", error.remedy) from None
-
-
-def _limit(config: Config, key: str) -> str | None:
-    if config.get(key) is None:
-        return None
-    value = str(config[key]).replace(" ", "")
-    if not re.fullmatch(r"\d+|\d+(\.\d+)?%", value):
-        raise ConfigError(f"`{key}` cannot be '{value}'.", "Give a count, as 10, or a share, as 5%.")
-    return value
 
 
 def _exceeds(limit: str, violations: int, rows: int) -> bool:

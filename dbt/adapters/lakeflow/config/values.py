@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from dbt.adapters.lakeflow.config.mistakes import Mistakes
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from, nearest
 from dbt.adapters.lakeflow.wording import a
 
@@ -83,10 +84,16 @@ def setting(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def refuse_near_misses(config: Config, known: Collection[str]) -> None:
-    """dbt accepts any key, so a typo would be ignored. A key unlike ours may be a package's, and passes."""
+def find_near_misses(config: Config, known: Collection[str], mistakes: Mistakes) -> None:
+    """Find the keys that look like typos, which dbt would ignore. A key unlike ours may be a package's, and passes."""
     for key in config:
         if key not in known and (meant := nearest(key, known, cutoff=0.8)):
-            raise ConfigError(
+            mistakes.add(
                 f"`{key}` is not a config.", f"Did you mean `{meant}`? A key of your own belongs under `meta`."
             )
+
+
+def refuse_near_misses(config: Config, known: Collection[str]) -> None:
+    mistakes = Mistakes()
+    find_near_misses(config, known, mistakes)
+    mistakes.raise_if_any()

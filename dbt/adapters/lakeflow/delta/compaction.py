@@ -3,7 +3,7 @@
 Delta's own thresholds would have OPTIMIZE rewrite files of up to 1 GB, and a clustered table of up to 100 GB whole.
 """
 
-from dbt.adapters.lakeflow.delta.table import detail_of
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 
@@ -23,7 +23,7 @@ def compact(spark: Spark, table: TableName, unclustered: bool = False, each_writ
 
     For a table that is looked at on `each_write`, files that may be large already do not count.
     """
-    detail = detail_of(spark, table)
+    detail = Table(spark, table).detail()
     size, is_clustered = detail["sizeInBytes"], detail["clusteringColumns"] not in (None, [], "[]")
     file_size = 128 * _MEGABYTE
     if is_clustered:
@@ -40,4 +40,4 @@ def compact(spark: Spark, table: TableName, unclustered: bool = False, each_writ
         ),
     }
     with spark.settings(spark.unless_set(sizes)):
-        spark.execute(f"OPTIMIZE {table.sql}", light=size < _MEGABYTE, repeatable=True)
+        spark.execute(f"OPTIMIZE {table.sql}", no_codegen=size < _MEGABYTE, repeatable=True)

@@ -1,17 +1,18 @@
 """A contract's constraints, kept as Delta's CHECK constraints so that they bind other writers too."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from dbt.adapters.lakeflow.config.contracts import Constraint
 from dbt.adapters.lakeflow.delta.ddl import set_properties
-from dbt.adapters.lakeflow.delta.table import CONSTRAINT, properties
+from dbt.adapters.lakeflow.delta.description import CONSTRAINT
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import violated_constraint
 from dbt.adapters.lakeflow.sql.extensions.forms import respell_strings
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, row_as_json, subquery
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 
 VIOLATED = "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES"
 # Which constraints came from the contract, each as name:hash. Any others were added by hand, and are left alone.
@@ -35,7 +36,7 @@ def are_stored(constraints: Sequence[Constraint], current: Mapping[str, str]) ->
 
 def store(spark: Spark, table: TableName, constraints: Sequence[Constraint]) -> None:
     """Bring an existing table in line. Its rows are checked first, so that a refused change leaves the old one."""
-    current = properties(spark, table)
+    current = Table(spark, table).properties()
     new = lacking(constraints, current)
     refuse_stored_violations(spark, f"SELECT * FROM {table.sql}", new)
     ours = {mark.partition(":")[0] for mark in current.get(_OURS, "").split()}
@@ -51,7 +52,7 @@ def store(spark: Spark, table: TableName, constraints: Sequence[Constraint]) -> 
 
 def refuse_stored_violations(spark: Spark, rows: str, constraints: Sequence[Constraint]) -> None:
     for each in constraints:
-        if {"::", "->"} & set(essence(each.condition)):
+        if {"::", "->"} & set(normalized_tokens(each.condition)):
             raise ConfigError(
                 f"Delta cannot add the constraint {each} to an existing table, as it has `::` or `->`.",
                 f"Write it without. Or: {FULL_REFRESH}",
@@ -87,12 +88,12 @@ def violating_row(spark: Spark, rows: str, constraint: Constraint) -> str | None
 
 def violated(spark: Spark, table: TableName, error: SparkError, declared: Sequence[Constraint]) -> Constraint | None:
     """The one that a failed write names."""
-    name = re.findall(r"CHECK constraint (\S+)", error.cause)[0]
+    name = violated_constraint(error)
     if own := next((each for each in declared if each.name == name), None):
         return own
-    condition = properties(spark, table).get(CONSTRAINT + name)
+    condition = Table(spark, table).properties().get(CONSTRAINT + name)
     return Constraint(name, condition) if condition else None
 
 
 def _mark(constraint: Constraint) -> str:
-    return f"{constraint.name}:{fingerprint(essence(constraint.condition))[:8]}"
+    return f"{constraint.name}:{fingerprint(normalized_tokens(constraint.condition))[:8]}"

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.config.model import Docs
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, Description
 from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, Description, describe, properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, choose_from
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
@@ -78,7 +79,7 @@ def properties_for_names(spark: Spark, table: TableName, query: str) -> dict[str
     except SparkError:
         # It may need the model's `sql_header`. If it is wrong, the statement that makes the table says so.
         columns = []
-    found = describe(spark, table)
+    found = Table(spark, table).describe()
     if needs_mapping(columns) or (found is not None and is_mapped(found.plain_properties)):
         return _MAPPED_BY_NAME
     return {} if can_have_change_feed(columns) else {CHANGE_FEED: "false"}
@@ -86,7 +87,7 @@ def properties_for_names(spark: Spark, table: TableName, query: str) -> dict[str
 
 def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]) -> None:
     """Get a table ready for new columns whose names hold spaces or punctuation."""
-    if needs_mapping(columns) and not is_mapped(properties(spark, table)):
+    if needs_mapping(columns) and not is_mapped(Table(spark, table).properties()):
         set_properties(spark, table, _MAPPED_BY_NAME, {})
 
 
@@ -97,7 +98,7 @@ def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str], cu
 
 def store_docs(spark: Spark, table: TableName, docs: Docs, known: Description | None = None) -> None:
     """Change only the comments that differ, so that an unchanged model makes no commit."""
-    current = (docs.table is not None or docs.columns) and (known or describe(spark, table))
+    current = (docs.table is not None or docs.columns) and (known or Table(spark, table).describe())
     if not current:
         return
     if docs.table is not None and docs.table != current.details.get("Comment", ""):

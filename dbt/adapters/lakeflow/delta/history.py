@@ -2,11 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.names import TableName
+
+# The key of the note that holds a model's checkpoint, and the `cause` in one whose commit only changed column types.
+CHECKPOINT_KEY = "lakeflow_record"
+RETYPE = "retype"
 
 _LEAVES_ROWS_ALONE = (
     *("OPTIMIZE", "REORG", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CHANGE COLUMN"),
@@ -56,24 +61,19 @@ class Commit:
         return f"{self.operation} at version {self.version}"
 
 
-def history(spark: Spark, table: str) -> Iterator[Commit]:
-    """Spark reads a file for each commit, so more are fetched only while the caller asks for more."""
-    limit, below = 2, None
-    while True:
-        rows = spark.execute(f"DESCRIBE HISTORY {table} LIMIT {limit}", light=True).records()
-        for row in rows:
-            if below is None or row["version"] < below:
-                below = row["version"]
-                metrics = row["operationMetrics"] or {}
-                # Thrift writes a map like JSON, but escapes nothing, and delta-rs has JSON among its values.
-                metrics = dict(_NUMBER_IN_A_MAP.findall(metrics)) if isinstance(metrics, str) else metrics
-                yield Commit(
-                    row["version"], str(row["timestamp"]), row["operation"] or "", row["userMetadata"], metrics
-                )
-        if len(rows) < limit or below == 0:
-            return
-        limit *= 8
+def read_commits(spark: Spark, table: TableName, limit: int) -> list[Commit]:
+    """Return a table's latest commits, newest first. Spark reads a file for each."""
+    commits = []
+    for row in spark.execute(f"DESCRIBE HISTORY {table.sql} LIMIT {limit}", no_codegen=True).records():
+        metrics = row["operationMetrics"] or {}
+        if isinstance(metrics, str):
+            # Thrift writes a map like JSON, but escapes nothing, and delta-rs has JSON among its values.
+            metrics = dict(_NUMBER_IN_A_MAP.findall(metrics))
+        operation = row["operation"] or ""
+        commits.append(Commit(row["version"], str(row["timestamp"]), operation, row["userMetadata"], metrics))
+    return commits
 
 
-def latest_version(spark: Spark, table: str) -> int:
-    return next(history(spark, table)).version
+def note_setting(key: str, note: object) -> Mapping[str, str]:
+    """Return the setting under which a write carries a note that `Commit.note` reads back."""
+    return {"spark.databricks.delta.commitInfo.userMetadata": json.dumps({key: note}, separators=(",", ":"))}

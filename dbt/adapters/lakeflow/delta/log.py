@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import RECORD_KEY, RETYPE
+from dbt.adapters.lakeflow.delta.history import CHECKPOINT_KEY, RETYPE
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.quoting import glob_of, identifier
@@ -78,9 +78,10 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
                    bool_or(lower(try_element_at(a.metaData.configuration, 'delta.enableChangeDataFeed')) <=> 'true')
                        FILTER (WHERE a.metaData IS NOT NULL),
                    count_if(contains(a.metaData.schemaString, '"delta.typeChanges"')) > 0,
-                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{RECORD_KEY}.cause') = '{RETYPE}'
+                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{CHECKPOINT_KEY}.cause') = '{RETYPE}'
                        AND a.commitInfo.operation LIKE '%REPLACE TABLE%') > 0,
-                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{RECORD_KEY}.loses_nothing') = 'true') > 0,
+                   count_if(get_json_object(a.commitInfo.userMetadata, '$.{CHECKPOINT_KEY}.loses_nothing')
+                       = 'true') > 0,
                    coalesce(max(a.commitInfo.inCommitTimestamp), unix_millis(max(modified))),
                    max(to_json(a.commitInfo.operationMetrics))
             FROM (
@@ -89,7 +90,7 @@ def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntr
                 FROM text.{identifier(files)}
             )
             GROUP BY 1""",
-            light=True,
+            no_codegen=True,
         ).rows
     except SparkError as error:
         if error.is_any("PATH_NOT_FOUND"):
@@ -123,4 +124,4 @@ def change_files(spark: Spark, location: str, version: int) -> list[str]:
     """The files that a commit wrote for its change feed, as encoded paths below the table's folder."""
     commit = glob_of(f"{location}/_delta_log", [f"{version:020}.json"])
     paths = f"SELECT get_json_object(value, '$.cdc.path') AS path FROM text.{identifier(commit)}"
-    return [path for (path,) in spark.execute(f"SELECT * FROM ({paths}) WHERE path IS NOT NULL", light=True).rows]
+    return [path for (path,) in spark.execute(f"SELECT * FROM ({paths}) WHERE path IS NOT NULL", no_codegen=True).rows]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.delta.ddl import create_statement
+from dbt.adapters.lakeflow.delta.description import FORMER_IDS
 from dbt.adapters.lakeflow.delta.layout import CLUSTERING, clustering_of
-from dbt.adapters.lakeflow.delta.table import FORMER_IDS, describe, detail_of, properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.types import Type
@@ -44,7 +45,11 @@ def retyped_rows(spark: Spark, table: TableName, types: Mapping[str, Type]) -> s
 
 def replacement(spark: Spark, table: TableName, rows: str, more: Mapping[str, str] | None = None) -> Replacement:
     """Replace the table's rows and types, and keep its layout, comment, constraints and properties."""
-    current, detail, description = properties(spark, table), detail_of(spark, table), describe(spark, table)
+    current, detail, description = (
+        Table(spark, table).properties(),
+        Table(spark, table).detail(),
+        Table(spark, table).describe(),
+    )
     assert description is not None
     kept = {key: value for key, value in current.items() if not key.startswith(_NOT_RESTATED)} | dict(more or {})
     kept[FORMER_IDS] = f"{current.get(FORMER_IDS, '')} {detail['id']}".strip()

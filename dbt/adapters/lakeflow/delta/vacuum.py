@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.delta.ddl import set_properties
-from dbt.adapters.lakeflow.delta.history import history, latest_version
+from dbt.adapters.lakeflow.delta.description import FORMER_IDS
 from dbt.adapters.lakeflow.delta.log import read_log
-from dbt.adapters.lakeflow.delta.table import FORMER_IDS, detail_of, properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.intervals import microseconds
@@ -36,13 +36,13 @@ def lagging_readers(spark: Spark, table: TableName, readers: Mapping[str, Sequen
 
     A longer RETAIN would not protect them, as Delta forgets a removed file once the table's own retention has passed.
     """
-    detail = detail_of(spark, table)
-    current = properties(spark, table)
+    detail = Table(spark, table).reload().detail()
+    current = Table(spark, table).properties()
     written = current.get(RETENTION, "7 days")
     if (retention := microseconds(written)) is None:
         raise ConfigError(f"Its {RETENTION} ({written}) is not a length of time in weeks or less.")
     safe_since = (time.time() - retention / 1e6 + _LONGEST_WRITE_SECONDS) * 1000
-    latest, lagging = latest_version(spark, table.sql), set()
+    latest, lagging = Table(spark, table).version(), set()
     ids = (detail["id"], *current.get(FORMER_IDS, "").split())
     for reader in (reader for id_ in ids for reader in readers.get(id_, ()) if reader.version < latest):
         unread = read_log(spark, detail["location"], reader.version + 1, latest)
@@ -56,15 +56,15 @@ def keep_for_readers(spark: Spark, table: TableName, dry_run: bool) -> bool:
 
     Delta has forgotten the files that were removed a week before, and would take them for strays.
     """
-    current, now = properties(spark, table), int(time.time())
+    current, now = Table(spark, table).properties(), int(time.time())
     if RETENTION not in current:
         current = KEPT_FOR_READERS | {_KEPT_SINCE: str(now)}
         set_properties(spark, table, {} if dry_run else current, {})
     forgotten_before = int(current.get(_KEPT_SINCE, 0)) - _DEFAULT_SECONDS
     if forgotten_before < now - _KEPT_SECONDS:
         return True
-    versions = [commit.version for commit in history(spark, table.sql)]
-    entries = read_log(spark, detail_of(spark, table)["location"], min(versions), max(versions))
+    versions = [commit.version for commit in Table(spark, table).history()]
+    entries = read_log(spark, Table(spark, table).detail()["location"], min(versions), max(versions))
     at_risk = range(now - _KEPT_SECONDS, forgotten_before)
     return entries is not None and not any(e.removes_files and e.timestamp // 1000 in at_risk for e in entries)
 
@@ -72,7 +72,7 @@ def keep_for_readers(spark: Spark, table: TableName, dry_run: bool) -> bool:
 def vacuum(spark: Spark, table: TableName, dry_run: bool, may_be_streamed: bool) -> int:
     """Gives the number of files, and of folders that are empty, which it removes."""
     # A dry run has not set the longer retention.
-    lacks_it = dry_run and may_be_streamed and RETENTION not in properties(spark, table)
+    lacks_it = dry_run and may_be_streamed and RETENTION not in Table(spark, table).properties()
     retain = f" RETAIN {_KEPT_SECONDS // 3600} HOURS" if lacks_it else ""
     with spark.settings(spark.unless_set({_LISTING_TASKS: (10_000, 16)})):
         count = len(spark.execute(f"VACUUM {table.sql}{retain} DRY RUN", repeatable=True).rows)

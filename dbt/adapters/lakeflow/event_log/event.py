@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Record
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
 from dbt.adapters.lakeflow.config.hooks import FAILURE, QUALITY
 from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -27,9 +27,9 @@ FIELDS = (
 )
 
 
-def id_of(record: Record) -> str:
+def id_of(checkpoint: Checkpoint) -> str:
     """Of the event that reports a commit, whichever run comes to write it."""
-    return str(uuid.UUID(record.attempt))
+    return str(uuid.UUID(checkpoint.attempt))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Event:
     message: str
     details: Mapping[str, Any]
     table: TableName | None = None
-    record: Record | None = None
+    checkpoint: Checkpoint | None = None
     level: str = "INFO"
     maturity_level: str = "STABLE"
     error: BaseException | None = None
@@ -52,7 +52,12 @@ class Event:
     @property
     def occasions(self) -> set[str]:
         """What a hook's `when` may call it."""
-        return {self.event_type, *[FAILURE] * (self.error is not None), *[QUALITY] * self.alerts}
+        occasions = {self.event_type}
+        if self.error is not None:
+            occasions.add(FAILURE)
+        if self.alerts:
+            occasions.add(QUALITY)
+        return occasions
 
     def as_dict(self, project: str, invocation: str, number: int) -> dict[str, Any]:
         origin = {
@@ -63,8 +68,8 @@ class Event:
             "table_name": self.table and str(self.table),
             "dataset_name": self.table and self.table.name,
             "flow_name": self.table and self.table.name,
-            "flow_id": self.record and self.record.identity,
-            "batch_id": self.record and self.record.sequence,
+            "flow_id": self.checkpoint and self.checkpoint.identity,
+            "batch_id": self.checkpoint and self.checkpoint.sequence,
         }
         return {
             "id": self.id,

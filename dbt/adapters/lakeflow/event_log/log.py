@@ -5,18 +5,20 @@ import threading
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Record, read_record
-from dbt.adapters.lakeflow.checkpoint.commit import is_conflict
-from dbt.adapters.lakeflow.checkpoint.stored_table import Progress, read_progress
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint, read_checkpoint
+from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable, read_stored_table
 from dbt.adapters.lakeflow.delta.compaction import compact
-from dbt.adapters.lakeflow.delta.table import NOT_FOUND, create_schema, describe
+from dbt.adapters.lakeflow.delta.schemas import create_schema
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.event_log.event import FIELDS, Event, id_of
 from dbt.adapters.lakeflow.event_log.hooks import Hooks
 from dbt.adapters.lakeflow.ivm.cost import Timing
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import NOT_FOUND, is_conflict
 from dbt.adapters.lakeflow.spark.transport import user_name
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import literal, literals, rows_from_json, timestamp
@@ -24,7 +26,7 @@ from dbt.adapters.lakeflow.sql.quoting import literal, literals, rows_from_json,
 BUILT_AS = "Built as "
 _RECENT_UPDATES = 10
 _RECENT_DAYS = 90
-_RECORD_COPY = "progress_record"
+_CHECKPOINT_COPY = "progress_record"
 
 
 class EventLog:
@@ -80,7 +82,7 @@ class EventLog:
         # Before the write, Delta still has the table's state from the reads of this run.
         with suppress(SparkError):
             compact(spark, self.table, each_write=True)
-        spark.execute(f"INSERT INTO {self.table.sql} BY NAME {_rows(events)}", light=True)
+        spark.execute(f"INSERT INTO {self.table.sql} BY NAME {_rows(events)}", no_codegen=True)
 
     def has_run(self, spark: Spark, invocation: str) -> bool:
         """Whether that was a run of this project."""
@@ -100,12 +102,15 @@ class EventLog:
         messages = self._find(spark, "message", latest)
         return next((each.removeprefix(BUILT_AS) for each in messages if each.startswith(BUILT_AS)), None)
 
-    def logged(self, spark: Spark, records: Sequence[Record]) -> set[str]:
+    def logged(self, spark: Spark, checkpoints: Sequence[Checkpoint]) -> set[str]:
         """The event ids of those commits that a run has reported. A copy of one outlasts the clearing of old events."""
-        ids, sequences = literals(map(id_of, records)), ", ".join(str(record.sequence) for record in records)
-        copied = f"get_json_object(details, '$.{_RECORD_COPY}.record.attempt')"
-        since = f"timestamp >= {timestamp(min(record.clock for record in records))}"
-        reports = f"id IN ({ids}) OR {copied} IN ({literals(record.attempt for record in records)})"
+        ids, sequences = (
+            literals(map(id_of, checkpoints)),
+            ", ".join(str(checkpoint.sequence) for checkpoint in checkpoints),
+        )
+        copied = f"get_json_object(details, '$.{_CHECKPOINT_COPY}.record.attempt')"
+        since = f"timestamp >= {timestamp(min(checkpoint.clock for checkpoint in checkpoints))}"
+        reports = f"id IN ({ids}) OR {copied} IN ({literals(checkpoint.attempt for checkpoint in checkpoints)})"
         found = self._find(
             spark, f"DISTINCT coalesce({copied}, id)", f"{since} AND origin.batch_id IN ({sequences}) AND ({reports})"
         )
@@ -117,25 +122,25 @@ class EventLog:
         recent = f"timestamp > current_date() - INTERVAL {_RECENT_DAYS} DAYS"
         timed = f"{recent} AND event_type = 'planning_information' AND {timing} IS NOT NULL GROUP BY origin.table_name"
         # Those of all models, so that a run asks once.
-        with spark.recalling():
-            found = self._find(spark, f"to_json(struct(origin.table_name, {newest}.timing AS timings))", timed)
+        timings = f"to_json(struct(origin.table_name, {newest}.timing AS timings))"
+        found = spark.cached(self.table, "timings", partial(self._find, spark, timings, timed))
         own = (each["timings"] for each in map(json.loads, found) if each["table_name"] == str(model))
         return [Timing(**json.loads(each)) for each in next(own, ())]
 
-    def copy_record(self, model: TableName, record: Record, checked_version: int) -> None:
+    def copy_checkpoint(self, model: TableName, checkpoint: Checkpoint, checked_version: int) -> None:
         """Delta's log clean-up takes the original from a table that has had no input for a month."""
-        details = {"version": checked_version, "record": record.to_dict()}
-        self.add(Event(_RECORD_COPY, f"Progress of {model}", details, model, record, "METRICS", "EVOLVING"))
+        details = {"version": checked_version, "record": checkpoint.to_dict()}
+        self.add(Event(_CHECKPOINT_COPY, f"Checkpoint of {model}", details, model, checkpoint, "METRICS", "EVOLVING"))
 
-    def progress_of(self, spark: Spark, table: TableName) -> Progress:
-        return read_progress(spark, table, lambda identity: self._find_copy(spark, identity))
+    def stored_table(self, spark: Spark, table: TableName) -> StoredTable:
+        return read_stored_table(spark, table, lambda identity: self._find_copy(spark, identity))
 
-    def _find_copy(self, spark: Spark, identity: str) -> tuple[Record, int] | None:
-        version = f"CAST(get_json_object(details, '$.{_RECORD_COPY}.version') AS bigint)"
-        of_table = f"event_type = {literal(_RECORD_COPY)} AND origin.flow_id = {literal(identity)}"
+    def _find_copy(self, spark: Spark, identity: str) -> tuple[Checkpoint, int] | None:
+        version = f"CAST(get_json_object(details, '$.{_CHECKPOINT_COPY}.version') AS bigint)"
+        of_table = f"event_type = {literal(_CHECKPOINT_COPY)} AND origin.flow_id = {literal(identity)}"
         for details in self._find(spark, "details", f"{of_table} ORDER BY {version} DESC LIMIT 1"):
-            copy = json.loads(details)[_RECORD_COPY]
-            return read_record(copy["record"]), copy["version"]
+            copy = json.loads(details)[_CHECKPOINT_COPY]
+            return read_checkpoint(copy["record"]), copy["version"]
         return None
 
     def _find(self, spark: Spark, value: str, condition: str) -> list[Any]:
@@ -151,11 +156,11 @@ class EventLog:
 
 def create_log(spark: Spark, table: TableName, events: Sequence[Mapping[str, Any]] = ()) -> bool:
     """False if it exists, and so has not got the events."""
-    if describe(spark, table) is not None:
+    if Table(spark, table).describe() is not None:
         return False
     create_schema(spark, table.schema)
     try:
-        spark.execute(f"CREATE TABLE {table.sql} USING delta AS {_rows(events)}", light=True)
+        spark.execute(f"CREATE TABLE {table.sql} USING delta AS {_rows(events)}", no_codegen=True)
         return True
     except SparkError as error:
         if error.is_any("DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"):

@@ -1,100 +1,96 @@
-"""Evaluate: judge a batch by the model's rules, so that every later step sees the same verdicts."""
+"""Enforce a model's rules on the rows of an update. The results are stored, so that every later step sees the same."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dbt.adapters.lakeflow.checkpoint import outbox
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Counts, Outbox
-from dbt.adapters.lakeflow.config.rules import Rule
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT, Outbox
+from dbt.adapters.lakeflow.checkpoint.quarantine import QUARANTINE_COLUMNS
 from dbt.adapters.lakeflow.errors import DataError
-from dbt.adapters.lakeflow.expectations.evaluation import (
-    BROKEN,
-    KEPT,
-    ROUTE,
-    added_by_routing,
-    breaks,
-    counts_query,
-    passing,
-    routed,
+from dbt.adapters.lakeflow.expectations.counting import count_results
+from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, breaks, helper_columns, passing, with_actions
+from dbt.adapters.lakeflow.expectations.quarantine import (
+    enqueue_quarantine,
+    has_quarantine,
+    quarantined_as,
+    quarantined_rows,
+    with_quarantine_columns,
 )
-from dbt.adapters.lakeflow.expectations.quarantine import QUARANTINE_COLUMNS, held_as, with_quarantine_columns
-from dbt.adapters.lakeflow.expectations.quarantining import owe_quarantine, quarantined_rows, quarantines
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
-from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, row_as_json, subquery
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class Batch:
-    # The rows that the rules let through.
+class Evaluated:
+    # A query for the rows that the rules let through.
     kept: str
     counts: Counts = field(default_factory=Counts)
+    # The same rows, if they were stored.
     outbox: Outbox | None = None
-    # The rows that they dropped or quarantined, if there are any.
+    # A query for the rows that were dropped or quarantined, if there are any.
     refused: str | None = None
 
 
 def evaluate(
-    attempt: Attempt,
+    transaction: Transaction,
     rows: TypedRows,
     *,
     always_stored: bool = False,
     exemptions: Mapping[str, str] | None = None,
     late: str | None = None,
-) -> Batch:
-    rules = attempt.model.judging_rules
-    if not (rules or always_stored or (quarantines(attempt) and attempt.rebuild)):
-        return Batch(rows.query)
-    return evaluate_routed(attempt, routed(rows.query, rules, exemptions or {}, late), rows.columns, late is not None)
+) -> Evaluated:
+    """Evaluate the rules, stop if one fails the update, and enqueue the rows for the quarantine.
+
+    `exemptions` has, by rule, a condition for rows that it does not apply to. Rows that meet `late` are left out.
+    """
+    context = transaction.context
+    rules = context.model.enforced_rules
+    if not (rules or always_stored or (has_quarantine(context) and context.rebuild)):
+        return Evaluated(rows.query)
+    query = with_actions(rows.query, rules, exemptions or {}, late)
+    return enforce(transaction, query, rows.columns, counts_late=late is not None)
 
 
-def evaluate_routed(attempt: Attempt, query: str, columns: Sequence[Column], counts_late: bool = False) -> Batch:
-    rules = attempt.model.judging_rules
-    table = store_routed(attempt, query, columns)
-    counts = count_routed(attempt.spark, table.sql, rules)
-    _settle(attempt, table, columns, counts)
+def enforce(transaction: Transaction, query: str, columns: Sequence[Column], counts_late: bool = False) -> Evaluated:
+    """Do as `evaluate` does, for a query whose rows have their actions already."""
+    context = transaction.context
+    rules = context.model.enforced_rules
+    table = store_results(transaction, query, columns)
+    counts = count_results(context.spark, table.sql, rules)
+    _act_on(transaction, table, columns, counts)
     refused = (counts.dropped or 0) + (counts.quarantined or 0)
-    helpers = added_by_routing(rules) + QUARANTINE_COLUMNS * quarantines(attempt)
+    helpers = helper_columns(rules) + (QUARANTINE_COLUMNS if has_quarantine(context) else ())
     kept = Outbox((counts.evaluated or 0) - refused - (counts.late or 0), table.parts, KEPT, helpers)
-    return Batch(
-        outbox.outbox_query(kept),
+    return Evaluated(
+        kept.query,
         counts if counts_late else replace(counts, late=None),
         kept,
-        f"SELECT * FROM {table.sql} WHERE {ROUTE} IN ('drop', 'quarantine')" if refused else None,
+        f"SELECT * FROM {table.sql} WHERE {ACTION} IN ('drop', 'quarantine')" if refused else None,
     )
 
 
-def evaluate_repeatable(attempt: Attempt, rows: TypedRows) -> Batch:
-    """For a query that gives the same rows each time: reading them twice costs less than writing them twice."""
-    rules = attempt.model.rules
-    broken = f"SELECT * FROM ({routed(rows.query, rules, {})}) WHERE {BROKEN} IS NOT NULL"
-    table = store_routed(attempt, broken, rows.columns)
-    counts = count_routed(attempt.spark, table.sql, rules, total=f"(SELECT count(*) FROM {subquery(rows.query)})")
-    _settle(attempt, table, rows.columns, counts)
-    return Batch(passing(rows.query, rules), replace(counts, late=None))
+def evaluate_repeatable(transaction: Transaction, rows: TypedRows) -> Evaluated:
+    """Do as `evaluate` does, but store only the rows that break a rule. The query must give the same rows each time."""
+    spark, rules = transaction.context.spark, transaction.context.model.rules
+    broken = f"SELECT * FROM ({with_actions(rows.query, rules, {})}) WHERE {BROKEN} IS NOT NULL"
+    table = store_results(transaction, broken, rows.columns)
+    counts = count_results(spark, table.sql, rules, total=f"(SELECT count(*) FROM {subquery(rows.query)})")
+    _act_on(transaction, table, rows.columns, counts)
+    return Evaluated(passing(rows.query, rules), replace(counts, late=None))
 
 
-def store_routed(attempt: Attempt, query: str, columns: Sequence[Column]) -> TableName:
-    if quarantines(attempt):
-        query = with_quarantine_columns(query, columns, attempt.clock, attempt.invocation)
-    table = attempt.new_outbox(f"outbox{len(attempt.outboxes) or ''}")
-    outbox.store(attempt.spark, table, query)
-    return table
+def store_results(transaction: Transaction, query: str, columns: Sequence[Column]) -> TableName:
+    if has_quarantine(transaction.context):
+        query = with_quarantine_columns(transaction.context, query, columns)
+    return transaction.store("outbox", query)
 
 
-def count_routed(spark: Spark, rows: str, rules: Sequence[Rule], weight: str = "1", total: str | None = None) -> Counts:
-    evaluated, dropped, quarantined, late, warned, *violations = spark.row(counts_query(rows, rules, weight, total))
-    if not rules:
-        return Counts(evaluated, late=late)
-    by_rule = {rule.name: count for rule, count in zip(rules, violations, strict=True)}
-    return Counts(evaluated, dropped, quarantined, late=late, warned=warned, violations=by_rule)
-
-
-def refuse_failures(attempt: Attempt, rows: str, columns: Sequence[Column], counts: Counts) -> None:
-    """`rows` are routed ones, among which to look for an example."""
-    attempt.counts, rules, total = counts, attempt.model.judging_rules, counts.evaluated or 0
+def refuse_failures(transaction: Transaction, rows: str, columns: Sequence[Column], counts: Counts) -> None:
+    """Stop the update if a rule says so. `rows` have their actions, and one of them is shown."""
+    transaction.record_counts(counts)
+    spark, rules, total = transaction.context.spark, transaction.context.model.enforced_rules, counts.evaluated or 0
     failing = [rule for rule in rules if rule.fails_update(counts.violations[rule.name], total)]
     if not failing:
         return
@@ -103,8 +99,8 @@ def refuse_failures(attempt: Attempt, rows: str, columns: Sequence[Column], coun
         + ("." if rule.action == "fail" else f", more than its fail_above of {rule.fail_above}.")
         for rule in failing
     ]
-    fields = ", ".join(f"{identifier(raw)} AS {identifier(name)}" for raw, name in held_as(columns, rules))
-    found = attempt.spark.execute(f"SELECT {row_as_json(fields)} FROM {rows} WHERE {breaks(failing[0])} LIMIT 1").rows
+    fields = ", ".join(f"{identifier(raw)} AS {identifier(name)}" for raw, name in quarantined_as(columns, rules))
+    found = spark.execute(f"SELECT {row_as_json(fields)} FROM {rows} WHERE {breaks(failing[0])} LIMIT 1").rows
     way_on = "set the rule's on_violation to drop or quarantine" if failing[0].action == "fail" else "raise that limit"
     raise DataError(
         f"{' '.join(facts)} Nothing was written.\n" + "".join(f"One such row: {row}\n" for (row,) in found),
@@ -113,7 +109,8 @@ def refuse_failures(attempt: Attempt, rows: str, columns: Sequence[Column], coun
     )
 
 
-def _settle(attempt: Attempt, table: TableName, columns: Sequence[Column], counts: Counts) -> None:
-    refuse_failures(attempt, table.sql, columns, counts)
-    if quarantines(attempt):
-        owe_quarantine(attempt, quarantined_rows(attempt, table, columns, counts.quarantined or 0))
+def _act_on(transaction: Transaction, table: TableName, columns: Sequence[Column], counts: Counts) -> None:
+    refuse_failures(transaction, table.sql, columns, counts)
+    if has_quarantine(transaction.context):
+        rows = quarantined_rows(transaction.context, table, columns, counts.quarantined or 0)
+        enqueue_quarantine(transaction, rows)

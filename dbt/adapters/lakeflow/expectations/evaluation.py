@@ -1,18 +1,18 @@
-"""Judge each row of a batch by every rule, once, and decide where the row goes.
+"""The SQL that evaluates every rule on each row, once, and gives the row its action.
 
 The queries that these functions take have been through `casts.typed`.
 """
 
 from collections.abc import Mapping, Sequence
 
-from dbt.adapters.lakeflow.config.rules import ACTIONS, Rule
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT
+from dbt.adapters.lakeflow.config.options import ACTIONS
+from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.expectations.casts import raw_name, raw_names, without_raw
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, identifiers, literal, subquery
 
 # The names of the rules that a row breaks; NULL if there are none.
 BROKEN = "__lakeflow_broken"
-ROUTE = "__lakeflow_route"
-KEPT = "kept"
 LATE = "late"
 
 
@@ -36,22 +36,22 @@ def _lost_outside_scope(rule: Rule) -> str:
     )
 
 
-def routed(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None) -> str:
+def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None) -> str:
     """The query's rows, with BROKEN and the action of the strictest broken rule.
 
     A row that the rules let through is left out if it meets the condition `late`.
     """
     flags = {f"__lakeflow_breaks_{number}": rule for number, rule in enumerate(rules)}
-    routes = "".join(
+    cases = "".join(
         f"WHEN {flag} THEN {literal(action)} "
         for action in reversed(ACTIONS[1:])
         for flag, rule in flags.items()
         if rule.action == action
     )
-    routes += f"WHEN {late} THEN {literal(LATE)} " if late else ""
-    route = f"CASE {routes}ELSE {literal(KEPT)} END" if routes else literal(KEPT)
+    cases += f"WHEN {late} THEN {literal(LATE)} " if late else ""
+    strictest = f"CASE {cases}ELSE {literal(KEPT)} END" if cases else literal(KEPT)
     if not rules:
-        return f"SELECT *, CAST(NULL AS array<string>) AS {BROKEN}, {route} AS {ROUTE} FROM {subquery(query)}"
+        return f"SELECT *, CAST(NULL AS array<string>) AS {BROKEN}, {strictest} AS {ACTION} FROM {subquery(query)}"
 
     def where_any_is_broken(value: str) -> str:
         return f"if({any_holds(flags)}, {value}, NULL)"
@@ -61,17 +61,17 @@ def routed(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], lat
     names = f"array_remove(array({listed}), '')"
     raw = raw_names(rules)
     items = [f"{where_any_is_broken(name)} AS {name}" for name in map(identifier, raw)]
-    items += [f"{where_any_is_broken(names)} AS {BROKEN}", f"{route} AS {ROUTE}"]
-    verdicts = ", ".join(f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in flags.items())
+    items += [f"{where_any_is_broken(names)} AS {BROKEN}", f"{strictest} AS {ACTION}"]
+    results = ", ".join(f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in flags.items())
     return (
         f"SELECT * EXCEPT ({identifiers([*flags, *raw])}), {', '.join(items)} "
-        f"FROM (SELECT *, {verdicts} FROM {subquery(query)})"
+        f"FROM (SELECT *, {results} FROM {subquery(query)})"
     )
 
 
-def added_by_routing(rules: Sequence[Rule]) -> tuple[str, ...]:
+def helper_columns(rules: Sequence[Rule]) -> tuple[str, ...]:
     """The columns that a routed query has after the user's."""
-    return (*raw_names(rules), BROKEN, ROUTE)
+    return (*raw_names(rules), BROKEN, ACTION)
 
 
 def passing(query: str, rules: Sequence[Rule]) -> str:
@@ -80,9 +80,9 @@ def passing(query: str, rules: Sequence[Rule]) -> str:
     return without_raw(f"SELECT * FROM {subquery(query)} WHERE {' AND '.join(tests)}" if tests else query, rules)
 
 
-def kept_of(routed_query: str, rules: Sequence[Rule]) -> str:
-    helpers = identifiers(added_by_routing(rules))
-    return f"SELECT * EXCEPT ({helpers}) FROM {subquery(routed_query)} WHERE {ROUTE} = {literal(KEPT)}"
+def kept_of(evaluated_query: str, rules: Sequence[Rule]) -> str:
+    helpers = identifiers(helper_columns(rules))
+    return f"SELECT * EXCEPT ({helpers}) FROM {subquery(evaluated_query)} WHERE {ACTION} = {literal(KEPT)}"
 
 
 def breaks(rule: Rule) -> str:
@@ -91,7 +91,7 @@ def breaks(rule: Rule) -> str:
 
 def counts_query(rows: str, rules: Sequence[Rule], weight: str = "1", total: str | None = None) -> str:
     """One row: all rows; dropped, quarantined and late ones; those kept with a warning; each rule's violations."""
-    tests = [f"{ROUTE} = {literal(route)}" for route in ("drop", "quarantine", LATE)]
-    tests += [f"{ROUTE} = {literal(KEPT)} AND {BROKEN} IS NOT NULL", *map(breaks, rules)]
+    tests = [f"{ACTION} = {literal(action)}" for action in ("drop", "quarantine", LATE)]
+    tests += [f"{ACTION} = {literal(KEPT)} AND {BROKEN} IS NOT NULL", *map(breaks, rules)]
     sums = [f"coalesce(sum(if({test}, {weight}, 0)), 0)" for test in ("true", *tests)]
     return f"SELECT {', '.join([total or sums[0], *sums[1:]])} FROM {rows}"

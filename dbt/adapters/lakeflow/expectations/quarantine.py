@@ -1,33 +1,120 @@
-"""The shape of a quarantine."""
+"""Fill a model's quarantine: make sure that it exists and can take its rows, before the commit that promises them."""
 
 from collections.abc import Sequence
 
+from dbt.adapters.lakeflow.checkpoint import side_tables
+from dbt.adapters.lakeflow.checkpoint.checkpoint import SideTable
+from dbt.adapters.lakeflow.checkpoint.outbox import Outbox
+from dbt.adapters.lakeflow.checkpoint.quarantine import QUARANTINE_COLUMNS, quarantine_of
+from dbt.adapters.lakeflow.checkpoint.side_status import QUARANTINE, SideStatus
 from dbt.adapters.lakeflow.config.rules import Rule, casts_of
-from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.expectations.casts import raw_name
-from dbt.adapters.lakeflow.expectations.evaluation import BROKEN
+from dbt.adapters.lakeflow.errors import ConfigError, StateError
+from dbt.adapters.lakeflow.expectations.casts import as_text, raw_name
+from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, with_actions
+from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
-from dbt.adapters.lakeflow.sql.quoting import literal, timestamp
-
-FAILED_EXPECTATIONS = "_failed_expectations"
-# When, and by which run, a row was put there.
-STAMPS = ("_quarantined_at", "_invocation_id")
-QUARANTINE_COLUMNS = (FAILED_EXPECTATIONS, *STAMPS)
-
-
-def quarantine_of(model: TableName) -> TableName:
-    return model.suffixed("__quarantine")
+from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, timestamp
+from dbt.adapters.lakeflow.update.columns import cast_columns
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff, evolve_side_table, loses_values
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
-def with_quarantine_columns(routed_query: str, columns: Sequence[Column], clock: int, invocation: str) -> str:
+def has_quarantine(context: Context) -> bool:
+    """Whether the update writes one. A rebuild also empties a quarantine that no rule uses any more."""
+    before = context.stored.last_checkpoint
+    had_one = bool(context.rebuild) and before is not None and QUARANTINE in before.side_tables
+    return had_one or any(rule.action == "quarantine" for rule in context.model.rules)
+
+
+def with_quarantine_columns(context: Context, evaluated_query: str, columns: Sequence[Column]) -> str:
     if taken := by_name(columns).keys() & set(QUARANTINE_COLUMNS):
         raise ConfigError(f"The quarantine needs the column name `{min(taken)}` for itself.", "Rename that column.")
-    values = (BROKEN, timestamp(clock), literal(invocation))
-    extra = ", ".join(f"{value} AS {name}" for value, name in zip(values, QUARANTINE_COLUMNS, strict=True))
-    return f"SELECT *, {extra} FROM ({routed_query})"
+    stamps = (BROKEN, timestamp(context.clock), literal(context.run.log.invocation))
+    extra = ", ".join(f"{value} AS {name}" for value, name in zip(stamps, QUARANTINE_COLUMNS, strict=True))
+    return f"SELECT *, {extra} FROM ({evaluated_query})"
 
 
-def held_as(columns: Sequence[Column], rules: Sequence[Rule]) -> list[tuple[str, str]]:
-    """Each of the query's columns in a quarantine, after the column of a routed row that fills it."""
+def quarantined_as(columns: Sequence[Column], rules: Sequence[Rule]) -> list[tuple[str, str]]:
+    """Pair each column of an evaluated row with the one that it fills in a quarantine, which keeps raw values."""
     casts = casts_of(rules)
     return [(raw_name(c.name) if c.name.lower() in casts else c.name, c.name) for c in columns]
+
+
+def quarantined_rows(context: Context, results: TableName, columns: Sequence[Column], count: int) -> Outbox:
+    pairs = [*quarantined_as(columns, context.model.enforced_rules), *((name, name) for name in QUARANTINE_COLUMNS)]
+    return Outbox(count, results.parts, "quarantine", columns=pairs)
+
+
+def enqueue_quarantine(transaction: Transaction, rows: Outbox) -> None:
+    context = transaction.context
+    name = quarantine_of(context.model.table)
+    if context.rebuild:
+        status = side_tables.read_status(context.spark, name)
+        if status is not None and (status.kind != QUARANTINE or (status.sequence or 0) >= context.sequence):
+            raise _in_the_way(name)
+        transaction.enqueue_replacement(QUARANTINE, rows, name)
+        return
+    has_new_columns = _make_room(context, _ensure(transaction, rows.query), rows.query)
+    transaction.enqueue(QUARANTINE, rows, even_if_empty=has_new_columns)
+    # Our write will hide the edit from later runs, and log clean-up will take it in the end.
+    if context.stored.is_quarantine_edited and (rows.count or has_new_columns):
+        side_tables.remember_repairs(context.spark, name)
+
+
+def ensure_quarantine(transaction: Transaction, rows: TypedRows) -> None:
+    """Create it, empty, for a rule that was added to a model which has no new input."""
+    context = transaction.context
+    if not has_quarantine(context):
+        return
+    own = f"SELECT {identifiers(column.name for column in rows.columns)} FROM (\n{rows.query}\n) WHERE false"
+    texts = dict.fromkeys(casts_of(context.model.rules), "string")
+    unevaluated = with_actions(cast_columns(own, rows.columns, texts), (), {})
+    names = (*(column.name for column in rows.columns), *QUARANTINE_COLUMNS)
+    shaped = with_quarantine_columns(context, unevaluated, rows.columns)
+    _ensure(transaction, f"SELECT {identifiers(names)} FROM ({shaped})")
+
+
+def _ensure(transaction: Transaction, shape: str) -> SideTable:
+    """Return the quarantine to append to. One that is missing is created with the columns of the query `shape`."""
+    if side := transaction.side_table(QUARANTINE):
+        return side
+    context = transaction.context
+    spark, name = context.spark, quarantine_of(context.model.table)
+    status = side_tables.read_status(spark, name)
+    if status is None or (status.kind == QUARANTINE and status.restart):
+        # Below the sequence of this update, whose rows are appended afterwards.
+        side = SideTable(name.parts, context.id, context.sequence - 1)
+        side_tables.create(spark, QUARANTINE, side, f"SELECT * FROM ({shape}) WHERE false")
+        # Another run's creation may have won.
+        created = SideStatus(side.identity, QUARANTINE, side.sequence)
+        status = created if spark.is_dry_run else side_tables.read_status(spark, name)
+    if status is None or status.identity is None or status.kind != QUARANTINE or status.restart:
+        raise _in_the_way(name)
+    if (status.sequence or 0) >= context.sequence:
+        raise _in_the_way(name)
+    side = SideTable(name.parts, status.identity, status.sequence or 0)
+    transaction.adopt(QUARANTINE, side)
+    return side
+
+
+def _make_room(context: Context, side: SideTable, rows: str) -> bool:
+    """Give the quarantine the types that these rows need. Return whether they bring new columns."""
+    spark, table, casts = context.spark, TableName(side.name), casts_of(context.model.rules)
+    stored = spark.columns_of(f"SELECT * FROM {table.sql}")
+    if retyped := [column for column in stored if column.name.lower() in casts and column.type != "string"]:
+        items = ", ".join(f"{as_text(c)} AS {c.sql}" if c in retyped else c.sql for c in stored)
+        side_tables.rewrite(spark, side, f"SELECT {items} FROM {table.sql}")
+        stored = spark.columns_of(f"SELECT * FROM {table.sql}")
+    incoming = spark.columns_of(rows)
+    # A column that holds text takes any plain value, as it must once its expect_type is removed.
+    texts = [
+        each.incoming
+        for each in SchemaDiff.of(stored, incoming).retyped
+        if each.stored.type == "string" and isinstance(each.type, str) and loses_values(spark, table, each)
+    ]
+    return bool(evolve_side_table(spark, side, stored, [column for column in incoming if column not in texts]).added)
+
+
+def _in_the_way(name: TableName) -> StateError:
+    return StateError(f"{name} exists, but is not this model's quarantine.", "Rename it, or drop it.")

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dbt.adapters.lakeflow.checkpoint.stored_table import Progress
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import unfiltered_of
+from dbt.adapters.lakeflow.checkpoint.quarantine import FAILED_EXPECTATIONS, quarantine_of
+from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
 from dbt.adapters.lakeflow.config.rules import Rule
-from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.event_log.log import EventLog
 from dbt.adapters.lakeflow.expectations.casts import raw_name
 from dbt.adapters.lakeflow.expectations.evaluation import violation
-from dbt.adapters.lakeflow.expectations.quarantine import FAILED_EXPECTATIONS, quarantine_of
-from dbt.adapters.lakeflow.materializations.builtin.view import unfiltered_of
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import literal
@@ -30,20 +30,20 @@ class Tested:
     table: TableName
 
     @cached_property
-    def _progress(self) -> Progress:
-        return self.log.progress_of(self.spark, self.table)
+    def _stored(self) -> StoredTable:
+        return self.log.stored_table(self.spark, self.table)
 
     def rows(self, rule: Rule, kind: str) -> str:
-        if rule.action == "quarantine" and describe(self.spark, quarantine_of(self.table)):
+        if rule.action == "quarantine" and Table(self.spark, quarantine_of(self.table)).describe():
             waits = f"array_contains({FAILED_EXPECTATIONS}, {literal(rule.name)})"
             return f"SELECT * FROM {quarantine_of(self.table).sql} WHERE {waits}"
         # Dropped rows and raw values are gone, and apply_changes judges events, which its table does not show.
         if rule.action != "drop" and rule.cast is None and kind != "apply_changes":
             return violating_rows(self.table.sql, rule)
-        if record := self._progress.record:
-            count = record.violations.get(rule.name, 0)
+        if checkpoint := self._stored.checkpoint:
+            count = checkpoint.violations.get(rule.name, 0)
             return f"SELECT {literal(rule.name)} AS rule, id + 1 AS violation FROM range({count})"
-        hidden = describe(self.spark, unfiltered_of(self.table)) if kind == "view" else None
+        hidden = Table(self.spark, unfiltered_of(self.table)).describe() if kind == "view" else None
         if hidden and (rule.cast is None or raw_name(rule.cast.column) in by_name(hidden.columns)):
             return f"SELECT * FROM {unfiltered_of(self.table).sql} WHERE {violation(rule)}"
         return violating_rows(self.table.sql, rule)

@@ -30,22 +30,25 @@ class TypedRows:
         if not rules:
             return cls(query, columns)
         try:
-            found = spark.columns_of(_trial(typed(query, columns, rules), rules))
+            found = spark.columns_of(_as_filter(typed(query, columns, rules), rules))
         except SparkError:
             _blame(spark, query, columns, rules)
             raise
         return cls(typed(query, columns, rules), found[: len(columns)])
 
 
-def _trial(query: str, rules: Sequence[Rule]) -> str:
+def _as_filter(query: str, rules: Sequence[Rule]) -> str:
     """As a filter, a rule can have no aggregate, window or generator."""
     return f"SELECT * FROM {subquery(query)} WHERE coalesce({', '.join(map(violation, rules))})"
 
 
 def _blame(spark: Spark, query: str, columns: Sequence[Column], rules: Sequence[Rule]) -> None:
-    trials = {rule: typed(query, columns, [rule]) for rule in rules if rule.cast}
-    for rule, trial in [*trials.items(), *((rule, _trial(typed(query, columns, rules), [rule])) for rule in rules)]:
+    queries = {rule: typed(query, columns, [rule]) for rule in rules if rule.cast}
+    for rule, tried in [
+        *queries.items(),
+        *((rule, _as_filter(typed(query, columns, rules), [rule])) for rule in rules),
+    ]:
         try:
-            spark.columns_of(trial)
+            spark.columns_of(tried)
         except SparkError as error:
             raise ConfigError(f"The rule {rule} is not valid: {error.summary}") from None

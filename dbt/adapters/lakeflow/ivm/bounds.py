@@ -60,14 +60,14 @@ def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Ite
     if not columns:
         return {}
     question = _ends_and_gaps if changes.small else _ends
-    answers = reads.probe.row(question(changes.sql, columns), light=changes.tiny)
+    answers = reads.probe.row(question(changes.sql, columns), no_codegen=changes.tiny)
     return {column.name: _bounds(column, json.loads(answer)) for column, answer in zip(columns, answers, strict=True)}
 
 
 def is_none_within(probe: Probe, rows: str, ranges: str) -> bool:
     """Delta can mostly tell without reading a file."""
     found = f"SELECT /*+ COALESCE(1) */ 1 FROM ({rows}) AS stored WHERE {ranges} LIMIT 1"
-    return not probe.row(f"SELECT count(*) FROM ({found})", light=True)[0]
+    return not probe.row(f"SELECT count(*) FROM ({found})", no_codegen=True)[0]
 
 
 def _ends(changes: str, columns: list[Column]) -> str:

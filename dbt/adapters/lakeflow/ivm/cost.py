@@ -6,7 +6,7 @@ The constants were measured on two cores. A view's own recent timings correct th
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.ivm.statistics import Rehearsal
+from dbt.adapters.lakeflow.ivm.statistics import PlanStatistics
 
 _MEGABYTE = 1024 * 1024
 _READ_RATE = 45 * _MEGABYTE
@@ -80,7 +80,7 @@ def recompute_seconds(source_bytes: int, stages: int, stage_bytes: int, own_byte
     return fixed + source_bytes / _READ_RATE + (own_bytes + stage_bytes) / _WRITE_RATE
 
 
-def estimate(work: Rehearsal, own_bytes: int, followers: int) -> Estimate:
+def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Estimate:
     full = recompute_seconds(work.source_bytes, work.stages, work.stage_bytes, own_bytes)
     fixed = _COMMIT_SECONDS + work.stages_written * _STAGE_SECONDS
     # The changed rows go through the same query as all rows would.
@@ -98,5 +98,5 @@ def estimate(work: Rehearsal, own_bytes: int, followers: int) -> Estimate:
         written = min(max(work.scattered_share, share), 1) * _MERGE_SLOWNESS
     seconds += own_bytes * (written / _WRITE_RATE + (not work.only_appends) * searching / _READ_RATE)
     # Each follower would have to read all of this one, and is taken to be as large.
-    downstream = followers * max(1 - share, 0) * own_bytes * (1 / _READ_RATE + 1 / _WRITE_RATE)
+    downstream = downstream_models * max(1 - share, 0) * own_bytes * (1 / _READ_RATE + 1 / _WRITE_RATE)
     return Estimate(seconds, full, downstream, fixed)

@@ -12,7 +12,7 @@ _LEAST_TABLE_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class PlanStatistics:
     technique: str
     # Why it takes as much work as a recompute, if it does.
     sweeping: str | None
@@ -33,9 +33,9 @@ class Rehearsal:
     stage_bytes_written: int
 
 
-def rehearse(
+def plan_statistics(
     plan: ViewPlan, reads: Reads, stage_bytes: Mapping[TableName, int], columns: Sequence[Column]
-) -> Rehearsal:
+) -> PlanStatistics:
     """Raises NotUnderstood for a change that the plan cannot follow. A stage is taken to change if its inputs do."""
     sources = {name: read for name, read in reads.tables.items() if reads_sources([name])}
     marks = {name: f"<whole table {number}>" for number, name in enumerate(sources)}
@@ -55,7 +55,7 @@ def rehearse(
     changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
     shares = [changes.bytes / size for _, changes, size in changed]
     scattered = [min(read.rewritten_bytes / size, 1) for read, changes, size in changed if not changes.only_inserts]
-    return Rehearsal(
+    return PlanStatistics(
         technique=technique_of(steps),
         sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),
         only_appends=last.technique == "append_only",

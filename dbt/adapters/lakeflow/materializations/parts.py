@@ -1,44 +1,45 @@
 """What a model that reads streams is run as: itself, or a materialized view over tables that keep its inputs."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dbt.adapters.lakeflow.checkpoint.naming import INPUT_SUFFIX, input_name
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import input_name, is_input_of
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.config.model import Docs, ModelSpec
-from dbt.adapters.lakeflow.config.paths import Places
-from dbt.adapters.lakeflow.delta.table import table_names
+from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.query.catalog import query_of_view
 from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.flows import union_of
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA, FileCall, replace_forms, uses_file_metadata
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases, without_watermark_aliases
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 from dbt.adapters.lakeflow.streaming.compile.plan import plan_flow
 from dbt.adapters.lakeflow.streaming.compile.pushdown import with_streams_of_tables
 from dbt.adapters.lakeflow.streaming.user_aggregates import with_aggregates_marked
-from dbt.adapters.lakeflow.update.guard import losses_of_rebuild, refusal
-from dbt.adapters.lakeflow.update.recovery import reason_to_rebuild
+from dbt.adapters.lakeflow.update.guard import data_loss_error, losses_of_rebuild
+from dbt.adapters.lakeflow.update.rebuild import reason_to_rebuild
 from dbt.adapters.lakeflow.update.run import Run
 
 
-def parts_of(spark: Spark, model: ModelSpec, places: Places) -> list[ModelSpec]:
-    """Each is updated in turn. The last is the model's own table."""
+def parts_of(spark: Spark, model: ModelSpec, resolver: PathResolver) -> list[ModelSpec]:
+    """Return the tables to update in turn. The last is the model's own, and most models have no other."""
     if model.kind not in ("streaming_table", "apply_changes"):
         return [model]
-    model = replace(model, sql=with_streams_of_tables(with_marks(model.sql), lambda name: query_of_view(spark, name)))
+    model = replace(
+        model, sql=with_streams_of_tables(with_watermark_aliases(model.sql), lambda name: query_of_view(spark, name))
+    )
     model = replace(model, sql=with_aggregates_marked(spark, model.sql))
     if model.changes and model.changes.from_snapshot:
         return [model]
-    flows = find_streams(model, places, []).flows
+    flows = find_streams(model, resolver, []).flows
     plans = [plan_flow(flow.sql) for flow, readers in flows if readers]
     if not any(plan.is_open_ended for plan in plans):
         return [model]
-    if model.changes or any(plan.gauges and plan.operators for plan in plans):
+    if model.changes or any(plan.watermark_sources and plan.operators for plan in plans):
         raise ConfigError(
             "An aggregate that is not grouped by a watermark's event time, or a window of it, keeps changing, so it "
             f"cannot {'feed apply_changes' if model.changes else 'share a model with a query under a watermark'}.",
@@ -62,12 +63,13 @@ def parts_of(spark: Spark, model: ModelSpec, places: Places) -> list[ModelSpec]:
             if not isinstance(table, TableName) or form.options:
                 key = fingerprint(stream.input, stream.flow if names.count(stream.input) > 1 else None)
                 table = input_name(model.table, key)
-                metadata = f", {FILE_METADATA}" * (isinstance(form.source, FileCall) and uses_file_metadata(flow.sql))
+                keeps_metadata = isinstance(form.source, FileCall) and uses_file_metadata(flow.sql)
+                metadata = f", {FILE_METADATA}" if keeps_metadata else ""
                 keeping = _keeping(model, table, f"SELECT *{metadata} FROM {flow.sql[form.start : form.stop]}")
                 reader = replace_forms(flow.sql, {form: f"SELECT * FROM {table.sql}"})
                 inputs[table] = replace(keeping, reader_sql=reader)
             replacements[form] = f"SELECT * FROM {table.sql}"
-        queries.append(without_marks(replace_forms(flow.sql, replacements)))
+        queries.append(without_watermark_aliases(replace_forms(flow.sql, replacements)))
     return [*inputs.values(), replace(model, kind="materialized_view", sql=union_of(queries), stands_for_stream=True)]
 
 
@@ -80,14 +82,14 @@ def superseded_inputs(spark: Spark, own: ModelSpec, inputs: Sequence[ModelSpec],
     if not own.full_refresh and wanted.issubset(tables):
         return []
     # Before any input is loaded for a model that cannot take it.
-    reason_to_rebuild(spark, own, run.progress_of(spark, own))
-    is_input = re.compile(re.escape(own.table.name) + INPUT_SUFFIX).fullmatch
-    old = [table for table in tables if is_input(table.name) and table not in wanted]
-    for table in () if own.allow_data_loss else old:
+    reason_to_rebuild(own, run.log.stored_table(spark, own.table), has_rows=lambda: True)
+    old = [table for table in tables if is_input_of(own.table, table) and table not in wanted]
+    unguarded = [] if own.allow_data_loss else old
+    for table in unguarded:
         cause = "A full refresh" if own.full_refresh else "Reading its input again, as this edit needs,"
-        progress = run.log.progress_of(spark, table)
-        if losses := losses_of_rebuild(spark, run, table, progress, own if own.full_refresh else None):
-            raise refusal(spark, own.name, table, losses, cause)
+        stored = run.log.stored_table(spark, table)
+        if losses := losses_of_rebuild(spark, run, table, stored, own if own.full_refresh else None):
+            raise data_loss_error(spark, own.name, table, losses, cause)
     return [table for table in tables if table.name.startswith(tuple(each.name for each in old))]
 
 

@@ -1,20 +1,18 @@
 """The tables that a project stores: who still reads them, and which belong to no model any more."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.checkpoint.naming import HIDDEN_SUFFIX, INPUT_SUFFIX
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import hidden_tables_in, is_input_of
+from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
 from dbt.adapters.lakeflow.config.model import OPERATION
-from dbt.adapters.lakeflow.delta.table import describe, table_names
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.delta.vacuum import Reader
 from dbt.adapters.lakeflow.event_log.log import EventLog
-from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.sql.names import STATE_SCHEMA_SUFFIX, TableName
-
-_HIDDEN = re.compile(rf"(.+?)(?:{INPUT_SUFFIX}|(?:{INPUT_SUFFIX})?{HIDDEN_SUFFIX}|__unfiltered|__next)")
+from dbt.adapters.lakeflow.sql.names import TableName
 
 
 @dataclass(frozen=True)
@@ -25,26 +23,14 @@ class Orphan:
     kept: list[TableName]
 
 
-def hidden_tables(spark: Spark, schemas: Iterable[TableName]) -> dict[TableName, list[TableName]]:
-    """By the table of their model, for the models of these schemas."""
-    found = defaultdict(list)
-    for schema in set(schemas):
-        state = schema.suffixed(STATE_SCHEMA_SUFFIX)
-        for name in table_names(spark, state):
-            if owner := _HIDDEN.fullmatch(name):
-                found[schema.child(owner[1])].append(state.child(name))
-    return found
-
-
 def readers_of(spark: Spark, models: Iterable[TableName], log: EventLog) -> dict[str, list[Reader]]:
     """By the id of the table that they read."""
     models, readers = list(models), defaultdict(list)
-    hidden = hidden_tables(spark, (model.schema for model in models))
+    hidden = hidden_tables_in(spark, (model.schema for model in models))
     for model in models:
-        for table in (model, *filter(_is_input, hidden.get(model, ()))):
-            record = log.progress_of(spark, table).last_seen
-            removed = {stream.key for stream in record.streams if stream.removed} if record else set()
-            for key, position in record.tables.items() if record else ():
+        for checkpoint in _checkpoints(spark, log, model, hidden.get(model, ())):
+            removed = {stream.key for stream in checkpoint.state.flows.streams if stream.removed}
+            for key, position in checkpoint.state.table_positions.items():
                 if key not in removed:
                     readers[position.table_id].append(Reader(model.name, position.version))
     return readers
@@ -54,16 +40,19 @@ def orphans(spark: Spark, models: Collection[TableName], log: EventLog) -> list[
     """Other projects may share a schema or take a model over, so the log must show that it was this project's last."""
     own = {table for table, is_own in log.last_builders(spark).items() if is_own}
     found = []
-    for model, hidden in sorted(hidden_tables(spark, (table.schema for table in own)).items(), key=str):
+    for model, hidden in sorted(hidden_tables_in(spark, (table.schema for table in own)).items(), key=str):
         if model in models or model not in own:
             continue
-        records = (log.progress_of(spark, table).last_seen for table in (model, *filter(_is_input, hidden)))
+        checkpoints = _checkpoints(spark, log, model, hidden)
         # A table that databricks_copy_into loads never had a model.
-        if all(each.definition != OPERATION and log.has_run(spark, each.invocation) for each in records if each):
-            kept = [table for table in (model, quarantine_of(model)) if describe(spark, table)]
+        if all(each.state.definition != OPERATION and log.has_run(spark, each.invocation) for each in checkpoints):
+            kept = [table for table in (model, quarantine_of(model)) if Table(spark, table).describe()]
             found.append(Orphan(model, hidden, kept))
     return found
 
 
-def _is_input(table: TableName) -> bool:
-    return re.search(f"{INPUT_SUFFIX}$", table.name) is not None
+def _checkpoints(spark: Spark, log: EventLog, model: TableName, hidden: Iterable[TableName]) -> Iterator[Checkpoint]:
+    """Yield the last checkpoint of a model, and those of the hidden streaming tables that keep its inputs."""
+    for table in (model, *(table for table in hidden if is_input_of(model, table))):
+        if checkpoint := log.stored_table(spark, table).last_checkpoint:
+            yield checkpoint

@@ -1,35 +1,94 @@
-"""Judge the rows of a quarantine again, and move those that pass into the model.
+"""Evaluate the rows of a quarantine again, and move those that pass into the model.
 
-It is an update like any other: the model's commit promises the quarantine its verdicts, so they follow exactly once.
+from dbt.adapters.lakeflow.config.rules import Cast, Rule
+It is an update like any other: its commit enqueues the results for the quarantine, which gets them exactly once.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.cdc.retention import is_below
-from dbt.adapters.lakeflow.checkpoint import outbox
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Counts, Outbox
-from dbt.adapters.lakeflow.checkpoint.quarantine import MOVED, ROW_ID, with_row_ids
-from dbt.adapters.lakeflow.checkpoint.side_tables import QUARANTINE, remember_repairs
+from dbt.adapters.lakeflow.checkpoint import side_tables
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT, Content, Outbox
+from dbt.adapters.lakeflow.checkpoint.quarantine import (
+    FAILED_EXPECTATIONS,
+    MOVED,
+    QUARANTINE_COLUMNS,
+    ROW_ID,
+    quarantine_of,
+    with_row_ids,
+)
+from dbt.adapters.lakeflow.checkpoint.side_status import QUARANTINE
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Cast, Rule, casts_of
-from dbt.adapters.lakeflow.delta.history import latest_version
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.expectations.casts import typed
-from dbt.adapters.lakeflow.expectations.enforcement import Batch
-from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, KEPT, ROUTE, added_by_routing, routed
-from dbt.adapters.lakeflow.expectations.quarantine import FAILED_EXPECTATIONS, QUARANTINE_COLUMNS
+from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, helper_columns, with_actions
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.append import append
-from dbt.adapters.lakeflow.materializations.apply_changes.from_events import apply_batch
+from dbt.adapters.lakeflow.materializations.apply_changes.from_events import fold_events
 from dbt.adapters.lakeflow.materializations.apply_changes.journal import Journal
-from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal
-from dbt.adapters.lakeflow.streaming.micro_batch import Feed
-from dbt.adapters.lakeflow.update.outcome import Outcome, RowChanges
-from dbt.adapters.lakeflow.update.schema_evolution import Growth
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
+from dbt.adapters.lakeflow.update.plan import Plan
+from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 _LABELS_BEFORE = "__lakeflow_labels"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay(Plan):
+    # With a rule for each column that the quarantine holds as text.
+    rules: tuple[Rule, ...]
+    # A query for the quarantine's rows, each with its id and its action.
+    results: str
+    # The columns of the rows that pass, and for `apply_changes`, its journal.
+    row_columns: list[Column]
+    journal: Journal | None
+
+    def execute(self, transaction: Transaction) -> Outcome:
+        context = transaction.context
+        assert context.state is not None
+        passed, results, has_news = self._store(transaction)
+        left = results.count - passed.count
+        reason = (
+            f"{passed.count:,} moved from quarantine, {left:,} left" if results.count else "its quarantine is empty"
+        )
+        if not has_news:
+            transaction.roll_back()
+            return Outcome(Refresh.NO_OP, "replay", reason)
+        side_tables.remember_repairs(context.spark, quarantine_of(context.model.table))
+        transaction.enqueue(QUARANTINE, results)
+        if not passed.count:
+            written = transaction.write_no_rows(context.state, Cause.REPLAY)
+        elif self.journal:
+            versions = fold_events(transaction, self.journal, passed)
+            state = replace(context.state, changes=versions.state)
+            written = self.journal.new.write(transaction, versions, state, Cause.REPLAY)
+        else:
+            diff = SchemaDiff.of(context.stored_columns, self.row_columns)
+            written = append(transaction, TypedRows(passed.query, self.row_columns), diff, context.state, Cause.REPLAY)
+        return Outcome(Refresh.INCREMENTAL, "replay", reason, written, Counts(replayed=passed.count))
+
+    def _store(self, transaction: Transaction) -> tuple[Outbox, Outbox, bool]:
+        """Store the results. Return the rows that pass, the results of all rows, and whether any of those is new."""
+        told = (ROW_ID, MOVED, FAILED_EXPECTATIONS)
+        items = f"{ACTION} = {literal(KEPT)} AS {MOVED}, coalesce({BROKEN}, array()) AS {FAILED_EXPECTATIONS}"
+        table = transaction.store("outbox", f"SELECT *, {items} FROM ({self.results})")
+        is_relabelled = f"NOT {FAILED_EXPECTATIONS} <=> {_LABELS_BEFORE}"
+        total, moved, relabelled = transaction.context.spark.row(
+            f"SELECT count(*), count_if({MOVED}), count_if({is_relabelled}) FROM {table.sql}"
+        )
+        return (
+            Outbox(moved, table.parts, KEPT, (*helper_columns(self.rules), _LABELS_BEFORE, *told)),
+            Outbox(total, table.parts, columns=[(name, name) for name in told], content=Content.RESULTS),
+            bool(moved or relabelled),
+        )
 
 
 def needs_no_replay(model: ModelSpec) -> str | None:
@@ -40,72 +99,44 @@ def needs_no_replay(model: ModelSpec) -> str | None:
     return None
 
 
-def replay(attempt: Attempt) -> Outcome:
-    spark, side = attempt.spark, attempt.sides.get(QUARANTINE)
-    if side is None:
-        return Outcome.idle("it has no quarantine")
-    quarantine = TableName(side.name)
-    pinned = f"{quarantine.sql} VERSION AS OF {latest_version(spark, quarantine.sql)}"
-    held = spark.columns_of(f"SELECT * FROM {pinned}")
-    own = [column for column in held if column.name not in QUARANTINE_COLUMNS]
+def plan_replay(context: Context) -> Plan:
+    spark, quarantine = context.spark, context.side_table(QUARANTINE)
+    if quarantine is None:
+        return Plan(refresh=Refresh.NO_OP, reason="it has no quarantine")
+    snapshot = f"{quarantine.sql} VERSION AS OF {Table(spark, quarantine).version()}"
+    stored = spark.columns_of(f"SELECT * FROM {snapshot}")
+    own = [column for column in stored if column.name not in QUARANTINE_COLUMNS]
     listed = identifiers(column.name for column in own)
-    attempt.model = replace(attempt.model, rules=(*attempt.model.rules, *_type_rules(attempt, own)))
-    rules, plain = attempt.model.rules, f"SELECT {listed} FROM {pinned}"
-
-    waiting = (
-        f"SELECT {listed}, {ROW_ID}, {FAILED_EXPECTATIONS} AS {_LABELS_BEFORE} FROM ({with_row_ids(pinned, held)})"
-    )
+    rules = (*context.model.rules, *_type_rules(context, own))
+    labels = f"{FAILED_EXPECTATIONS} AS {_LABELS_BEFORE}"
+    waiting = f"SELECT {listed}, {ROW_ID}, {labels} FROM ({with_row_ids(snapshot, stored)})"
     rows = typed(waiting, [*own, Column(ROW_ID, "bigint"), Column(_LABELS_BEFORE, "array<string>")], rules)
-    if attempt.model.changes:
-        journal = Journal.of(attempt, Feed([plain]))
+    plain, journal = f"SELECT {listed} FROM {snapshot}", None
+    if context.model.changes:
+        journal = Journal.of(replace(context, model=replace(context.model, rules=rules)), plain)
         new, horizon = journal.new, journal.horizon
-        verdicts = routed(new.events_of(rows), rules, new.exemptions, horizon and is_below(new.shape, horizon))
+        results = with_actions(new.events_of(rows), rules, new.exemptions, horizon and is_below(new.shape, horizon))
+        columns = new.rows.columns
     else:
-        attempt.columns = TypedRows.of(spark, plain, rules).columns
-        growth = Growth.of(attempt.stored_columns, attempt.columns)
-        verdicts = routed(rows, rules, {})
-
-    kept, judged, has_news = _store(attempt, verdicts)
-    left = judged.count - kept.count
-    reason = f"{kept.count:,} moved from quarantine, {left:,} left" if judged.count else "its quarantine is empty"
-    if not has_news:
-        attempt.discard_outboxes()
-        return Outcome("no_op", "replay", reason)
-    remember_repairs(spark, quarantine)
-    attempt.owe(QUARANTINE, judged)
-    progress = attempt.unchanged_progress | {"cause": "replay"}
-    if not kept.count:
-        attempt.write_no_rows(**progress)
-        written = RowChanges()
-    elif attempt.model.changes:
-        written = apply_batch(journal, Batch(outbox.outbox_query(kept), outbox=kept), lambda: progress, Feed()).rows
-    else:
-        written = append(attempt, outbox.outbox_query(kept), growth, progress)
-    return Outcome("incremental", "replay", reason, written, Counts(replayed=kept.count))
+        results, columns = with_actions(rows, rules, {}), TypedRows.of(spark, plain, rules).columns
+    return Replay(
+        refresh=Refresh.INCREMENTAL,
+        reason="the rows of its quarantine are evaluated again",
+        technique="replay",
+        rules=rules,
+        results=results,
+        row_columns=columns,
+        journal=journal,
+    )
 
 
-def _type_rules(attempt: Attempt, held: Sequence[Column]) -> list[Rule]:
+def _type_rules(context: Context, columns: Sequence[Column]) -> list[Rule]:
     """A column stays text in the quarantine after its expect_type is removed, and must still fit the table."""
-    stored, casts = by_name(attempt.stored_columns), casts_of(attempt.model.rules)
+    stored, casts = by_name(context.stored_columns), casts_of(context.model.rules)
     return [
         Rule.casting(
             f"type_of_{column.name}", Cast(column.name, str(stored[name].tree)), {"on_violation": "quarantine"}
         )
-        for name, column in by_name(held).items()
+        for name, column in by_name(columns).items()
         if column.type == "string" and name in stored and stored[name].type != "string" and name not in casts
     ]
-
-
-def _store(attempt: Attempt, verdicts: str) -> tuple[Outbox, Outbox, bool]:
-    """The rows that pass, the verdicts on all rows, and whether any of those is new."""
-    table, told = attempt.new_outbox("outbox"), (ROW_ID, MOVED, FAILED_EXPECTATIONS)
-    items = f"{ROUTE} = {literal(KEPT)} AS {MOVED}, coalesce({BROKEN}, array()) AS {FAILED_EXPECTATIONS}"
-    outbox.store(attempt.spark, table, f"SELECT *, {items} FROM ({verdicts})")
-    total, moved, relabelled = attempt.spark.row(
-        f"SELECT count(*), count_if({MOVED}), count_if(NOT {FAILED_EXPECTATIONS} <=> {_LABELS_BEFORE}) FROM {table.sql}"
-    )
-    return (
-        Outbox(moved, table.parts, KEPT, (*added_by_routing(attempt.model.rules), _LABELS_BEFORE, *told)),
-        Outbox(total, table.parts, columns=[(name, name) for name in told], holds="verdicts"),
-        bool(moved or relabelled),
-    )

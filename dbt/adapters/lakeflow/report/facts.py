@@ -5,8 +5,8 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from dbt.adapters.lakeflow.delta.table import table_names
-from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
+from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
+from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.report.history import read_history
 from dbt.adapters.lakeflow.report.outline import Outline
 from dbt.adapters.lakeflow.report.quarantines import read_quarantine

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import literal, literals
@@ -22,7 +22,7 @@ _PROGRESS = (
 def read_history(spark: Spark, log: TableName, tables: Iterable[str], days: int) -> dict[str, dict[str, Any]]:
     """By table: its `updates`, newest first; its `days`; and its rules' `checks`, by update and by day."""
     found: dict[str, dict[str, Any]] = {table: {"updates": [], "days": [], "checks": {}} for table in tables}
-    if describe(spark, log) is None:
+    if Table(spark, log).describe() is None:
         return found
     updates = f"""SELECT origin.table_name AS model, unix_millis(timestamp) AS time,
         unix_seconds(timestamp) DIV 86400 AS day, sequence.control_plane_seq_no AS turn, message,

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from dbt.adapters.lakeflow.checkpoint.quarantine import FAILED_EXPECTATIONS, QUARANTINE_COLUMNS
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.expectations.casts import as_text
-from dbt.adapters.lakeflow.expectations.quarantine import FAILED_EXPECTATIONS, QUARANTINE_COLUMNS
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 

@@ -2,8 +2,7 @@
 
 from datetime import datetime, timezone
 
-from dbt.adapters.lakeflow.delta.history import history
-from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.listing import list_files
 from dbt.adapters.lakeflow.sources.files.spec import FilesSpec
@@ -15,13 +14,13 @@ _ROWS_WRITTEN = ("numOutputRows", "numDeletedRows", "numUpdatedRows", "numTarget
 
 def last_write(spark: Spark, table: TableName) -> datetime | None:
     """Upkeep does not count, nor does a change of columns or a write of no rows."""
-    found = describe(spark, table)
+    found = Table(spark, table).describe()
     if found is None or not found.is_delta:
         cause = "does not exist" if found is None else "is not a Delta table, so it has no history"
         raise ConfigError(f"{table} {cause}.", "Give the source a `loaded_at_field`." if found else "")
     # Thrift gives times in the session's zone.
     with spark.settings({"spark.sql.session.timeZone": "UTC"}):
-        for commit in history(spark, table.sql):
+        for commit in Table(spark, table).history():
             counts = [commit.metric(name) for name in _ROWS_WRITTEN if name in commit.metrics]
             if commit.may_change_rows and (any(counts) if counts else "COLUMN" not in commit.operation):
                 return datetime.fromisoformat(commit.time).replace(tzinfo=timezone.utc)

@@ -3,21 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Stream
+from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config import limits
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
-from dbt.adapters.lakeflow.sources.delta.spec import TableStream, read_table_stream
-from dbt.adapters.lakeflow.sources.files.spec import FilesSpec, read_files_spec
-from dbt.adapters.lakeflow.sources.kafka.spec import KafkaSpec, read_kafka_spec
+from dbt.adapters.lakeflow.sources.base import Source
+from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sources.registry import source_of
 from dbt.adapters.lakeflow.sql.extensions.flows import NAME_IT, Flow, split_flows
-from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, Form, KafkaCall, find_forms
-from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, Form, find_forms
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 from dbt.adapters.lakeflow.wording import a
-
-Source = TableStream | FilesSpec | KafkaSpec
 
 
 @dataclass(frozen=True)
@@ -25,23 +22,19 @@ class Streams:
     # Each flow, with the stream that each of its streamed forms reads. A backfill has none.
     flows: list[tuple[Flow, dict[Form, Stream]]]
     sources: Mapping[Stream, Source]
-    # With those that the query no longer has.
-    record: list[Stream]
-
-    @property
-    def folders(self) -> list[FilesSpec]:
-        return [source for source in self.sources.values() if isinstance(source, FilesSpec)]
+    # What the checkpoint keeps: these streams, and those that the query no longer has.
+    known: list[Stream]
 
 
-def find_streams(model: ModelSpec, places: Places, known: Sequence[Stream]) -> Streams:
+def find_streams(model: ModelSpec, resolver: PathResolver, known: Sequence[Stream]) -> Streams:
     flows = split_flows(model.sql) if model.copy is None else [Flow(None, model.sql)]
     limits.FLOWS.check(len(flows), "Its query", "Spread them over several models, and stream those into this one.")
     if model.is_operation:
         # Each location that is copied into the table is a flow of its own.
-        (source,) = _sources(model, flows[0], places).values()
-        _refuse_overlap(declared_name(source), [stream.input for stream in known], places)
-        flows = [Flow(declared_name(source), model.sql)]
-    read = [(flow, _sources(model, flow, places)) for flow in flows]
+        (source,) = _sources(model, flows[0], resolver).values()
+        _refuse_overlap(source.name, [stream.input for stream in known], resolver)
+        flows = [Flow(source.name, model.sql)]
+    read = [(flow, _sources(model, flow, resolver)) for flow in flows]
     if not any(forms for _, forms in read):
         raise ConfigError(
             f"The query of {a(model.kind)} model must read a stream.",
@@ -49,7 +42,7 @@ def find_streams(model: ModelSpec, places: Places, known: Sequence[Stream]) -> S
         )
     written = _told_apart(read)
     streams = recognise(list(written), known)
-    sources = {streams[stream]: _tagged(source, streams[stream].tag) for stream, source in written.items()}
+    sources = {streams[stream]: source for stream, source in written.items()}
     keys = {stream.key for stream in sources}
     removed = [replace(stream, removed=True) for stream in known if stream.key not in keys]
     return Streams(
@@ -114,9 +107,9 @@ def _refuse_repeats(new: Stream, gone: Sequence[Stream]) -> None:
             )
 
 
-def _refuse_overlap(location: str, copied: Sequence[str], places: Places) -> None:
+def _refuse_overlap(location: str, copied: Sequence[str], resolver: PathResolver) -> None:
     def folder(name: str) -> str:
-        return read_files_spec(FileCall(name, ()), places).folder.rstrip("/") + "/"
+        return read_files_spec(FileCall(name, ()), resolver).folder.rstrip("/") + "/"
 
     for other in copied:
         if other != location and (
@@ -128,7 +121,7 @@ def _refuse_overlap(location: str, copied: Sequence[str], places: Places) -> Non
             )
 
 
-def _sources(model: ModelSpec, flow: Flow, places: Places) -> dict[Form, Source]:
+def _sources(model: ModelSpec, flow: Flow, resolver: PathResolver) -> dict[Form, Source]:
     forms = find_forms(flow.sql)
     if model.copy is not None:
         if len(forms) != 1 or not isinstance(forms[0].source, FileCall):
@@ -136,18 +129,8 @@ def _sources(model: ModelSpec, flow: Flow, places: Places) -> dict[Form, Source]
                 "A copy_into model selects from exactly one read_files(...).",
                 "For example: select * from read_files('landing/orders', format => 'csv').",
             )
-        return {forms[0]: _excluding(model, model.copy.files_spec(forms[0].source, places))}
-    return {form: _excluding(model, source_of(form.source, form.options, places)) for form in forms if form.streamed}
-
-
-def source_of(read: TableName | FileCall | KafkaCall, options: Sequence[tuple[str, str]], places: Places) -> Source:
-    if isinstance(read, TableName):
-        return read_table_stream(read, options)
-    return read_files_spec(read, places) if isinstance(read, FileCall) else read_kafka_spec(read, places)
-
-
-def declared_name(source: Source) -> str:
-    return str(source.name) if isinstance(source, TableStream) else source.declared
+        return {forms[0]: source_of(forms[0].source, resolver, model=model)}
+    return {form: source_of(form.source, resolver, form.options, model) for form in forms if form.streamed}
 
 
 def _told_apart(read: Sequence[tuple[Flow, Mapping[Form, Source]]]) -> dict[Stream, Source]:
@@ -170,12 +153,4 @@ def _told_apart(read: Sequence[tuple[Flow, Mapping[Form, Source]]]) -> dict[Stre
 
 
 def _stream(flow: Flow, source: Source) -> Stream:
-    return Stream(declared_name(source), flow.name, definition=fingerprint(essence(flow.sql)))
-
-
-def _tagged(source: Source, tag: str) -> Source:
-    return replace(source, tag=tag) if isinstance(source, FilesSpec) else source
-
-
-def _excluding(model: ModelSpec, spec: Source) -> Source:
-    return spec.excluding(model.excluded_files) if isinstance(spec, FilesSpec) else spec
+    return Stream(source.name, flow.name, definition=fingerprint(normalized_tokens(flow.sql)))

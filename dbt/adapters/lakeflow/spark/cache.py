@@ -1,44 +1,59 @@
-"""What Spark has said about tables, shared by the models of one run so that each need not ask again."""
+"""The metadata cache: what Spark has said about each table, shared by the models of one run."""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from dbt.adapters.lakeflow.spark.transport import Result
+from dbt.adapters.lakeflow.sql.names import TableName
 
-# So long may a model overlook what someone outside the run wrote. All answers end together, as some rest on others.
+# A model may overlook for this long what someone outside the run wrote. All entries expire together, as some rest on
+# others.
 _LIFE_SECONDS = 30
 
-# A statement, and those that set its session up.
-Question = tuple[str, tuple[str, ...]]
+_Value = TypeVar("_Value")
 
 
 @dataclass
-class _Answer:
-    result: Result | None = None
+class _Entry:
+    value: Any = None
 
 
-class Answers:
+class MetadataCache:
+    """Values by the table that they describe. Under None are those that no single table's write can change."""
+
     def __init__(self) -> None:
-        self._known: dict[Question, _Answer] = {}
-        self._ends_at = 0.0
+        self._tables: dict[TableName | None, dict[Hashable, _Entry]] = {}
+        self._expires_at = 0.0
         self._lock = threading.Lock()
 
-    def recall(self, question: Question, ask: Callable[[], Result], anew: bool = False) -> Result:
+    def get(self, table: TableName | None, key: Hashable, load: Callable[[], _Value]) -> _Value:
+        """Return the cached value, or else load and keep it. None is never kept."""
         with self._lock:
-            if time.monotonic() > self._ends_at:
-                self._known, self._ends_at = {}, time.monotonic() + _LIFE_SECONDS
-            before = self._known.get(question, _Answer()).result
-            if before is not None and not anew:
-                return before
-            # Its place is taken first, so that a write which ends meanwhile discards it.
-            answer = self._known[question] = _Answer()
-        result = answer.result = ask()
-        if before not in (None, result):
-            self.forget()
-        return result
+            if time.monotonic() > self._expires_at:
+                self._tables, self._expires_at = {}, time.monotonic() + _LIFE_SECONDS
+            entries = self._tables.setdefault(table, {})
+            known: _Value | None = entries.get(key, _Entry()).value
+            if known is not None:
+                return known
+            # The entry is placed before the load, so that a write which ends meanwhile discards it.
+            entry = entries[key] = _Entry()
+        value = entry.value = load()
+        return value
 
-    def forget(self, mentioning: str = "") -> None:
+    def invalidate(self, written: TableName | None = None) -> None:
+        """Forget a table, with its quarantine and its hidden tables. With None, forget everything."""
         with self._lock:
-            self._known = {key: each for key, each in self._known.items() if mentioning.lower() not in key[0].lower()}
+            if written is None:
+                self._tables = {}
+            else:
+                self._tables = {name: each for name, each in self._tables.items() if not _may_belong(name, written)}
+
+
+def _may_belong(table: TableName | None, model: TableName) -> bool:
+    """Schemas are not compared, as one table can go by several names. A path may lead to any table."""
+    if table is None:
+        return False
+    name, own = table.name.lower(), model.name.lower()
+    return name == own or name.startswith(f"{own}__") or "/" in name

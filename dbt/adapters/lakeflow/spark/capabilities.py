@@ -1,14 +1,57 @@
-"""Refuse a session in which the adapter's SQL would mean something else."""
+"""What a server can do. No other module looks at its version, or tries a statement to find out."""
 
-from dbt.adapters.lakeflow.config.layout import ADAPTERS_DIALECT
-from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.spark.client import Spark
+from collections.abc import Callable
+
+from dbt.adapters.lakeflow.errors import EngineError, SparkError
+from dbt.adapters.lakeflow.spark.transport import Result
+from dbt.adapters.lakeflow.sql.names import TableName
+
+OLDEST_SPARK = (4, 2)
 
 
-def require_usual_dialect(spark: Spark) -> None:
-    for key, needed in ADAPTERS_DIALECT.items():
-        if (found := spark.setting(key)).lower() != needed:
-            raise ConfigError(
-                f"This session has {key}={found}, under which the adapter's SQL would load other rows.",
-                f"Set it to {needed} in the profile's `server_side_parameters`, and not otherwise in a hook.",
+class Capabilities:
+    """Those of one connection. Each is asked of Spark through `execute` when it is needed."""
+
+    def __init__(self, execute: Callable[[str], Result]) -> None:
+        self._execute = execute
+
+    @property
+    def spark_version(self) -> str:
+        return str(self._execute("SELECT version()").rows[0][0]).partition(" ")[0]
+
+    @property
+    def has_delta(self) -> bool:
+        extensions, catalog = self._setting("spark.sql.extensions"), self._setting("spark.sql.catalog.spark_catalog")
+        return "DeltaSparkSessionExtension" in extensions and catalog not in ("builtin", "<undefined>")
+
+    def builtin_functions(self) -> set[str]:
+        return {row[0] for row in self._execute("SHOW SYSTEM FUNCTIONS").rows}
+
+    def has_grants(self, table: TableName) -> bool:
+        """Whether an extension has given Spark the statements for GRANT. They are tried on this table."""
+        try:
+            self._execute(f"SHOW GRANT ON {table.sql}")
+        except SparkError as error:
+            if not error.is_any("PARSE_SYNTAX_ERROR", "INVALID_STATEMENT_OR_CLAUSE"):
+                raise
+            return False
+        return True
+
+    def require_supported(self, server: str) -> None:
+        """Refuse a server that is too old, or has no Delta. None of Delta's versions before 4.4 runs on this Spark."""
+        version = self.spark_version
+        if tuple(map(int, version.split(".")[:2])) < OLDEST_SPARK:
+            raise EngineError(
+                f"{server} runs Spark {version}, and dbt-lakeflow needs {'.'.join(map(str, OLDEST_SPARK))} or newer.",
+                "Upgrade the server, or use `method: session`, which brings a Spark of its own.",
             )
+        if not self.has_delta:
+            raise EngineError(
+                f"{server} has no Delta Lake.",
+                "Start it with Delta's jars on its class path, "
+                "spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension and "
+                "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog.",
+            )
+
+    def _setting(self, key: str) -> str:
+        return str(self._execute(f"SET {key}").rows[0][1])

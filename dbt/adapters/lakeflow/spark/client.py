@@ -3,15 +3,18 @@
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from dbt.adapters.lakeflow.config.layout import ADAPTERS_DIALECT
 from dbt.adapters.lakeflow.config.secrets import secrets_in
-from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, SparkError
-from dbt.adapters.lakeflow.spark.cache import Answers, Question
+from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, LakeflowError, SparkError
+from dbt.adapters.lakeflow.spark.cache import MetadataCache
+from dbt.adapters.lakeflow.spark.capabilities import Capabilities
 from dbt.adapters.lakeflow.spark.dialect import execute_translated
+from dbt.adapters.lakeflow.spark.dry_run import DryRun
 from dbt.adapters.lakeflow.spark.errors import is_merge_of_padded_text, needs_plain_parquet_reader
 from dbt.adapters.lakeflow.spark.transport import Result, Transport
 from dbt.adapters.lakeflow.spark.waits import growing_waits
@@ -28,10 +31,14 @@ _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
 _PLAIN_ANSWERS = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "UNRESOLVED_COLUMN")
 _RUNS_NO_JOB = ("set", "reset", "describe", "show")
 _NEVER_WRITES = (*_RUNS_NO_JOB, "select")
+_OWN_VIEW = "__lakeflow_view_"
+_CREATES_OWN_VIEW = f"CREATE TEMPORARY VIEW {_OWN_VIEW}"
+
+_Value = TypeVar("_Value")
 
 
 class Spark:
-    """After a lost connection it opens a new one, with the same settings and temporary views.
+    """A connection to Spark. After a loss it opens a new one, with the same settings and temporary views.
 
     A statement is sent again only if that cannot write anything twice.
     """
@@ -41,12 +48,13 @@ class Spark:
         connect: Callable[[], Transport],
         log: Callable[[str], None],
         retries: int = 0,
-        answers: Answers | None = None,
+        cache: MetadataCache | None = None,
     ) -> None:
-        self._answers = answers
-        self._recall: Callable[[Question, Callable[[], Result]], Result] | None = None
-        # Part of the name of every table that a write may change.
-        self._written = ""
+        self._cache = cache
+        # The table that an update is writing, if that is known.
+        self._updating: TableName | None = None
+        self._dry_run: DryRun | None = None
+        self.capabilities = Capabilities(self.cached_result)
         self.statements = 0
         self.retries = retries
         # Whether a hook or a header may have declared one on this connection.
@@ -63,7 +71,7 @@ class Spark:
         # Those of the `settings` blocks that are open.
         self._passing: list[Mapping[str, str]] = []
         self._cancelled = False
-        self._light = False
+        self._no_codegen = False
 
     def log(self, text: str) -> None:
         self._log(self._concealed(text))
@@ -84,45 +92,75 @@ class Spark:
         with self._writing(), (self._transport or self._reconnected()).python_session() as session:
             yield session
 
-    @contextmanager
-    def recalling(self, anew: bool = False) -> Iterator[None]:
-        """Around questions that the run may have asked before. With `anew` they are asked, and kept for others."""
-        before, self._recall = self._recall, partial(self._answers.recall, anew=anew) if self._answers else None
-        try:
-            yield
-        finally:
-            self._recall = before
+    def cached(self, table: TableName | None, key: Hashable, load: Callable[[], _Value]) -> _Value:
+        """Return what the run has learnt of a table under this key, or else load it.
+
+        Only sessions with the same settings share it, as those decide what a name means and how a time is shown.
+        """
+        if self._cache is None:
+            return load()
+        setup = tuple(sql for sql in self._session_setup if not sql.startswith(_CREATES_OWN_VIEW))
+        passing = tuple(item for settings in self._passing for item in settings.items())
+        return self._cache.get(table, (key, setup, passing), load)
+
+    def cached_result(self, sql: str, no_codegen: bool = False) -> Result:
+        """Run a query once for the whole run. No update may change its result, as when it names table versions."""
+        return self.cached(None, sql, partial(self.execute, sql, no_codegen))
+
+    def invalidate(self, table: TableName | None = None) -> None:
+        """Forget what the run has learnt of a table, or of all."""
+        if self._cache:
+            self._cache.invalidate(table)
 
     @contextmanager
     def updating(self, table: TableName) -> Iterator[None]:
-        """Around writes to this table and to those named after it, which leave the answers about others true."""
-        self._written = identifier(table.name)[1:-1]
+        """Declare that the writes inside go to this table and its hidden ones, so that others stay cached."""
+        self._updating = table
         try:
             yield
         finally:
-            self._written = ""
+            self._updating = None
 
-    def forget_answers(self, mentioning: str = "") -> None:
-        if self._answers:
-            self._answers.forget(mentioning)
+    @contextmanager
+    def dry_run(self) -> Iterator[list[str]]:
+        """Hold back every write inside. The list that this gives has them, without secrets, once the block ends."""
+        dry_run, statements = DryRun(), list[str]()
+        self._dry_run = dry_run
+        try:
+            yield statements
+        finally:
+            self._dry_run = None
+            statements += map(self._concealed, dry_run.statements)
 
-    def execute(self, sql: str, light: bool = False, repeatable: bool = False) -> Result:
-        """`light` is for a statement that touches few rows. `repeatable` is for a write that may well run twice."""
-        send = partial(self._until_answered, sql, light, repeatable)
-        if first_word(sql) in _NEVER_WRITES:
-            return self._recall((sql, tuple(self._session_setup)), send) if self._recall else send()
+    @property
+    def is_dry_run(self) -> bool:
+        return self._dry_run is not None
+
+    def stand_in(self, table: TableName, query: str) -> None:
+        """In a dry run, let later queries read `query` where they name a table that was not created."""
+        if self._dry_run:
+            self._dry_run.stand_ins[table] = self.temporary_view(f"AS SELECT * FROM {subquery(query)}")
+
+    def execute(self, sql: str, no_codegen: bool = False, repeatable: bool = False) -> Result:
+        """Run a statement. `no_codegen` suits one that touches few rows, and a `repeatable` write may run twice."""
+        if first_word(sql) in _NEVER_WRITES or sql.startswith(_CREATES_OWN_VIEW) or only_reads(sql):
+            read = self._dry_run.with_stand_ins(sql) if self._dry_run else sql
+            return self._until_answered(read, no_codegen, repeatable)
+        if self._dry_run:
+            self._dry_run.hold_back(sql, self._temporary_views)
+            return Result([], [])
         with self._writing():
             try:
-                return send()
+                return self._until_answered(sql, no_codegen, repeatable)
             except SparkError as error:
                 if first_word(sql) != "merge" or not is_merge_of_padded_text(error):
                     raise
             merge = through_views(sql, lambda query: self.temporary_view(f"AS {query}"))
-            return self._until_answered(merge, light, repeatable)
+            return self._until_answered(merge, no_codegen, repeatable)
 
     def temporary_view(self, definition: str) -> str:
-        """`definition` is what follows the name. Gives the name."""
-        name = f"__lakeflow_view_{uuid.uuid4().hex}"
+        """Create a temporary view, and return its name. `definition` is what follows the name in the statement."""
+        name = _OWN_VIEW + uuid.uuid4().hex
         self.execute(statement := f"CREATE TEMPORARY VIEW {name} {definition}")
         self._temporary_views[name] = statement
         self._session_setup.append(statement)
@@ -134,17 +172,20 @@ class Spark:
         self._session_setup = [setup for setup in self._session_setup if setup not in names.values()]
         with suppress(LakeflowError):
             for name in names if self._transport else ():
-                self.execute(f"DROP VIEW IF EXISTS {name}")
+                self._until_answered(f"DROP VIEW IF EXISTS {name}", no_codegen=False, repeatable=False)
 
     def repeat_on_reconnect(self, sql: str) -> None:
         """Keep a user's SET, USE or temporary view in force over a new connection."""
         self._session_setup = [*(setup for setup in self._session_setup if setup != sql), sql]
 
-    def row(self, sql: str, light: bool = False) -> tuple[Any, ...]:
-        return self.execute(sql, light).rows[0]
+    def row(self, sql: str, no_codegen: bool = False) -> tuple[Any, ...]:
+        return self.execute(sql, no_codegen).rows[0]
 
     def count(self, query: str) -> int:
         return int(self.row(f"SELECT count(*) FROM {subquery(query)}")[0])
+
+    def has_rows(self, query: str) -> bool:
+        return bool(self.execute(f"SELECT 1 FROM {subquery(query)} LIMIT 1").rows)
 
     def columns_of(self, query: str) -> list[Column]:
         rows = self.execute(f"DESCRIBE QUERY SELECT * FROM {subquery(query)}").rows
@@ -157,6 +198,15 @@ class Spark:
 
     def setting(self, key: str) -> str:
         return str(self.row(f"SET {identifier(key)}")[1])
+
+    def require_usual_dialect(self) -> None:
+        """Refuse a session in which the adapter's SQL would mean something else."""
+        for key, needed in ADAPTERS_DIALECT.items():
+            if (found := self.setting(key)).lower() != needed:
+                raise ConfigError(
+                    f"This session has {key}={found}, under which the adapter's SQL would load other rows.",
+                    f"Set it to {needed} in the profile's `server_side_parameters`, and not otherwise in a hook.",
+                )
 
     def unless_set(self, settings: Mapping[str, tuple[object, object]]) -> dict[str, str]:
         """Given each one's default and our value, gives ours for those that the user has left alone."""
@@ -198,16 +248,16 @@ class Spark:
         try:
             yield
         finally:
-            self.forget_answers(self._written)
+            self.invalidate(self._updating)
 
-    def _until_answered(self, sql: str, light: bool, repeatable: bool) -> Result:
+    def _until_answered(self, sql: str, no_codegen: bool, repeatable: bool) -> Result:
         if first_word(sql) == "set":
             self.conceal(secrets_in(re.findall(r"(?is)\bset\s+([^=]+)=\s*['\"`]?(.*?)['\"`;\s]*$", sql)))
         self.log(sql)
         waits = growing_waits(self.retries)
         while True:
             try:
-                return self._send(sql, light)
+                return self._send(sql, no_codegen)
             except ConnectionLost as error:
                 if not (repeatable or only_reads(sql) or only_sets_up_session(sql)):
                     raise ConnectionLost(
@@ -224,15 +274,15 @@ class Spark:
                     raise
                 self.configure({_VECTORIZED: "false"})
 
-    def _send(self, sql: str, light: bool) -> Result:
+    def _send(self, sql: str, no_codegen: bool) -> Result:
         if self._cancelled:
             raise Cancelled
         try:
             transport = self._transport or self._reconnected()
-            if light != self._light and (light or first_word(sql) not in _RUNS_NO_JOB):
+            if no_codegen != self._no_codegen and (no_codegen or first_word(sql) not in _RUNS_NO_JOB):
                 self.statements += 1
-                transport.execute(_set(_CODEGEN, "NO_CODEGEN") if light else self._restoring(_CODEGEN))
-                self._light = light
+                transport.execute(_set(_CODEGEN, "NO_CODEGEN") if no_codegen else self._restoring(_CODEGEN))
+                self._no_codegen = no_codegen
             self.statements += 1
             return execute_translated(transport, sql)
         except ConnectionLost as error:
@@ -244,7 +294,7 @@ class Spark:
 
     def _reconnected(self) -> Transport:
         transport = self._transport = self._connect()
-        self._light = False
+        self._no_codegen = False
         passing = [_set(key, value) for settings in self._passing for key, value in settings.items()]
         try:
             for setup in self._session_setup:

@@ -1,14 +1,11 @@
 """Send a statement that may be Databricks SQL."""
 
-import re
-
 from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.spark.errors import json_path_on_variant, may_be_about_a_json_path
 from dbt.adapters.lakeflow.spark.transport import Result, Transport
 from dbt.adapters.lakeflow.sql.dialect.databricks import in_spark_dialect
 from dbt.adapters.lakeflow.sql.dialect.json_paths import Path, with_json_functions
 from dbt.adapters.lakeflow.sql.tokens import is_script
-
-_ON_A_VARIANT = re.compile(r'Cannot resolve "get_json_object\((.*), (\$.*?)\)" .* has the type "VARIANT"', re.DOTALL)
 
 
 def execute_translated(transport: Transport, sql: str) -> Result:
@@ -18,7 +15,7 @@ def execute_translated(transport: Transport, sql: str) -> Result:
         return transport.execute(sql)
     except SparkError as error:
         # Of a script, the earlier statements have run.
-        if not _may_be_about_a_path(error) or is_script(sql):
+        if not may_be_about_a_json_path(error) or is_script(sql):
             raise
         refusal = error
     on_variants: list[Path] = []
@@ -34,18 +31,10 @@ def execute_translated(transport: Transport, sql: str) -> Result:
             on_variants += blamed
 
 
-def _may_be_about_a_path(error: SparkError) -> bool:
-    # Spark has no text for this condition, and reports that as an internal error.
-    if "COLUMN_IS_NOT_VARIANT_TYPE" in error.summary:
-        return True
-    # Its grammar has neither `[*]` nor a second colon.
-    is_at_path = error.is_any("PARSE_SYNTAX_ERROR") and re.search(r"near '[*:\[]'", error.summary)
-    return bool(is_at_path) or error.is_any("INVALID_USAGE_OF_STAR_OR_REGEX")
-
-
 def _blamed(error: SparkError, paths: list[Path]) -> list[Path]:
-    if (found := _ON_A_VARIANT.search(error.cause)) is None:
+    if (found := json_path_on_variant(error)) is None:
         return []
-    suspects = [path for path in paths if path.json_path == found[2]]
-    named = [path for path in suspects if path.operand.lower().rpartition(".")[2].strip("`") == found[1].lower()]
+    operand, json_path = found
+    suspects = [path for path in paths if path.json_path == json_path]
+    named = [path for path in suspects if path.operand.lower().rpartition(".")[2].strip("`") == operand.lower()]
     return named or [path for path in suspects if "(" in path.operand] or suspects

@@ -5,9 +5,6 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from dbt.adapters.lakeflow.errors import EngineError
-
-OLDEST_SPARK = (4, 2)
 # The adapter's correctness rests on these, so each connection gets them, whoever runs the server.
 SESSION_SETTINGS = {
     # Or a source that was idle for a week strands its readers.
@@ -75,24 +72,3 @@ def user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return "anonymous"
-
-
-def require_supported(transport: Transport, server: str) -> None:
-    """No statement tells Delta's version, but none before 4.4 runs on this Spark."""
-    version = str(transport.execute("SELECT version()").rows[0][0]).partition(" ")[0]
-    if tuple(map(int, version.split(".")[:2])) < OLDEST_SPARK:
-        raise EngineError(
-            f"{server} runs Spark {version}, and dbt-lakeflow needs {'.'.join(map(str, OLDEST_SPARK))} or newer.",
-            "Upgrade the server, or use `method: session`, which brings a Spark of its own.",
-        )
-    extensions, catalog = (
-        str(transport.execute(f"SET {key}").rows[0][1])
-        for key in ("spark.sql.extensions", "spark.sql.catalog.spark_catalog")
-    )
-    if "DeltaSparkSessionExtension" not in extensions or catalog in ("builtin", "<undefined>"):
-        raise EngineError(
-            f"{server} has no Delta Lake.",
-            "Start it with Delta's jars on its class path, "
-            "spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension and "
-            "spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog.",
-        )

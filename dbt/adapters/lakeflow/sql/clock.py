@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.sql.tokens import Edit, splice, tokenize, word, word_
 # Days, and microseconds, since 1970.
 TODAY = "__lakeflow_today"
 NOW = "__lakeflow_now"
-HANDS = (TODAY, NOW)
+TIME_FUNCTIONS = (TODAY, NOW)
 # No wrong clock or time zone explains an event time that lies further ahead than this.
 FAR_AHEAD_MILLISECONDS = 24 * 60 * 60 * 1000
 
@@ -28,22 +28,22 @@ _FUNCTIONS = {
 class _Reading(NamedTuple):
     start: int
     stop: int
-    hand: str
+    time_function: str
     template: str
 
 
-def constant(hand: str, value: int) -> str:
-    return f"date_from_unix_date({value})" if hand == TODAY else f"timestamp_micros({value})"
+def constant(time_function: str, value: int) -> str:
+    return f"date_from_unix_date({value})" if time_function == TODAY else f"timestamp_micros({value})"
 
 
-def hands_read(sql: str, column_names: Collection[str]) -> tuple[str, ...]:
-    return tuple(sorted({reading.hand for reading in _readings(tokenize(sql), column_names)}))
+def time_functions_in(sql: str, column_names: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted({reading.time_function for reading in _readings(tokenize(sql), column_names)}))
 
 
 def stop_clock(sql: str, column_names: Collection[str], value: Callable[[str], str]) -> str:
     """A bare `current_date` is left alone if it may be a column: one of `column_names`, or an alias."""
     readings = _readings(tokenize(sql), column_names)
-    return splice(sql, (Edit(r.start, r.stop, r.template.format(value(r.hand))) for r in readings))
+    return splice(sql, (Edit(r.start, r.stop, r.template.format(value(r.time_function))) for r in readings))
 
 
 def _readings(tokens: Sequence[Token], column_names: Collection[str]) -> Iterator[_Reading]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks, without_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases, without_watermark_aliases
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, parse
 
 _FILES = "__lakeflow_files"
@@ -26,7 +26,7 @@ class Lineage:
 
     @cached_property
     def _tree(self) -> exp.Expr | None:
-        sql = without_marks(with_marks(self._sql))
+        sql = without_watermark_aliases(with_watermark_aliases(self._sql))
         tables = {form: _FILES if isinstance(form.source, FileCall) else "other" for form in find_forms(sql)}
         with suppress(NotUnderstood):
             return parse(replace_forms(sql, {form: f"SELECT * FROM {name}" for form, name in tables.items()})).tree

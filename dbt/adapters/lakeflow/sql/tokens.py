@@ -110,7 +110,7 @@ def names_in(sql: str) -> set[str]:
     return {token.text.lower() for token in tokenize(sql) if token.token_type not in STRINGS}
 
 
-def essence(sql: str) -> list[str]:
+def normalized_tokens(sql: str) -> list[str]:
     """What is left of SQL without comments and layout."""
     return [sql[token.start : token.end + 1] for token in tokenize(sql)] or [sql]
 

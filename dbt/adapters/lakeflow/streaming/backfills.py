@@ -3,23 +3,23 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Backfill, Record, Stream
+from dbt.adapters.lakeflow.checkpoint.state import Backfill, FlowsState, Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, StateError
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.sources.files.listing import list_files
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
-from dbt.adapters.lakeflow.sources.query.snapshot import pin_query
+from dbt.adapters.lakeflow.sources.query.snapshot import snapshot_of_query
+from dbt.adapters.lakeflow.sources.registry import source_of
 from dbt.adapters.lakeflow.sources.rescues import Rescue
-from dbt.adapters.lakeflow.sources.streams import declared_name, source_of
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.flows import NAME_IT, Flow, inputs_of
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.names import nulls_query
 from dbt.adapters.lakeflow.sql.parsing import table_name
 from dbt.adapters.lakeflow.sql.quoting import subquery
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Backfills:
     # One that has run gives no rows.
     queries: dict[Flow, str] = field(default_factory=dict)
     # Those that the query no longer has are kept, so that putting one back repeats nothing.
-    record: list[Backfill] = field(default_factory=list)
+    known: list[Backfill] = field(default_factory=list)
     due: list[Backfill] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rescues: list[Rescue] = field(default_factory=list)
@@ -38,15 +38,17 @@ def resolve_backfills(
     model: ModelSpec,
     flows: Sequence[Flow],
     streamed: Collection[str],
-    places: Places,
-    last: Record | None,
+    resolver: PathResolver,
+    last: FlowsState | None,
 ) -> Backfills:
-    """`streamed` names the inputs of the model's other flows."""
-    found = [Backfill(flow.name, _inputs(flow.sql, places), fingerprint(essence(flow.sql))) for flow in flows]
+    """Find the backfills that have yet to run. `streamed` names the inputs of the model's other flows."""
+    found = [
+        Backfill(flow.name, _inputs(flow.sql, resolver), fingerprint(normalized_tokens(flow.sql))) for flow in flows
+    ]
     done = last.backfills if last else []
     before = recognise(found, done)
     dropped = [backfill for backfill in done if backfill not in before]
-    result = Backfills(record=[replace(backfill, removed=True) for backfill in dropped])
+    result = Backfills(known=[replace(backfill, removed=True) for backfill in dropped])
     result.due = [now for now, old in zip(found, before, strict=True) if old is None]
     if last is not None:
         refuse_repeats(set(streamed), last.streams, result.due, dropped)
@@ -59,29 +61,29 @@ def resolve_backfills(
             if old:
                 now = replace(now, files=old.files, tables=old.tables, listings=old.listings)
             else:
-                now = _with_evidence(spark, now, flow.sql, places)
-            rows = batch_sql(spark, flow.sql, places, result.warnings, model, rescues=result.rescues)
+                now = _with_evidence(spark, now, flow.sql, resolver)
+            rows = batch_sql(spark, flow.sql, resolver, result.warnings, model, rescues=result.rescues)
             now = replace(now, columns=[(c.name, str(c.tree)) for c in spark.columns_of(rows)])
         result.queries[flow] = f"SELECT * FROM {subquery(rows)} WHERE false" if old else rows
-        result.record.append(now)
-    result.record.sort(key=lambda backfill: backfill.label)
+        result.known.append(now)
+    result.known.sort(key=lambda backfill: backfill.label)
     return result
 
 
-def _inputs(sql: str, places: Places) -> list[str]:
-    return sorted({declared_name(source_of(each, (), places)) for each in inputs_of(sql)})
+def _inputs(sql: str, resolver: PathResolver) -> list[str]:
+    return sorted({source_of(each, resolver).name for each in inputs_of(sql)})
 
 
-def _with_evidence(spark: Spark, backfill: Backfill, sql: str, places: Places) -> Backfill:
+def _with_evidence(spark: Spark, backfill: Backfill, sql: str, resolver: PathResolver) -> Backfill:
     """With what will tell a full refresh whether its input is still there."""
     forms = find_forms(sql)
     locations = [form.source.location for form in forms if isinstance(form.source, FileCall)]
-    listed = {each: list_files(spark, read_files_spec(FileCall(each, ()), places)).new for each in locations}
+    listed = {each: list_files(spark, read_files_spec(FileCall(each, ()), resolver)).new for each in locations}
     if empty := [location for location, files in listed.items() if not files]:
         raise DataError(f"A backfill runs only once, and {empty[0]} has no files.", "Check the path.")
-    pinned = pin_query(spark, replace_forms(sql, dict.fromkeys(forms, "SELECT 1")), {})
-    is_known = pinned.query is not None and all(table_name(table) in pinned.pins for table in pinned.query.tables())
-    tables = {str(name): pin.position for name, pin in pinned.pins.items()}
+    query = snapshot_of_query(spark, replace_forms(sql, dict.fromkeys(forms, "SELECT 1")), {})
+    is_known = query.query is not None and all(table_name(table) in query.snapshots for table in query.query.tables())
+    tables = {str(name): snapshot.position for name, snapshot in query.snapshots.items()}
     return replace(
         backfill,
         files={location: len(files) for location, files in listed.items()},

@@ -1,53 +1,37 @@
-"""A model's query over only what its streams gained since the last update."""
+"""A micro-batch: a model's query over only what its streams have gained since the last update."""
 
-from collections.abc import Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import (
-    POSITIONS,
-    Backfill,
-    FlowState,
-    FolderPosition,
-    Record,
-    Stream,
-    TablePosition,
-    TopicPosition,
-)
-from dbt.adapters.lakeflow.checkpoint.side_tables import LEDGER
-from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import Places
-from dbt.adapters.lakeflow.delta.log import LogEntry
-from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.inputs.backlog import Backlog
-from dbt.adapters.lakeflow.sources.batch import batch_sql, whole_input
-from dbt.adapters.lakeflow.sources.delta.changes import Change
-from dbt.adapters.lakeflow.sources.delta.new_rows import NewRows, read_new_rows
-from dbt.adapters.lakeflow.sources.delta.spec import TableStream
-from dbt.adapters.lakeflow.sources.files.listing import confirm_unchanged
-from dbt.adapters.lakeflow.sources.files.new_files import first_step, next_step
-from dbt.adapters.lakeflow.sources.files.source import NewFiles, purpose_of, read_new_files
-from dbt.adapters.lakeflow.sources.kafka.new_records import NewRecords, read_new_records
-from dbt.adapters.lakeflow.sources.kafka.spec import KafkaSpec
-from dbt.adapters.lakeflow.sources.rescues import RESCUED_DATA, Rescue, refuse_lost_values
-from dbt.adapters.lakeflow.sources.streams import Source, find_streams
+from dbt.adapters.lakeflow.checkpoint.positions import Position
+from dbt.adapters.lakeflow.checkpoint.side_status import LEDGER
+from dbt.adapters.lakeflow.checkpoint.state import Backfill, FlowsState, FlowState, Stream
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.sources.backlog import Backlog
+from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, Source
+from dbt.adapters.lakeflow.sources.batch import batch_sql, read_whole
+from dbt.adapters.lakeflow.sources.files.source import NewFiles
+from dbt.adapters.lakeflow.sources.rescues import Rescue, refuse_lost_values
+from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.sql.extensions.flows import union_of
+from dbt.adapters.lakeflow.sql.extensions.flows import Flow, union_of
 from dbt.adapters.lakeflow.sql.extensions.forms import Form, find_forms, replace_forms
-from dbt.adapters.lakeflow.sql.extensions.watermarks import without_marks
-from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
+from dbt.adapters.lakeflow.sql.extensions.watermarks import without_watermark_aliases
 from dbt.adapters.lakeflow.sql.quoting import subquery
 from dbt.adapters.lakeflow.streaming.backfills import resolve_backfills
 from dbt.adapters.lakeflow.streaming.compile.plan import FlowPlan, plan_flow
 from dbt.adapters.lakeflow.streaming.state_lookup import state_of
 from dbt.adapters.lakeflow.streaming.user_aggregates import refuse_unmarked_aggregates
+from dbt.adapters.lakeflow.update.context import Context
 
 _TINY_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
 class StatefulFlow:
+    """A flow with windows, a join of streams or DISTINCT. Its new rows are known only once it has been run."""
+
     plan: FlowPlan
     # A query for the rows of each of its forms, and its own SQL over those, which has the right columns.
     inputs: Sequence[str]
@@ -58,44 +42,40 @@ class StatefulFlow:
     sql: str
 
 
-@dataclass
-class Feed:
+@dataclass(frozen=True)
+class MicroBatch:
     # For each flow, a query for its new rows, or what is needed to compute them.
-    flows: list[str | StatefulFlow] = field(default_factory=list)
+    flows: Sequence[str | StatefulFlow] = ()
     has_input: bool = False
-    # Streams that the query no longer has keep their positions, so that putting one back repeats nothing.
-    streams: list[Stream] = field(default_factory=list)
-    tables: dict[str, TablePosition] = field(default_factory=dict)
-    folders: dict[str, FolderPosition] = field(default_factory=dict)
-    topics: dict[str, TopicPosition] = field(default_factory=dict)
-    states: list[FlowState] = field(default_factory=list)
-    backfills: list[Backfill] = field(default_factory=list)
-    # Those of them that this update runs.
-    due: list[Backfill] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    reads_change_feed: bool = False
-    # The commits of its tables that change rows, and those that skipChangeCommits passed over.
-    commits: list[LogEntry] = field(default_factory=list)
-    skipped: list[LogEntry] = field(default_factory=list)
-    files: list[NewFiles] = field(default_factory=list)
-    kafka: list[KafkaSpec] = field(default_factory=list)
-    # Each with new input.
-    gains: list[str] = field(default_factory=list)
-    backlog: Backlog = field(default_factory=Backlog)
+    inputs: Mapping[Stream, NewInput] = field(default_factory=dict)
+    # The backfills that this update runs.
+    due: Sequence[Backfill] = ()
+    # What the checkpoint gets. A stream that the query no longer has keeps its position, so that it can be put back.
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    state: FlowsState = field(default_factory=FlowsState)
+    # The parts of its query in which values from files did not fit their columns.
+    rescues: Sequence[Rescue] = ()
     # Rows that came too late for a watermark; None if there is none.
     late: int | None = None
-    # The inputs from files that have rescued values, and those from tables that may have.
-    rescues: list[Rescue] = field(default_factory=list)
-    earlier_rescues: list[Rescue] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
     @property
     def query(self) -> str:
-        """A flow with state gives no rows until it has been run."""
-        queries = [
-            f if isinstance(f, str) else f"SELECT * FROM {subquery(f.batch_query)} WHERE false" for f in self.flows
-        ]
-        return union_of(queries) if queries else ""
+        """A query for the new rows of all flows. One with state gives none until it has been run."""
+        return union_of(
+            [f if isinstance(f, str) else f"SELECT * FROM {subquery(f.batch_query)} WHERE false" for f in self.flows]
+        )
+
+    @property
+    def files(self) -> list[NewFiles]:
+        return [new for new in self.inputs.values() if isinstance(new, NewFiles)]
+
+    @property
+    def upstream_rescues(self) -> list[Rescue]:
+        return [rescue for new in self.inputs.values() for rescue in new.upstream_rescues]
+
+    @property
+    def backlog(self) -> Backlog:
+        return Backlog.of(self.inputs)
 
     @property
     def has_state(self) -> bool:
@@ -104,138 +84,116 @@ class Feed:
     @property
     def is_tiny(self) -> bool:
         """Whether its new input is known to be a few thousand rows at most."""
-        is_measured = len(self.changes) == len(self.tables) and all(c.feed() or not c.has_rows for c in self.changes)
-        size = sum(change.bytes for change in self.changes) + sum(f.size for new in self.files for f in new.read.files)
-        return is_measured and not (self.kafka or self.due or self.has_state) and size < _TINY_BYTES
-
-    def continuing(self, last: Record | None) -> "Feed":
-        if last is None:
-            return self
-        return replace(self, **{name: copy(getattr(last, name)) for name in POSITIONS})
-
-    def confirm_files(self, spark: Spark) -> None:
-        for new in self.files:
-            if new.read.files:
-                confirm_unchanged(spark, new.spec, new.read.files)
+        sizes = [new.bytes for new in self.inputs.values()]
+        return not (self.due or self.has_state or None in sizes) and sum(filter(None, sizes)) < _TINY_BYTES
 
     @property
-    def positions(self) -> dict[str, Any]:
-        """As fields of the record."""
-        return {name: getattr(self, name) for name in POSITIONS}
+    def is_cheap_to_reread(self) -> bool:
+        return not (self.due or self.has_state) and all(new.is_cheap_to_reread for new in self.inputs.values())
 
-    def add_files(self, new: NewFiles) -> tuple[str, bool]:
-        """Like the next two, gives a query for the new input, and whether there is any."""
-        self.files.append(new)
-        self.folders[new.spec.key], self.backlog.files[new.spec.key] = new.read.position, new.step.later
-        self.warnings += new.step.warnings + new.read.warnings
-        self.rescues += new.read.rescues
-        return new.read.query, bool(new.read.files or new.step.passed_over)
+    @property
+    def summary(self) -> str:
+        """What is new, in words."""
+        if not self.has_input:
+            return "no new files" if self.inputs and len(self.files) == len(self.inputs) else "no new input"
+        news = [new.summary for new in self.inputs.values() if new.has_rows]
+        return ", ".join([*news, *(f"the backfill {backfill.label}" for backfill in self.due)]) or "new input"
 
-    def add_rows(self, key: str, new: NewRows) -> tuple[str, bool]:
-        self.tables[key] = new.position
-        self.changes += [new.change] if new.change else []
-        self.backlog.tables.update({key: new.later} if new.later else {})
-        self.commits += [entry for entry in new.entries if entry.changes_rows]
-        self.skipped += new.skipped
-        self.warnings += new.warnings
-        if RESCUED_DATA in by_name(new.columns):
-            self.earlier_rescues.append(Rescue(new.query, RESCUED_DATA, [column.name for column in new.columns]))
-        return new.query, new.change is None or new.change.has_rows or bool(new.change.skipped or new.later)
-
-    def add_records(self, key: str, spec: KafkaSpec, new: NewRecords) -> tuple[str, bool]:
-        self.kafka.append(spec)
-        self.topics[key], self.backlog.records[key] = new.position, new.later
-        self.warnings += new.warnings
-        return new.query, new.has_records
+    @contextmanager
+    def explaining_failures(self, spark: Spark) -> Iterator[None]:
+        """Let the inputs put their own errors in place of Spark's, as when a file is gone before it is read."""
+        try:
+            yield
+        except SparkError as error:
+            for new in self.inputs.values():
+                new.explain_failure(spark, error)
+            raise
 
 
-def read_feed(
-    spark: Spark,
-    model: ModelSpec,
-    places: Places,
-    last: Record | None,
-    stored: Sequence[Column],
-    backlog: Backlog | None,
-    is_shared: bool,
-) -> Feed:
-    """With no record, every input is read from its start. With a backlog, no folder is listed again."""
-    found = find_streams(model, places, last.streams if last else [])
+def read_micro_batch(context: Context) -> MicroBatch:
+    """Ask each source for what is new, and put that into the model's query. With no checkpoint, all is new."""
+    spark, model, resolver, last = context.spark, context.model, context.run.resolver, context.state
+    found = find_streams(model, resolver, last.flows.streams if last else [])
     unstreamed = [flow for flow, readers in found.flows if not readers]
-    backfills = resolve_backfills(spark, model, unstreamed, [stream.input for stream in found.sources], places, last)
-    feed = Feed().continuing(last)
-    feed.streams, feed.backfills, feed.due = found.record, backfills.record, backfills.due
-    feed.has_input, feed.warnings, feed.rescues = bool(feed.due), backfills.warnings, backfills.rescues
-    ledger = TableName(last.sides[LEDGER].name) if last and LEDGER in last.sides else None
-
-    def gained(key: str, source: Source) -> tuple[str, bool]:
-        if isinstance(source, TableStream):
-            feed.reads_change_feed |= source.change_feed
-            if source.name in model.replaced_inputs and key not in feed.tables:
-                feed.warnings.append(_of_a_replaced_input(model, source))
-            until = backlog.tables[key].version if backlog and key in backlog.tables else None
-            return feed.add_rows(key, read_new_rows(spark, source, feed.tables.get(key), until))
-        if isinstance(source, KafkaSpec):
-            ranges = backlog.records.get(key, {}) if backlog else None
-            return feed.add_records(key, source, read_new_records(spark, source, feed.topics.get(key), ranges))
-        known = feed.folders.get(key)
-        if backlog is None:
-            step = first_step(spark, source, ledger, has_begun=known is not None)
-        else:
-            step = next_step(source, backlog.files.get(key, ()))
-        return feed.add_files(read_new_files(spark, source, step, known, purpose_of(model, known, stored, is_shared)))
-
-    plans = {
-        flow: plan_flow(flow.sql) if model.copy is None else FlowPlan() for flow, readers in found.flows if readers
-    }
-    states = {
-        flow: state_of(_keys_in_order(flow.sql, plans[flow], readers), plans[flow].signature, last)
-        for flow, readers in found.flows
+    streamed = [stream.input for stream in found.sources]
+    backfills = resolve_backfills(spark, model, unstreamed, streamed, resolver, last.flows if last else None)
+    context.warn(*backfills.warnings)
+    # An edit that does not fit a flow's state is refused before anything is read.
+    plans = {flow: _plan(context, flow, readers) for flow, readers in found.flows if readers}
+    inputs = _read_inputs(context, found.sources)
+    rescues = [*backfills.rescues, *(rescue for new in inputs.values() for rescue in new.rescues)]
+    flows = [
+        _over_new_input(context, flow, *plans[flow], {form: inputs[s] for form, s in readers.items()}, rescues)
         if readers
-    }
-    feed.states += [state for state in states.values() if state.signature and state not in feed.states]
-    new = {stream: gained(stream.key, source) for stream, source in found.sources.items()}
-    feed.gains = [stream.input for stream, (_, has_input) in new.items() if has_input]
-    feed.has_input |= bool(feed.gains)
-    for flow, readers in found.flows:
-        if not readers:
-            feed.flows.append(backfills.queries[flow])
-            continue
-        inputs = {
-            form: new[readers[form]][0]
-            if form in readers
-            else whole_input(spark, flow.sql, form, places, feed.warnings, feed.rescues, model)
-            for form in find_forms(flow.sql)
-        }
-        query, has_input = without_marks(replace_forms(flow.sql, inputs)), any(new[s][1] for s in readers.values())
-        if has_input and model.copy is None:
-            refuse_unmarked_aggregates(spark, flow.sql, query)
-        if has_input:
-            refuse_lost_values(spark, feed.rescues, _as_read(spark, model, query, places) if feed.rescues else query)
-        is_stateful = plans[flow].operators or plans[flow].is_open_ended
-        feed.flows.append(
-            StatefulFlow(plans[flow], [*inputs.values()], query, states[flow], has_input, flow.sql)
-            if is_stateful
-            else query
-        )
-    return feed
+        else backfills.queries[flow]
+        for flow, readers in found.flows
+    ]
+    stateful = list(last.flows.stateful) if last else []
+    stateful += [state for _, state in plans.values() if state.signature and state not in stateful]
+    return MicroBatch(
+        flows=flows,
+        has_input=bool(backfills.due) or any(new.has_rows for new in inputs.values()),
+        inputs=inputs,
+        due=backfills.due,
+        positions={**(last.positions if last else {}), **{s.key: new.position for s, new in inputs.items()}},
+        state=FlowsState(found.known, backfills.known, stateful),
+        rescues=rescues,
+    )
 
 
-def _of_a_replaced_input(model: ModelSpec, source: TableStream) -> str:
-    """Only a model that is rebuilt as often as its input can stream it."""
-    cause = f"{source.name} is a `table` model, which each run replaces, so a stream of it would stop at the next run."
-    remedy = "Make that model a streaming_table or `incremental`, or this one a materialized_view."
-    if not model.full_refresh:
-        raise ConfigError(cause, remedy)
-    return f"{cause} {remedy}"
+def _plan(context: Context, flow: Flow, readers: Mapping[Form, Stream]) -> tuple[FlowPlan, FlowState]:
+    plan = plan_flow(flow.sql) if context.model.copy is None else FlowPlan()
+    forms = find_forms(flow.sql)
+    in_order = dict.fromkeys((*(forms[number] for number in plan.reads), *readers))
+    return plan, state_of([readers[form].key for form in in_order], plan.signature, context.state)
 
 
-def _as_read(spark: Spark, model: ModelSpec, query: str, places: Places) -> str:
+def _read_inputs(context: Context, sources: Mapping[Stream, Source]) -> dict[Stream, NewInput]:
+    model, positions = context.model, context.state.positions if context.state else {}
+    ledger = context.side_table(LEDGER)
+    reading = ReadContext(context.spark, model.sql, model, ledger, context.stored_columns, context.is_shared)
+    inputs = {}
+    for stream, source in sources.items():
+        remainder = context.backlog.sources.get(stream.key, source)
+        inputs[stream] = remainder.read_new(reading, stream, positions.get(stream.key))
+        context.warn(*inputs[stream].warnings)
+    return inputs
+
+
+def _over_new_input(
+    context: Context,
+    flow: Flow,
+    plan: FlowPlan,
+    state: FlowState,
+    new: Mapping[Form, NewInput],
+    rescues: list[Rescue],
+) -> str | StatefulFlow:
+    """Rewrite a flow over its streams' new rows, and all the rows of its other forms. `rescues` gains theirs."""
+    spark, model = context.spark, context.model
+    queries = {}
+    for form in find_forms(flow.sql):
+        if form in new:
+            queries[form] = new[form].query
+        else:
+            whole = read_whole(spark, flow.sql, form, context.run.resolver, model)
+            queries[form] = whole.query
+            context.warn(*whole.warnings)
+            rescues += whole.rescues
+    query = without_watermark_aliases(replace_forms(flow.sql, queries))
+    has_input = any(each.has_rows for each in new.values())
+    if has_input and model.copy is None:
+        refuse_unmarked_aggregates(spark, flow.sql, query)
+    if has_input and rescues:
+        refuse_lost_values(spark, rescues, _as_read(context, query))
+    if plan.operators or plan.is_open_ended:
+        return StatefulFlow(plan, [*queries.values()], query, state, has_input, flow.sql)
+    return query
+
+
+def _as_read(context: Context, query: str) -> str:
     """A hidden table keeps every value, but it is the user's query over it that must."""
+    model = context.model
     if model.reader_sql is None:
         return query
-    return batch_sql(spark, model.reader_sql, places, []).replace(model.table.sql, subquery(query))
-
-
-def _keys_in_order(sql: str, plan: FlowPlan, readers: Mapping[Form, Stream]) -> list[str]:
-    forms = find_forms(sql)
-    return [readers[form].key for form in dict.fromkeys((*(forms[number] for number in plan.reads), *readers))]
+    reader = batch_sql(context.spark, model.reader_sql, context.run.resolver, [])
+    return reader.replace(model.table.sql, subquery(query))

@@ -26,11 +26,6 @@ class _Call:
     end: int
 
 
-def builtins_of(spark: Spark) -> set[str]:
-    with spark.recalling():
-        return {row[0] for row in spark.execute("SHOW SYSTEM FUNCTIONS").rows}
-
-
 def with_aggregates_marked(spark: Spark, sql: str) -> str:
     """For before the query's inputs are read."""
     calls = [call for call in _users_calls(spark, sql) if _is_aggregate(spark, call)]
@@ -53,7 +48,7 @@ def refuse_unmarked_aggregates(spark: Spark, sql: str, query: str) -> None:
 
 def _users_calls(spark: Spark, sql: str) -> list[_Call]:
     calls = list(_calls(sql))
-    builtins = builtins_of(spark) if calls else ()
+    builtins = spark.capabilities.builtin_functions() if calls else ()
     return [call for call in calls if call.name not in builtins]
 
 
@@ -62,8 +57,7 @@ def _is_aggregate(spark: Spark, call: _Call) -> bool | None:
     for argument in _ARGUMENTS:
         trial = f"SELECT {call.name}({', '.join([argument] * call.arguments)}) FROM range(0)"
         try:
-            with spark.recalling():
-                return bool(spark.execute(f"SELECT 1 FROM ({trial})", light=True).rows)
+            return bool(spark.cached_result(f"SELECT 1 FROM ({trial})", no_codegen=True).rows)
         except SparkError as error:
             if error.is_any("UNRESOLVED_ROUTINE", "PARSE_SYNTAX_ERROR", "ROUTINE_NOT_FOUND", "SCHEMA_NOT_FOUND"):
                 return False

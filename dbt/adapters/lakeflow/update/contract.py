@@ -5,49 +5,58 @@ from contextlib import contextmanager, suppress
 
 from dbt.adapters.lakeflow.config import limits
 from dbt.adapters.lakeflow.config.contracts import Constraint, Contract
-from dbt.adapters.lakeflow.config.model import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
 from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.layout import clustering_columns
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, by_name, nulls_query
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
-def settle_columns(attempt: Attempt, columns: Sequence[Column], own: Collection[str] = ()) -> None:
-    """These are what the update gives its table. A contract need not list the adapter's `own`."""
-    spark, model, current = attempt.spark, attempt.model, attempt.progress.properties
-    attempt.columns = list(columns)
+def check_contract(context: Context, columns: Sequence[Column], own: Collection[str] = ()) -> None:
+    """Refuse the columns that an update would give its table, if they break a limit or the model's contract.
+
+    A contract need not list the adapter's `own` columns.
+    """
+    spark, model = context.spark, context.model
     if model.kind in ACCUMULATING_KINDS:
         shape = ((column.name, column.tree) for column in columns if column.name not in own)
         limits.check_columns(shape, "Its query", "Select fewer, or store some together as a map or a variant.")
-    if model.has_fixed_columns and attempt.stored_columns:
-        _refuse_other_columns(attempt.stored_columns, columns)
+    if model.has_fixed_columns and context.stored_columns:
+        _refuse_other_columns(context.stored_columns, columns)
     # Only to refuse a wrong name before anything is written.
-    clustering_columns(model.layout, [*attempt.stored_columns, *columns])
+    clustering_columns(model.layout, [*context.stored_columns, *columns])
     if model.contract and model.contract.types:
         _compare(spark, model.contract, columns, own)
     if model.contract:
         constraints.require_valid(spark, f"SELECT {_nulls(columns)}", model.constraints)
-    # The others are built anew when their constraints change.
-    if attempt.rebuild or model.kind not in ACCUMULATING_KINDS or constraints.are_stored(model.constraints, current):
-        return
-    coming = [column for column in columns if column.name.lower() not in by_name(attempt.stored_columns)]
+
+
+def store_constraints(context: Context, columns: Sequence[Column]) -> list[Constraint]:
+    """Give the stored table its model's constraints. Return those that must wait for the update's new `columns`."""
+    spark, model, current = context.spark, context.model, context.stored.properties
+    # The other kinds are built anew when their constraints change.
+    is_continued = bool(columns) and not context.rebuild and model.kind in ACCUMULATING_KINDS
+    if not is_continued or constraints.are_stored(model.constraints, current):
+        return []
+    coming = [column for column in columns if column.name.lower() not in by_name(context.stored_columns)]
     if not coming:
         constraints.store(spark, model.table, model.constraints)
-        return
+        return []
     # Delta takes a constraint only once its columns are there, which is after the commit.
-    attempt.unenforced = constraints.lacking(model.constraints, current)
-    padded = f"SELECT *, {_nulls(coming)} FROM {model.table.sql}"
-    constraints.refuse_stored_violations(spark, padded, attempt.unenforced)
-    constraints.store(spark, model.table, [each for each in model.constraints if each not in attempt.unenforced])
+    pending = constraints.lacking(model.constraints, current)
+    constraints.refuse_stored_violations(spark, f"SELECT *, {_nulls(coming)} FROM {model.table.sql}", pending)
+    constraints.store(spark, model.table, [each for each in model.constraints if each not in pending])
+    return pending
 
 
 @contextmanager
-def within_constraints(attempt: Attempt, rows: str) -> Iterator[None]:
-    """Around the commit of `rows`, which are searched only to show the one at fault."""
-    spark, model = attempt.spark, attempt.model
-    for constraint in attempt.unenforced:
+def within_constraints(transaction: Transaction, rows: str) -> Iterator[None]:
+    """Wrap the commit of `rows`, so that a broken constraint shows the row at fault."""
+    spark, model = transaction.context.spark, transaction.context.model
+    for constraint in transaction.pending_constraints:
         if row := constraints.violating_row(spark, rows, constraint):
             raise _broken(constraint, row)
     try:

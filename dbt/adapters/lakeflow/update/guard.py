@@ -1,31 +1,35 @@
-"""The guard of a full refresh, which goes ahead only where it can show that all of the table's input is still there."""
+"""The guard of a full refresh, which goes ahead only where it can show that all of the table's input is still there.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+Each loss is the rest of a sentence about the rebuild, as in "would lose the rows of ...".
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 
 from dbt.adapters.lakeflow.checkpoint import side_tables
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Record, Stream, TablePosition
-from dbt.adapters.lakeflow.checkpoint.side_tables import LEDGER, QUARANTINE
-from dbt.adapters.lakeflow.checkpoint.stored_table import Progress
-from dbt.adapters.lakeflow.config.model import ACCUMULATING_KINDS, ModelSpec
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
+from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
+from dbt.adapters.lakeflow.checkpoint.side_status import QUARANTINE
+from dbt.adapters.lakeflow.checkpoint.state import Backfill
+from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, needs_mapping
-from dbt.adapters.lakeflow.delta.history import history
-from dbt.adapters.lakeflow.delta.table import IDENTITY, TRIAL, describe
-from dbt.adapters.lakeflow.errors import StateError
-from dbt.adapters.lakeflow.expectations.quarantine import quarantine_of
-from dbt.adapters.lakeflow.sources.delta import losses as retained
+from dbt.adapters.lakeflow.delta.description import IDENTITY, KIND, SAMPLE, Description
+from dbt.adapters.lakeflow.delta.history import Commit
+from dbt.adapters.lakeflow.delta.table import Table
+from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError, StateError
+from dbt.adapters.lakeflow.sources.base import RebuildContext
+from dbt.adapters.lakeflow.sources.delta.losses import lost_rows
 from dbt.adapters.lakeflow.sources.delta.renamed import with_present_names
-from dbt.adapters.lakeflow.sources.delta.spec import TableStream
-from dbt.adapters.lakeflow.sources.files.ledger import Ledger
+from dbt.adapters.lakeflow.sources.files.listing import list_files
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
-from dbt.adapters.lakeflow.sources.kafka.new_records import explained, missing_since_read
-from dbt.adapters.lakeflow.sources.kafka.spec import LATEST, KafkaSpec
-from dbt.adapters.lakeflow.sources.kafka.topic import flat
-from dbt.adapters.lakeflow.sources.streams import Source, declared_name, find_streams, source_of
+from dbt.adapters.lakeflow.sources.registry import kind_of, source_of
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import TableName, by_name
-from dbt.adapters.lakeflow.sql.tokens import names_in
+from dbt.adapters.lakeflow.update.rebuild import changed_kind
 from dbt.adapters.lakeflow.update.run import Run
 from dbt.adapters.lakeflow.wording import a
 
@@ -33,16 +37,57 @@ from dbt.adapters.lakeflow.wording import a
 _REBUILT_BY_DBT = ("table", "view", "seed")
 
 
+class Risk(Enum):
+    """What a rebuild puts at stake, as far as the stored table alone tells."""
+
+    NONE = auto()
+    # It accumulates rows, and nothing is left that says where they came from.
+    UNKNOWN_INPUTS = auto()
+    # It is not a table of ours.
+    FOREIGN_ROWS = auto()
+    # The inputs that its last checkpoint names must be checked.
+    INPUTS = auto()
+
+
+def guard_rebuild(spark: Spark, run: Run, model: ModelSpec, stored: StoredTable) -> list[str] | None:
+    """Stop a rebuild that may lose rows, unless the user allows that. Return the losses, or None if unknown."""
+    # As in dbt, a `table` replaces whatever is not ours.
+    if model.kind == "table" and stored.kind not in ACCUMULATING_KINDS:
+        return []
+    try:
+        losses = losses_of_rebuild(spark, run, model.table, stored, model)
+    except (SparkError, ConfigError, DataError):
+        if not model.allow_data_loss:
+            raise
+        return None
+    if losses and not model.allow_data_loss:
+        raise data_loss_error(spark, model.name, model.table, losses, "A full refresh" if model.full_refresh else "It")
+    return losses
+
+
+def protect_stored_rows(
+    spark: Spark, name: str, table: TableName, kind: str, full_refresh: bool, may_lose_data: bool, run: Run
+) -> None:
+    """Stop one of dbt's own materializations from replacing rows that may exist nowhere else."""
+    found = Table(spark, table).describe()
+    if found and (was := found.plain_properties.get(KIND)) in ACCUMULATING_KINDS:
+        stored = run.log.stored_table(spark, table)
+        if not (full_refresh or stored.is_sample):
+            raise changed_kind(was, kind)
+        if not may_lose_data and (losses := losses_of_rebuild(spark, run, table, stored)):
+            raise data_loss_error(spark, name, table, losses)
+
+
 def allow_data_loss(model_name: str) -> str:
     return f"add --vars '{{lakeflow_allow_data_loss: [{model_name}]}}'"
 
 
-def refusal(
+def data_loss_error(
     spark: Spark, model_name: str, table: TableName, losses: Sequence[str], cause: str = "A full refresh"
 ) -> StateError:
     copies = []
     for each in (table, quarantine_of(table)):
-        if found := describe(spark, each):
+        if found := Table(spark, each).describe():
             mapped = f" TBLPROPERTIES ('{MAPPING}' = 'name')" if needs_mapping(found.columns) else ""
             copies.append(f"CREATE TABLE {each}__kept USING delta{mapped} AS SELECT * FROM {each};")
     return StateError(
@@ -52,127 +97,108 @@ def refusal(
     )
 
 
-def losses_of_rebuild(
-    spark: Spark, run: Run, table: TableName, progress: Progress, model: ModelSpec | None = None
-) -> list[str]:
-    """Every reason why it may lose rows. `model` is what the table is to be rebuilt as, if that is one of ours.
+def risk_of_rebuild(stored: StoredTable) -> Risk:
+    """It goes by the last checkpoint even if that is invalid, since that is when users are told to refresh."""
+    last = stored.last_checkpoint
+    if stored.description is None or stored.description.is_view:
+        return Risk.NONE
+    if stored.has_expired:
+        return Risk.UNKNOWN_INPUTS if stored.kind in ACCUMULATING_KINDS else Risk.NONE
+    if last is None or (stored.checkpoint is None and IDENTITY not in stored.properties):
+        return Risk.FOREIGN_ROWS
+    if last.kind not in ACCUMULATING_KINDS or (stored.is_sample and not _is_shared(stored)):
+        return Risk.NONE
+    return Risk.INPUTS
 
-    It goes by the last record even if that is in doubt, since doubt is when users are told to refresh.
-    """
-    found, before = progress.description, progress.last_seen
-    if found is None or found.is_view:
+
+def losses_of_rebuild(
+    spark: Spark, run: Run, table: TableName, stored: StoredTable, model: ModelSpec | None = None
+) -> list[str]:
+    """List every reason why it may lose rows. `model` is what the table is to be rebuilt as, if that is one of ours."""
+    risk = risk_of_rebuild(stored)
+    if risk is Risk.UNKNOWN_INPUTS:
+        return [f"may lose rows that it cannot rebuild, which cannot be checked because {stored.invalid_because}"]
+    if risk is Risk.FOREIGN_ROWS:
+        return _lost_foreign_rows(spark, run, table, stored, model)
+    if risk is Risk.NONE:
         return []
-    if progress.has_expired:
-        unchecked = f"may lose rows that it cannot rebuild, which cannot be checked because {progress.doubt}"
-        return [unchecked] if progress.kind in ACCUMULATING_KINDS else []
-    if before is None or (progress.record is None and IDENTITY not in progress.properties):
-        return list(_rows_of_others(spark, run, table, progress, model))
-    is_shared = before.shared or progress.foreign_write is not None
-    if before.kind not in ACCUMULATING_KINDS or (progress.is_trial and not is_shared):
-        return []
-    sources = _sources(model, run)
-    before = with_present_names(spark, before, model.sql) if model else before
-    losses = [*_files(spark, run, before, model), *_records(spark, before, sources)]
-    for stream in (stream for stream in before.streams if stream.key in before.tables):
-        losses += _table(spark, before, stream, before.tables[stream.key], model, sources.get(stream.input))
-    for backfill in before.backfills:
-        losses += retained.lost_backfill(spark, backfill, run.places)
-    # Snapshots with versions may all be there still, which their update finds out.
-    is_versioned = model and model.changes and model.changes.from_snapshot and model.changes.sequence_by
-    if before.events and before.events.holds_snapshot_history and not is_versioned:
+    last = stored.last_checkpoint
+    assert last is not None
+    checkpoint = with_present_names(spark, last, model.sql) if model else last
+    losses = [*_lost_inputs(RebuildContext(spark, run.resolver, checkpoint, model))]
+    if loses_snapshot_history(last, model):
         losses.append("would lose the history of earlier snapshots")
-    if QUARANTINE in before.sides and (where := side_tables.repairs_in(spark, quarantine_of(table))):
+    if QUARANTINE in last.side_tables and (where := side_tables.repairs_in(spark, quarantine_of(table))):
         losses.append(f"would lose the repairs made in {where}")
-    if is_shared:
+    if _is_shared(stored):
         losses.append("would lose what others have written to this table")
     return list(dict.fromkeys(losses))
 
 
-def _rows_of_others(
-    spark: Spark, run: Run, table: TableName, progress: Progress, model: ModelSpec | None
-) -> Iterator[str]:
-    """For a table that has no progress of ours."""
-    found = progress.description
-    assert found is not None
-    if TRIAL in found.plain_properties or not spark.count(f"SELECT 1 FROM {table.sql} LIMIT 1"):
-        return
-    commits = history(spark, table.sql) if found.is_delta else ()
-    last_write = next((commit for commit in commits if commit.may_change_rows), None)
+def loses_snapshot_history(checkpoint: Checkpoint, model: ModelSpec | None) -> bool:
+    # Snapshots with versions may all be there still, which their update finds out.
+    is_versioned = model and model.changes and model.changes.from_snapshot and model.changes.sequence_by
+    return bool(checkpoint.state.changes and checkpoint.state.changes.holds_snapshot_history and not is_versioned)
+
+
+def origin_of_foreign_rows(
+    found: Description, last_write: Commit | None, built_as: str | None, becomes_view: bool
+) -> str | None:
+    """Say where the rows of a table with no checkpoint came from, unless they can be had again.
+
+    `built_as` is the materialization of dbt's own that the event log shows for it.
+    """
     if last_write and last_write.operation == "CLONE":
-        return
-    kind = "snapshot" if "dbt_valid_to" in by_name(found.columns) else None
-    kind = run.log.last_built_as(spark, table) or kind
-    is_whole = last_write.starts_over if last_write else not found.is_delta
+        return None
+    kind = built_as or ("snapshot" if "dbt_valid_to" in by_name(found.columns) else None)
+    is_written_whole = last_write.starts_over if last_write else not found.is_delta
     # A view takes the place of a table that some tool made from a query, and nothing has written to since.
-    is_of_a_query = kind is None and found.is_delta and model is not None and model.kind == "materialized_view"
-    if not (is_whole and (kind in _REBUILT_BY_DBT or is_of_a_query)):
-        origin = f"was built as {a(kind)}" if kind and kind not in _REBUILT_BY_DBT else "was written by something else"
-        yield f"would lose the rows of {table}, which {origin}, and may exist nowhere else"
+    is_of_a_query = kind is None and found.is_delta and becomes_view
+    if is_written_whole and (kind in _REBUILT_BY_DBT or is_of_a_query):
+        return None
+    return f"was built as {a(kind)}" if kind and kind not in _REBUILT_BY_DBT else "was written by something else"
 
 
-def _sources(model: ModelSpec | None, run: Run) -> dict[str, Source]:
-    """Those that the model reads now, by the names that the record has for them."""
+def _is_shared(stored: StoredTable) -> bool:
+    return stored.foreign_write is not None or (stored.last_checkpoint is not None and stored.last_checkpoint.shared)
+
+
+def _lost_foreign_rows(
+    spark: Spark, run: Run, table: TableName, stored: StoredTable, model: ModelSpec | None
+) -> list[str]:
+    found = stored.description
+    assert found is not None
+    if SAMPLE in found.plain_properties or not spark.has_rows(f"SELECT 1 FROM {table.sql}"):
+        return []
+    commits = Table(spark, table).history() if found.is_delta else ()
+    last_write = next((commit for commit in commits if commit.may_change_rows), None)
+    becomes_view = model is not None and model.kind == "materialized_view"
+    origin = origin_of_foreign_rows(found, last_write, run.log.last_built_as(spark, table), becomes_view)
+    return [f"would lose the rows of {table}, which {origin}, and may exist nowhere else"] if origin else []
+
+
+def _lost_inputs(context: RebuildContext) -> Iterator[str]:
+    """Ask the source of each stream and backfill whether it still has all that was read."""
+    model, state = context.model, context.checkpoint.state
     forms = find_forms(model.sql) if model else []
-    sources = [source_of(form.source, form.options, run.places) for form in forms]
-    return {declared_name(source): source for source in sources}
+    sources = [source_of(form.source, context.resolver, form.options, model) for form in forms]
+    for stream in state.flows.streams:
+        if (position := state.positions.get(stream.key)) is not None:
+            kind = kind_of(position)
+            present = [source for source in sources if isinstance(source, kind) and source.name == stream.input]
+            yield from kind.losses(context, stream, position, present)
+    for backfill in state.flows.backfills:
+        yield from _lost_backfill(context.spark, backfill, context.resolver)
 
 
-def _files(spark: Spark, run: Run, before: Record, model: ModelSpec | None) -> Iterator[str]:
-    if (side := before.sides.get(LEDGER)) is None:
+def _lost_backfill(spark: Spark, backfill: Backfill, resolver: PathResolver) -> Iterator[str]:
+    if backfill.tables is None:
+        yield f"may lose the rows of the backfill {backfill.label}, as nothing shows that its input is still the same"
         return
-    if doubt := side_tables.recover(spark, LEDGER, side, side_tables.read_stamp(spark, TableName(side.name))):
-        yield f"may lose the rows of files that are gone, which cannot be checked because {doubt}"
-        return
-    folders = find_streams(model, run.places, []).folders if model and model.kind in ACCUMULATING_KINDS else []
-    for stream in (stream for stream in before.streams if stream.key in before.folders):
-        spec = replace(read_files_spec(FileCall(stream.input, ()), run.places), tag=stream.tag)
-        ledger = Ledger(spark, spec, TableName(side.name))
-        selections = [each for each in folders if each.declared == stream.input]
-        yield from retained.lost_files(ledger, selections or [spec])
-        if any(not each.intake.existing for each in selections) and ledger.loaded():
-            yield "would lose the rows of every loaded file, as `includeExistingFiles` is false"
-
-
-def _records(spark: Spark, before: Record, sources: dict[str, Source]) -> Iterator[str]:
-    for stream in before.streams:
-        position, spec = before.topics.get(stream.key), sources.get(stream.input)
-        if position is None or not position.first:
-            continue
-        if not isinstance(spec, KafkaSpec) or LATEST in _starts_of(spec):
-            yield f"would lose the records that it has read from {stream.input}"
-            continue
-        with explained(spec):
-            if partition := missing_since_read(spark, spec, position):
-                yield f"would lose records of {partition} that Kafka no longer has"
-
-
-def _starts_of(spec: KafkaSpec) -> Iterable[int]:
-    return [spec.start] if isinstance(spec.start, int) else flat(spec.start).values()
-
-
-def _table(
-    spark: Spark, before: Record, stream: Stream, at: TablePosition, model: ModelSpec | None, now: Source | None
-) -> Iterator[str]:
-    reads_feed = isinstance(now, TableStream) and now.change_feed
-    if at.began_at not in (None, at.version) and (at.began_empty or not _is_mirror(before, model)):
-        yield f"would lose the changes that it has read from {stream.input} since version {at.began_at}"
-    elif at.skipped:
-        yield f"would lose rows that have been changed or deleted in {stream.input} since it read them"
-    elif reads_feed and _is_mirror(before, model) and retained.exists(spark, stream.input):
-        return
-    elif at.began_at is None and (reads_feed or at.first_version is not None):
-        start = now.starting_version if isinstance(now, TableStream) else None
-        first = (start or 0) if at.first_version is None else at.first_version
-        yield from retained.lost_changes(spark, stream.input, at, first)
-    else:
-        yield from retained.lost_rows(spark, stream.input, at)
-
-
-def _is_mirror(before: Record, model: ModelSpec | None) -> bool:
-    """Whether it is a plain copy of one table, which that table's rows can give again."""
-    changes = model and model.changes
-    # Where deletes are told by a column of the source, that is a log of events, whose old rows still count.
-    follows_deletes = changes and "_change_type" in names_in(changes.deletes or "")
-    copies = changes and follows_deletes and changes.scd_type == 1 and not changes.partial
-    has_one_flow = len(before.streams) + len(before.backfills) == 1
-    return bool(copies and has_one_flow and before.events and before.events.scd_type == 1)
+    for name, at in backfill.tables.items():
+        yield from lost_rows(spark, name, at)
+    for location, (size, newest) in backfill.listings.items():
+        listed = list_files(spark, read_files_spec(FileCall(location, ()), resolver)).new
+        old = [file for file in listed if file.modified <= newest]
+        if (len(old), sum(file.size for file in old)) != (backfill.files[location], size):
+            yield f"would lose the rows of files that a backfill loaded from {location}, which are gone or changed"

@@ -3,11 +3,17 @@
 import operator
 from dataclasses import astuple, dataclass, field, replace
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Counts
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.delta.history import Commit
-from dbt.adapters.lakeflow.wording import counted
+from dbt.adapters.lakeflow.wording import TextEnum, counted
 
 RECOMPUTE = "complete_recompute"
+
+
+class Refresh(TextEnum):
+    NO_OP = "no_op"
+    INCREMENTAL = "incremental"
+    FULL = "full"
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,7 @@ class RowChanges:
 
 @dataclass(frozen=True)
 class Outcome:
-    # no_op, incremental or full.
-    refresh: str
+    refresh: Refresh
     technique: str
     reason: str
     rows: RowChanges = field(default_factory=RowChanges)
@@ -56,17 +61,17 @@ class Outcome:
 
     @classmethod
     def idle(cls, reason: str) -> "Outcome":
-        return cls("no_op", "no_op", reason)
+        return cls(Refresh.NO_OP, "no_op", reason)
 
     def then(self, step: "Outcome") -> "Outcome":
         """This and a later step of the same run, as one."""
-        if "no_op" in (self.refresh, step.refresh):
-            return step if self.refresh == "no_op" else self
+        if Refresh.NO_OP in (self.refresh, step.refresh):
+            return step if self.refresh is Refresh.NO_OP else self
         rows = RowChanges(*map(operator.add, astuple(self.rows), astuple(step.rows)))
         return replace(self, rows=rows, counts=self.counts.plus(step.counts), steps=self.steps + 1)
 
     def __str__(self) -> str:
-        if self.refresh == "no_op":
+        if self.refresh is Refresh.NO_OP:
             return f"no_op: {self.reason}"
         counts = self.counts
         details = [str(self.rows)]
@@ -76,5 +81,5 @@ class Outcome:
             details[0] += f" in {self.steps:,} steps"
         tallies = {"dropped": counts.dropped, "quarantined": counts.quarantined, "rescued": counts.rescued}
         tallies |= {"late": counts.late, "skipped": counts.skipped, "replayed": counts.replayed}
-        details += [f"{count:,} {fate}" for fate, count in tallies.items() if count]
-        return f"{self.refresh}: {self.reason + ', ' if self.refresh == 'full' else ''}{', '.join(details)}"
+        details += [f"{count:,} {name}" for name, count in tallies.items() if count]
+        return f"{self.refresh}: {self.reason + ', ' if self.refresh is Refresh.FULL else ''}{', '.join(details)}"

@@ -4,25 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Counts, Record
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.errors import DataError, LakeflowError
 from dbt.adapters.lakeflow.event_log.event import Event, id_of
 from dbt.adapters.lakeflow.event_log.flows import flow_definition, flow_failure
-from dbt.adapters.lakeflow.expectations.enforcement import count_routed
-from dbt.adapters.lakeflow.expectations.evaluation import routed
 from dbt.adapters.lakeflow.ivm.cost import Timing
-from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column
-from dbt.adapters.lakeflow.update.outcome import Outcome
-from dbt.adapters.lakeflow.update.transaction import Attempt
-
-
-def count_stored(spark: Spark, model: ModelSpec, version: int) -> Counts:
-    """For rules that only count, and so were not asked before the commit."""
-    rows = routed(f"SELECT * FROM {model.table.sql} VERSION AS OF {version}", model.rules, {})
-    return replace(count_routed(spark, f"({rows})", model.rules), late=None)
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
+from dbt.adapters.lakeflow.update.plan import Plan
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
 def definition(model: ModelSpec, columns: Sequence[Column]) -> Event:
@@ -30,30 +23,38 @@ def definition(model: ModelSpec, columns: Sequence[Column]) -> Event:
     return flow_definition(model.table, kind, model.inputs, model.description, columns)
 
 
-def report(attempt: Attempt, outcome: Outcome, seconds: float) -> None:
-    model, log, record = attempt.model, attempt.log, attempt.committed or attempt.progress.record
+def report(plan: Plan, transaction: Transaction, outcome: Outcome, seconds: float) -> None:
+    """Add the events of a step that succeeded to the run's log."""
+    context, committed, commit = transaction.context, transaction.checkpoint, transaction.commit
+    model, log, checkpoint = context.model, context.run.log, committed or context.stored.checkpoint
+    if committed:
+        context.run.reported.append(committed)
+    elif not context.run.logs_idle:
+        return
+    log.define(definition(model, plan.columns))
     if model.kind == "materialized_view":
-        log.add(_planning(model, record, outcome, seconds))
-    metrics = attempt.left_over.metrics | {"num_output_bytes": attempt.landed.bytes_added if attempt.landed else 0}
-    event = progress_event(model, record, outcome, seconds, metrics)
-    log.add(replace(event, id=id_of(attempt.committed)) if attempt.committed else event)
-    if record is not None:
-        shared = record.shared or (not attempt.committed and attempt.progress.foreign_write is not None)
-        log.copy_record(model.table, replace(record, shared=shared), attempt.version)
+        log.add(_planning(model, checkpoint, outcome, seconds))
+    metrics = plan.backlog.metrics | {"num_output_bytes": commit.bytes_added if commit else 0}
+    event = progress_event(model, checkpoint, outcome, seconds, metrics)
+    log.add(replace(event, id=id_of(committed)) if committed else event)
+    if checkpoint is not None:
+        shared = checkpoint.shared or (not committed and context.stored.foreign_write is not None)
+        log.copy_checkpoint(model.table, replace(checkpoint, shared=shared), transaction.version)
 
 
-def failure(model: ModelSpec, attempt: Attempt | None, error: LakeflowError, seconds: float) -> Event:
+def failure(model: ModelSpec, transaction: Transaction | None, error: LakeflowError, seconds: float) -> Event:
     details: dict[str, Any] = {"duration_seconds": round(seconds, 3)}
+    counts = Counts()
     # The counts of a commit that may have landed are left to the next run, which can tell.
-    is_unwritten = attempt and not attempt.committed and (not attempt.commit_sent or isinstance(error, DataError))
-    counts = attempt.counts if attempt and is_unwritten else Counts()
+    if transaction and not transaction.commit and (not transaction.is_sent or isinstance(error, DataError)):
+        counts = transaction.counts
     if counts.violations:
         details["data_quality"] = {"expectations": _expectations(model, counts)}
     return flow_failure(model.table, error, details, alerts=bool(_alerting(model, counts)))
 
 
 def progress_event(
-    model: ModelSpec, record: Record | None, outcome: Outcome, seconds: float | None, metrics: dict[str, int]
+    model: ModelSpec, checkpoint: Checkpoint | None, outcome: Outcome, seconds: float | None, metrics: dict[str, int]
 ) -> Event:
     counts, rows = outcome.counts, outcome.rows
     tallies = {"num_output_rows": rows.upserted, "num_upserted_rows": rows.upserted, "num_deleted_rows": rows.deleted}
@@ -61,9 +62,9 @@ def progress_event(
     optional |= {"num_replayed_rows": counts.replayed, "num_skipped_rows": counts.skipped}
     optional["num_skipped_commits"] = counts.skipped_commits
     details: dict[str, Any] = {
-        "status": "IDLE" if outcome.refresh == "no_op" else "COMPLETED",
+        "status": "IDLE" if outcome.refresh is Refresh.NO_OP else "COMPLETED",
         "metrics": tallies | metrics | {name: count for name, count in optional.items() if count is not None},
-        "refresh": outcome.refresh,
+        "refresh": outcome.refresh.value,
         "technique": outcome.technique,
         "reason": outcome.reason,
         "duration_seconds": seconds and round(seconds, 3),
@@ -84,7 +85,7 @@ def progress_event(
     is_left_out = counts.late or counts.rescued or counts.skipped_commits or (counts.dropped and not model.rules)
     alerts = bool(alerting or is_left_out)
     message, level = f"{outcome}{''.join(facts)}", "WARN" if alerts else "INFO"
-    return Event("flow_progress", message, details, model.table, record, level, alerts=alerts)
+    return Event("flow_progress", message, details, model.table, checkpoint, level, alerts=alerts)
 
 
 def _alerting(model: ModelSpec, counts: Counts) -> list[Rule]:
@@ -104,7 +105,7 @@ def _expectations(model: ModelSpec, counts: Counts) -> list[dict[str, object]]:
     ]
 
 
-def _planning(model: ModelSpec, record: Record | None, outcome: Outcome, seconds: float) -> Event:
+def _planning(model: ModelSpec, checkpoint: Checkpoint | None, outcome: Outcome, seconds: float) -> Event:
     technique = outcome.technique.upper()
     chosen: dict[str, Any] = {"maintenance_type": f"MAINTENANCE_TYPE_{technique}", "is_chosen": True}
     chosen["is_applicable"] = True
@@ -112,10 +113,12 @@ def _planning(model: ModelSpec, record: Record | None, outcome: Outcome, seconds
         chosen["incrementalization_issues"] = [{"issue_type": outcome.issue, "prevent_incrementalization": True}]
     details: dict[str, Any] = {
         "technique_information": [chosen],
-        "source_table_information": [{"table_name": name} for name in (record.tables if record else ())],
+        "source_table_information": [
+            {"table_name": name} for name in (checkpoint.state.table_positions if checkpoint else ())
+        ],
         "target_table_information": {"table_name": str(model.table)},
     }
     if outcome.estimate is not None:
-        details["timing"] = vars(Timing(outcome.refresh, outcome.estimate, seconds))
+        details["timing"] = vars(Timing(outcome.refresh.value, outcome.estimate, seconds))
     message = f"Flow '{model.table.name}' has been planned to be executed as {technique}: {outcome.reason}."
-    return Event("planning_information", message, details, model.table, record)
+    return Event("planning_information", message, details, model.table, checkpoint)

@@ -1,259 +1,175 @@
-"""The one path that every update takes: recover, update, follow, report."""
+"""The steps that every update of a table takes: recover, plan, execute, apply the side writes, tidy and report."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
-from dbt.adapters.lakeflow.checkpoint import outbox, side_tables
-from dbt.adapters.lakeflow.checkpoint.checkpoint import RETYPE, Counts, Record
-from dbt.adapters.lakeflow.checkpoint.commit import is_conflict
-from dbt.adapters.lakeflow.checkpoint.stored_table import Progress
-from dbt.adapters.lakeflow.config.model import ACCUMULATING_KINDS, ModelSpec
-from dbt.adapters.lakeflow.delta import constraints
-from dbt.adapters.lakeflow.delta.ddl import can_have_change_feed, set_properties, store_docs
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, IDENTITY, create_schema, properties
-from dbt.adapters.lakeflow.errors import (
-    Cancelled,
-    ConfigError,
-    ConnectionLost,
-    DataError,
-    EngineError,
-    LakeflowError,
-    SparkError,
-    Superseded,
-)
-from dbt.adapters.lakeflow.inputs.backlog import Backlog
-from dbt.adapters.lakeflow.materializations.append import update_by_appending
-from dbt.adapters.lakeflow.materializations.apply_changes.from_events import update_by_applying_changes
-from dbt.adapters.lakeflow.materializations.builtin.table import rebuild_table
-from dbt.adapters.lakeflow.materializations.materialized_view.plan import update_view
-from dbt.adapters.lakeflow.materializations.parts import parts_of, superseded_inputs
-from dbt.adapters.lakeflow.spark.capabilities import require_usual_dialect
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause, Checkpoint
+from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.delta import maintenance
+from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, EngineError, LakeflowError, SparkError, Superseded
+from dbt.adapters.lakeflow.sources.backlog import Backlog
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import is_conflict
 from dbt.adapters.lakeflow.spark.waits import growing_waits
-from dbt.adapters.lakeflow.update import reporting, upkeep
-from dbt.adapters.lakeflow.update.guard import losses_of_rebuild, refusal
+from dbt.adapters.lakeflow.update import reporting
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.contract import store_constraints
+from dbt.adapters.lakeflow.update.guard import guard_rebuild
 from dbt.adapters.lakeflow.update.outcome import Outcome
-from dbt.adapters.lakeflow.update.recovery import next_attempt, recover_side_tables
-from dbt.adapters.lakeflow.update.renames import awaits_rename, rename
+from dbt.adapters.lakeflow.update.plan import Plan, Planner
+from dbt.adapters.lakeflow.update.rebuild import reason_to_rebuild
+from dbt.adapters.lakeflow.update.recovery import recover
 from dbt.adapters.lakeflow.update.run import Run
-from dbt.adapters.lakeflow.update.samples import is_real, only_check
-from dbt.adapters.lakeflow.update.transaction import Attempt, own_marks
+from dbt.adapters.lakeflow.update.tidying import tidy
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
-Runner = Callable[[Attempt], Outcome]
-_RUNNERS: dict[str, Runner] = {
-    "copy_into": update_by_appending,
-    "streaming_table": update_by_appending,
-    "apply_changes": update_by_applying_changes,
-    "materialized_view": update_view,
-    "table": rebuild_table,
-}
 _RETRIES_AGAINST_OTHER_WRITERS = 5
 
 
-def update_model(
-    spark: Spark,
-    model: ModelSpec,
-    run: Run,
-    warn: Callable[[str], None],
-    tell: Callable[[str], None],
-    runner: Runner | None = None,
-    should_stop: Callable[[], bool] = lambda: False,
-) -> Outcome:
-    """`runner` takes the place of the model's own. `should_stop` is asked between the steps of a backlog."""
+@dataclass(frozen=True)
+class Listener:
+    """Where an update's messages go, and who may stop it between the steps of a backlog."""
 
-    def in_steps(part: ModelSpec) -> Outcome:
-        total, before = Outcome.idle(""), None
-        for number in count(1):
-            outcome, attempt = _one_update(_Update(spark, part, run, runner or _RUNNERS[part.kind], before))
-            total = total.then(outcome)
-            for warning in attempt.warnings:
-                warn(warning)
-            for remark in attempt.remarks:
-                tell(remark)
-            if attempt.committed and attempt.committed.cause == RETYPE:
-                before = None
-                continue
-            if not attempt.left_over or part.trial or should_stop():
-                break
-            tell(f"Step {number}, {outcome}. {attempt.left_over}".strip())
-            part, before = replace(part, full_refresh=False), attempt
-        return total
-
-    try:
-        if spark.has_own_settings:
-            require_usual_dialect(spark)
-        *inputs, own = [model] if runner else parts_of(spark, model, run.places)
-        if model.trial and (awaits_rename(spark, model) or any(is_real(spark, part.table) for part in (*inputs, own))):
-            return only_check(spark, model, run.places)
-        rename(spark, model, tell)
-        if runner is None and _is_held_back(spark, own, run, warn):
-            return Outcome.idle("its configuration changed")
-        superseded = superseded_inputs(spark, own, inputs, run)
-    except LakeflowError as error:
-        run.log.add(reporting.failure(model, None, error, 0))
-        raise
-    loaded = Counts()
-    for part in inputs:
-        create_schema(spark, part.table.schema)
-        loaded = loaded.plus(in_steps(part).counts)
-    outcome = in_steps(own)
-    for table in superseded:
-        outbox.drop(spark, table)
-    return replace(outcome, counts=loaded.plus(outcome.counts))
+    warn: Callable[[str], None]
+    tell: Callable[[str], None]
+    should_stop: Callable[[], bool] = lambda: False
 
 
-def _is_held_back(spark: Spark, model: ModelSpec, run: Run, warn: Callable[[str], None]) -> bool:
-    if model.layout.on_change == "apply" or model.full_refresh or model.kind == "table":
-        return False
-    progress = run.progress_of(spark, model)
-    before = progress.record.fixed_settings if progress.record else model.fixed_settings
-    others = ["`partition_by`"] * (before.get("partition_by") != model.fixed_settings["partition_by"])
-    return upkeep.is_held_back(spark, model.table, model.layout, progress.description, warn, others)
+def update_table(spark: Spark, model: ModelSpec, run: Run, planner: Planner, listener: Listener) -> Outcome:
+    """Update one table, in as many steps as its rate limits make necessary. Each step is one commit."""
+    total, previous = Outcome.idle(""), None
+    for number in count(1):
+        step = _Step(spark, model, run, planner, previous).run_and_report()
+        total = total.then(step.outcome)
+        for warning in step.transaction.context.messages.warnings:
+            listener.warn(warning)
+        for remark in step.transaction.context.messages.remarks:
+            listener.tell(remark)
+        if step.transaction.checkpoint and step.transaction.checkpoint.cause is Cause.RETYPE:
+            # That commit read no input, so all is still to do.
+            previous = None
+            continue
+        if not step.plan.backlog or model.sample_run or listener.should_stop():
+            break
+        listener.tell(f"Step {number}, {step.outcome}. {step.plan.backlog}".strip())
+        model, previous = replace(model, full_refresh=False), step
+    return total
 
 
-def _one_update(update: "_Update") -> tuple[Outcome, Attempt]:
-    model, run, started = update.model, update.run, time.monotonic()
-    try:
-        with update.spark.updating(model.table):
-            outcome, attempt = update.until_done()
-    except LakeflowError as error:
-        run.log.define(reporting.definition(model, ()))
-        run.log.add(reporting.failure(model, update.attempt, error, time.monotonic() - started))
-        raise
-    if model.rules and not model.judging_rules and outcome.refresh != "no_op":
+def prepare(spark: Spark, model: ModelSpec, run: Run, stored: StoredTable) -> Context:
+    """Recover, decide whether the table must be rebuilt, and guard a rebuild against the loss of rows."""
+    stored = recover(spark, model, stored)
+    rebuild = reason_to_rebuild(model, stored, partial(spark.has_rows, f"SELECT 1 FROM {model.table.sql}"))
+    losses = guard_rebuild(spark, run, model, stored) if rebuild else None
+    context = Context(spark, model, run, stored, rebuild, losses)
+    maintenance.warn_of_location(model.layout, stored.description, context.warn)
+    return context
+
+
+def begin(context: Context, plan: Plan) -> Transaction:
+    """Give the table its model's constraints, and open the transaction for a plan."""
+    return Transaction(context, bool(plan.backlog), store_constraints(context, plan.columns))
+
+
+@dataclass(frozen=True)
+class _Done:
+    plan: Plan
+    transaction: Transaction
+    outcome: Outcome
+
+
+class _Step:
+    """One step of an update, tried again from recovery if it loses its connection or a race."""
+
+    def __init__(self, spark: Spark, model: ModelSpec, run: Run, planner: Planner, previous: _Done | None) -> None:
+        self._spark, self._model, self._run, self._planner, self._previous = spark, model, run, planner, previous
+        self._attempts: set[str] = set()
+        # That of the latest attempt.
+        self._transaction: Transaction | None = None
+        # Once it is set, a retry only finishes what follows the commit.
+        self._done: _Done | None = None
+
+    def run_and_report(self) -> _Done:
+        model, log, started = self._model, self._run.log, time.monotonic()
         try:
-            outcome = replace(outcome, counts=reporting.count_stored(update.spark, model, attempt.version))
-        except SparkError as error:
-            attempt.warnings.append(f"Its rules could not be counted: {error.summary}")
-    if attempt.committed or run.logs_idle:
-        run.log.define(reporting.definition(model, attempt.columns))
-        reporting.report(attempt, outcome, time.monotonic() - started)
-    run.reported.extend(filter(None, [attempt.committed]))
-    record = attempt.committed or attempt.progress.record
-    tables = frozenset(record.tables) if record and record.tables and not (record.folders or record.topics) else None
-    is_volatile = attempt.is_volatile or bool(model.copy and model.copy.force)
-    return replace(outcome, tables_read=tables, is_volatile=is_volatile), attempt
+            with self._spark.updating(model.table):
+                done = self._with_retries()
+        except LakeflowError as error:
+            log.define(reporting.definition(model, ()))
+            log.add(reporting.failure(model, self._transaction, error, time.monotonic() - started))
+            raise
+        outcome = done.plan.review(done.transaction, done.outcome)
+        reporting.report(done.plan, done.transaction, outcome, time.monotonic() - started)
+        checkpoint = done.transaction.checkpoint or done.transaction.context.stored.checkpoint
+        outcome = replace(outcome, tables_read=_only_tables(checkpoint), is_volatile=done.plan.is_volatile)
+        return replace(done, outcome=outcome)
 
-
-@dataclass
-class _Update:
-    spark: Spark
-    model: ModelSpec
-    run: Run
-    runner: Runner
-    step_before: Attempt | None
-    # The latest.
-    attempt: Attempt | None = None
-    tried: set[str] = field(default_factory=set)
-    # Kept across tries, so that a retry after the commit only finishes its side effects.
-    done: tuple[Outcome, Attempt] | None = None
-
-    def until_done(self) -> tuple[Outcome, Attempt]:
-        after_losses, after_races = growing_waits(self.spark.retries), growing_waits(_RETRIES_AGAINST_OTHER_WRITERS)
+    def _with_retries(self) -> _Done:
+        after_losses, after_races = growing_waits(self._spark.retries), growing_waits(_RETRIES_AGAINST_OTHER_WRITERS)
         while True:
             try:
-                self._try()
-                break
+                return self._try()
             except (ConnectionLost, Superseded, SparkError) as error:
                 if isinstance(error, SparkError) and not is_conflict(error):
                     raise
                 if (wait := next(after_losses if isinstance(error, ConnectionLost) else after_races, None)) is None:
                     raise
                 time.sleep(wait)
-                self.spark.forget_answers()
-        assert self.done is not None
-        return self.done
+                self._spark.invalidate()
 
-    def _try(self) -> None:
-        progress = self._read_progress()
-        if self.done is not None:
-            recover_side_tables(self.spark, self.model, progress)
-            self._tidy(self.done[1])
-            return
-        if self.model.copy and progress.last_seen and progress.last_seen.attempt in self.tried:
-            # It landed after its connection was lost, and must not be forced in again.
-            self.model = replace(self.model, copy=replace(self.model.copy, force=False))
-        attempt = self._update(progress)
-        for role, side in attempt.committed.sides.items() if attempt.committed else ():
-            side_tables.follow(self.spark, role, side)
-        self._tidy(attempt)
+    def _try(self) -> _Done:
+        stored = self._read_table()
+        if self._done is None:
+            self._done = self._attempt(stored)
+            self._done.transaction.apply_side_writes()
+        else:
+            recover(self._spark, self._model, stored)
+        tidy(self._done.transaction)
+        return self._done
 
-    def _update(self, progress: Progress) -> Attempt:
-        attempt = None
-        if progress.last_seen is not None:
-            self.run.found.append((self.model, progress.last_seen))
+    def _attempt(self, stored: StoredTable) -> _Done:
+        model, transaction = self._model, None
+        if (last := stored.last_checkpoint) is not None:
+            self._run.found.append((model, last))
+            if model.copy and last.attempt in self._attempts:
+                # It landed after its connection was lost, and must not be forced in again.
+                model = self._model = replace(model, copy=replace(model.copy, force=False))
         try:
-            attempt = next_attempt(self.spark, self.model, self.run, progress)
-            recovered = attempt.progress
-            if attempt.rebuild:
-                self._guard(attempt)
-            self.attempt = attempt
-            self.tried.add(attempt.id)
-            attempt.backlog = self._backlog(recovered)
-            upkeep.warn_of_location(self.model.layout, progress.description, attempt.warnings.append)
-            self.done = self.runner(attempt), attempt
+            context = prepare(self._spark, model, self._run, stored)
+            context = replace(context, backlog=self._take_backlog(context.stored))
+            self._attempts.add(context.id)
+            plan = self._planner(context)
+            transaction = self._transaction = begin(context, plan)
+            return _Done(plan, transaction, plan.execute(transaction))
         except (Cancelled, ConnectionLost, EngineError):
             raise
         except LakeflowError as error:
-            if attempt is not None and (not attempt.commit_sent or isinstance(error, Superseded)):
-                attempt.discard_outboxes()
+            if transaction is not None and (not transaction.is_sent or isinstance(error, Superseded)):
+                transaction.roll_back()
             # A run that got there first may have removed or replaced what this one was reading.
-            if not isinstance(error, Superseded) and self._read_progress().sequence != progress.sequence:
-                raise Superseded(f"Another run updated {self.model.table} first.", "Run the model again.") from error
+            if not isinstance(error, Superseded) and self._read_table().sequence != stored.sequence:
+                raise Superseded(f"Another run updated {model.table} first.", "Run the model again.") from error
             raise
-        return attempt
 
-    def _guard(self, attempt: Attempt) -> None:
-        model, progress = self.model, attempt.progress
-        # As in dbt, a `table` replaces whatever is not ours.
-        if model.kind == "table" and progress.kind not in ACCUMULATING_KINDS:
-            return
-        try:
-            losses = losses_of_rebuild(self.spark, self.run, model.table, progress, model)
-        except (SparkError, ConfigError, DataError):
-            if not model.allow_data_loss:
-                raise
-            return
-        if losses and not model.allow_data_loss:
-            raise refusal(self.spark, model.name, model.table, losses, "A full refresh" if model.full_refresh else "It")
-        attempt.loses_nothing = not losses and progress.kind in ACCUMULATING_KINDS
+    def _take_backlog(self, stored: StoredTable) -> Backlog:
+        """The previous step's backlog serves one attempt, and only if no other run has loaded anything since."""
+        previous, self._previous = self._previous, None
+        if previous is None or stored.checkpoint is None:
+            return Backlog()
+        left_at = previous.transaction.checkpoint or previous.transaction.context.stored.checkpoint
+        return previous.plan.backlog if left_at and left_at.attempt == stored.checkpoint.attempt else Backlog()
 
-    def _backlog(self, progress: Progress) -> Backlog | None:
-        """It serves the first try only, and only if no other run has loaded anything since."""
-        before, self.step_before = self.step_before, None
-        if before is None or progress.record is None:
-            return None
-        last = before.committed or before.progress.record
-        return before.left_over if last and last.attempt == progress.record.attempt else None
-
-    def _tidy(self, attempt: Attempt) -> None:
-        """Remove what is no longer needed, and bring comments and properties in line with the model."""
-        table, record = self.model.table, attempt.committed or attempt.progress.record
-        if record is None:
-            return
-        if attempt.committed or _has_outbox_table(record):
-            outbox.sweep(self.spark, table, record)
-        if attempt.committed and attempt.unenforced:
-            constraints.store(self.spark, table, self.model.constraints)
-        if self.model.is_operation:
-            set_properties(self.spark, table, {IDENTITY: record.identity}, attempt.progress.properties)
-            return
-        current = properties(self.spark, table) if attempt.rebuild else attempt.progress.properties
-        is_reclustered = upkeep.arrange(self.spark, table, self.model.layout, current, attempt.remarks.append)
-        # A table that we adopted is not ours to give a change feed.
-        lacks_feed = not record.shared and CHANGE_FEED not in {**current, **self.model.layout.properties}
-        can_have = lacks_feed and can_have_change_feed(self.spark.columns_of(f"SELECT * FROM {table.sql}"))
-        feed = {CHANGE_FEED: "true"} if can_have else {}
-        marks = {} if IDENTITY in current else own_marks(record)
-        set_properties(self.spark, table, {**feed, **marks}, current)
-        store_docs(self.spark, table, self.model.docs, None if attempt.committed else attempt.progress.description)
-        upkeep.compact_after(attempt, is_reclustered)
-
-    def _read_progress(self) -> Progress:
-        return self.run.progress_of(self.spark, self.model)
+    def _read_table(self) -> StoredTable:
+        return self._run.log.stored_table(self._spark, self._model.table)
 
 
-def _has_outbox_table(record: Record) -> bool:
-    return any(side.outbox and side.outbox.table for side in record.sides.values())
+def _only_tables(checkpoint: Checkpoint | None) -> frozenset[str] | None:
+    """Return the tables that the model reads, if it reads nothing else."""
+    if checkpoint is None or not checkpoint.state.positions:
+        return None
+    tables = frozenset(checkpoint.state.table_positions)
+    return tables if len(tables) == len(checkpoint.state.positions) else None

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dbt.adapters.lakeflow.checkpoint import side_tables
 from dbt.adapters.lakeflow.checkpoint.checkpoint import SideTable
-from dbt.adapters.lakeflow.checkpoint.side_tables import rewrite_side_table
 from dbt.adapters.lakeflow.delta.ddl import allow_column_names, set_properties
+from dbt.adapters.lakeflow.delta.description import TYPE_WIDENING
 from dbt.adapters.lakeflow.delta.retyping import retyped_rows
-from dbt.adapters.lakeflow.delta.table import TYPE_WIDENING, properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
@@ -26,7 +27,7 @@ class Retyped:
 
 
 @dataclass(frozen=True)
-class Growth:
+class SchemaDiff:
     """What new rows change in a table's columns."""
 
     # Those that are new, or have new nested fields.
@@ -40,32 +41,32 @@ class Growth:
     types: dict[str, Type] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, stored: Sequence[Column], incoming: Sequence[Column], castable: Collection[str] = ()) -> "Growth":
+    def of(cls, stored: Sequence[Column], incoming: Sequence[Column], castable: Collection[str] = ()) -> "SchemaDiff":
         """An incoming column of one of the `castable` types leaves the stored type as it is."""
-        known, growth = by_name(stored), cls(types={column.name: column.tree for column in stored})
+        known, diff = by_name(stored), cls(types={column.name: column.tree for column in stored})
         for column in incoming:
             before = known.get(column.name.lower())
             if before is None:
-                growth.added.append(column)
-                growth.new_paths.append(((column.name,), column.tree))
-                growth.types[column.name] = column.tree
+                diff.added.append(column)
+                diff.new_paths.append(((column.name,), column.tree))
+                diff.types[column.name] = column.tree
             elif column.type not in castable:
                 change = _Change()
-                type_ = growth.types[before.name] = change.merge((before.name,), before.tree, column.tree)
+                type_ = diff.types[before.name] = change.merge((before.name,), before.tree, column.tree)
                 if change.needs_rewrite:
-                    growth.retyped.append(Retyped(before, column, type_))
+                    diff.retyped.append(Retyped(before, column, type_))
                     continue
-                growth.widened.extend(change.widened)
+                diff.widened.extend(change.widened)
                 if change.new_fields:
-                    growth.added.append(column)
-                    growth.new_paths.extend(change.new_fields)
-        return growth
+                    diff.added.append(column)
+                    diff.new_paths.extend(change.new_fields)
+        return diff
 
-    def checked(self, spark: Spark, table: TableName) -> "Growth":
+    def checked(self, spark: Spark, table: TableName) -> "SchemaDiff":
         """Raises if one of the table's values would not survive its column's new type."""
         for each in self.retyped:
             if loses_values(spark, table, each):
-                raise refusal(each)
+                raise type_change_error(each)
         return self
 
     def prepare(self, spark: Spark, table: TableName, declared: Mapping[str, str]) -> None:
@@ -74,10 +75,10 @@ class Growth:
         `declared` has the model's `tblproperties`, which the table gets only after the write.
         """
         if self.retyped:
-            raise refusal(self.retyped[0])
+            raise type_change_error(self.retyped[0])
         allow_column_names(spark, table, self.added)
         if self.widened:
-            current = properties(spark, table)
+            current = Table(spark, table).properties()
             if {**current, **declared}.get(TYPE_WIDENING, "").lower() == "false":
                 path, type_ = self.widened[0]
                 raise StateError(
@@ -107,16 +108,18 @@ def loses_values(spark: Spark, table: TableName, change: Retyped) -> bool:
     return bool(spark.execute(f"SELECT 1 FROM {table.sql} WHERE {lost} LIMIT 1").rows)
 
 
-def grow_side_table(spark: Spark, side: SideTable, stored: Sequence[Column], incoming: Sequence[Column]) -> Growth:
+def evolve_side_table(
+    spark: Spark, side: SideTable, stored: Sequence[Column], incoming: Sequence[Column]
+) -> SchemaDiff:
     """Get a quarantine, a journal or a state table ready for rows of the `incoming` columns."""
     table = TableName(side.name)
-    growth = Growth.of(stored, incoming).checked(spark, table)
-    if growth.retyped:
-        types = {each.stored.name: each.type for each in growth.retyped}
-        rewrite_side_table(spark, side, retyped_rows(spark, table, types))
-        growth = Growth.of(spark.columns_of(f"SELECT * FROM {table.sql}"), incoming)
-    growth.prepare(spark, table, {})
-    return growth
+    diff = SchemaDiff.of(stored, incoming).checked(spark, table)
+    if diff.retyped:
+        types = {each.stored.name: each.type for each in diff.retyped}
+        side_tables.rewrite(spark, side, retyped_rows(spark, table, types))
+        diff = SchemaDiff.of(spark.columns_of(f"SELECT * FROM {table.sql}"), incoming)
+    diff.prepare(spark, table, {})
+    return diff
 
 
 @dataclass
@@ -150,7 +153,7 @@ def _continues(before: Nested, now: Nested) -> bool:
     return before.kind == now.kind and new_names[: len(names)] == names
 
 
-def refusal(change: Retyped) -> StateError:
+def type_change_error(change: Retyped) -> StateError:
     before, now = change.stored, change.incoming
     return StateError(
         f"The column `{now.name}` is stored as {before.type}, and the query now gives {now.type}.",

@@ -1,219 +1,226 @@
-"""One try at updating one table, from the progress that it found to its commit."""
+"""The writes of one attempt: its hidden tables, its one commit, and the side writes that follow that."""
 
-import time
-import uuid
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
-from dbt.adapters.lakeflow.checkpoint import outbox
-from dbt.adapters.lakeflow.checkpoint.checkpoint import POSITIONS, Counts, Outbox, Record, SideTable
-from dbt.adapters.lakeflow.checkpoint.commit import commit
+from dbt.adapters.lakeflow.checkpoint import side_tables
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause, Checkpoint, SideTable
+from dbt.adapters.lakeflow.checkpoint.commit import commit_with_checkpoint
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.checkpoint.creation import commit_build
-from dbt.adapters.lakeflow.checkpoint.naming import hidden_name
-from dbt.adapters.lakeflow.checkpoint.stored_table import Progress
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import drop_table, hidden_name, store_rows
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT, Outbox
+from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.config.contracts import Constraint
-from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
 from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.ddl import create_statement
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, SAMPLE
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.layout import declaration
-from dbt.adapters.lakeflow.delta.partitions import text_partitions
-from dbt.adapters.lakeflow.delta.samples import trial_behind
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, TRIAL
+from dbt.adapters.lakeflow.delta.samples import sample_flag_behind
 from dbt.adapters.lakeflow.delta.vacuum import KEPT_FOR_READERS
 from dbt.adapters.lakeflow.errors import SparkError
-from dbt.adapters.lakeflow.event_log.log import EventLog
-from dbt.adapters.lakeflow.inputs.backlog import Backlog
-from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.quoting import literal, rows_from_json
+from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.outcome import RowChanges
 
 # With deletion vectors, Delta tests a MERGE's condition again after its outer join. Under <=>, a NULL key with no match
 # then passes for matched, and the row is either lost or fails the statement.
 MERGE_BY_REWRITING = {"spark.databricks.delta.merge.deletionVectors.persistent": "false"}
+# An outbox of up to this many rows travels in the checkpoint itself.
+_ROWS_IN_A_CHECKPOINT = 20
 
 
-@dataclass
-class Attempt:
-    spark: Spark
-    model: ModelSpec
-    places: Places
-    log: EventLog
-    progress: Progress
-    # Why the table is built anew; None when it is updated.
-    rebuild: str | None
-    # What the step before left to this one, and what this one leaves to the next.
-    backlog: Backlog | None = None
-    left_over: Backlog = field(default_factory=Backlog)
-    warnings: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    clock: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
-    sides: dict[str, SideTable] = field(default_factory=dict)
-    outboxes: list[TableName] = field(default_factory=list)
-    # What it gives the table, and what the rules made of its rows, as far as it has got.
-    columns: list[Column] = field(default_factory=list)
-    counts: Counts = field(default_factory=Counts)
-    # Constraints that the table can only get after the commit.
-    unenforced: list[Constraint] = field(default_factory=list)
-    # Whether its result can change while its tables and files do not.
-    is_volatile: bool = False
-    # Whether it is a full refresh, and all the input of the table's rows is still there.
-    loses_nothing: bool = False
-    # From this point the outboxes must stay, as the commit may have landed whatever Spark answers.
-    commit_sent: bool = False
-    committed: Record | None = None
-    landed: Commit | None = None
+class Transaction:
+    """Nothing that it stores or enqueues counts until `write` or `build` has committed a checkpoint that names it."""
 
-    def __post_init__(self) -> None:
-        if self.last is not None:
-            self.sides = {role: replace(side, outbox=None, after=None) for role, side in self.last.sides.items()}
-
-    @property
-    def last(self) -> Record | None:
-        """The record that this update continues from."""
-        return None if self.rebuild else self.progress.record
-
-    @cached_property
-    def sequence(self) -> int:
-        if self.progress.sequence is not None:
-            return self.progress.sequence + 1
-        # Two first loads into an existing table must pick the same number, so that one of them loses.
-        return self.clock if self.rebuild else 1
-
-    @property
-    def stored_columns(self) -> list[Column]:
-        return self.progress.description.columns if self.progress.description and not self.rebuild else []
-
-    @property
-    def text_partitions(self) -> list[str]:
-        """The stored table's partition columns that can be empty."""
-        found = self.progress.description
-        return text_partitions(found.partition_columns, self.stored_columns) if found else []
-
-    @property
-    def stored_rows(self) -> int | None:
-        """The size of a table that only we write to, as the update found it."""
-        last, commit = self.last, self.progress.record_commit
-        if last is None or last.rows_before is None or commit is None or self.progress.foreign_write:
-            return None
-        return last.rows_before + RowChanges.of(commit).inserted - RowChanges.of(commit).deleted
-
-    @property
-    def stored_bytes(self) -> int:
-        """An estimate, as compaction is not counted."""
-        last, commit = self.last, self.progress.record_commit
-        return max(last.bytes_before + (commit.growth if commit else 0), 0) if last else 0
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether others have written to the table too."""
-        last = self.last
-        return not self.rebuild and (last is None or last.shared or self.progress.foreign_write is not None)
-
-    @property
-    def is_edited(self) -> bool:
-        return self.last is not None and self.last.definition != self.model.data_hash
-
-    @property
-    def invocation(self) -> str:
-        return self.log.invocation
+    def __init__(
+        self, context: Context, has_backlog: bool = False, pending_constraints: Sequence[Constraint] = ()
+    ) -> None:
+        self.context = context
+        # Those that the table can only get after the commit.
+        self.pending_constraints = pending_constraints
+        # What the rules made of its rows, for the report of a failure.
+        self.counts = Counts()
+        # From the moment that it is sent, the commit may have landed whatever Spark answers.
+        self.is_sent = False
+        # Both are None until it has committed.
+        self.checkpoint: Checkpoint | None = None
+        self.commit: Commit | None = None
+        self._has_backlog = has_backlog
+        self._hidden_tables: list[TableName] = []
+        self._uses_of_role: Counter[str] = Counter()
+        before = context.last.side_tables if context.last else {}
+        self._side_tables = {role: replace(side, outbox=None, after=None) for role, side in before.items()}
 
     @property
     def version(self) -> int:
-        return self.landed.version if self.landed else self.progress.version
+        """The version that the table has now, as far as this attempt knows."""
+        return self.commit.version if self.commit else self.context.stored.version
 
-    def hidden(self, role: str) -> TableName:
-        return hidden_name(self.model.table, role, self.sequence, self.id)
+    def start_over(self, reason: str) -> None:
+        """Turn an update into a rebuild, which continues none of the side tables."""
+        self.context, self._side_tables = replace(self.context, rebuild=reason), {}
 
-    def new_outbox(self, role: str) -> TableName:
-        self.outboxes.append(self.hidden(role))
-        return self.outboxes[-1]
+    def record_counts(self, counts: Counts) -> None:
+        self.counts = counts
 
-    def discard_outboxes(self) -> None:
-        while self.outboxes:
+    # Hidden tables
+
+    def store(self, role: str, query: str, no_codegen: bool = False) -> TableName:
+        """Store a query's rows in a new hidden table of this attempt."""
+        table = self._hidden_name(f"{role}{self._uses_of_role[role] or ''}")
+        self._uses_of_role[role] += 1
+        self._hidden_tables.append(table)
+        store_rows(self.context.spark, table, query, no_codegen)
+        return table
+
+    def outbox_of_query(self, role: str, query: str, count: int | None = None) -> Outbox:
+        table = self.store(role, f"SELECT *, {literal(KEPT)} AS {ACTION} FROM ({query})")
+        return Outbox(self.context.spark.count(f"SELECT 1 FROM {table.sql}") if count is None else count, table.parts)
+
+    def outbox_of_rows(self, role: str, rows: Sequence[Mapping[str, Any]], fields: str) -> Outbox:
+        if len(rows) <= _ROWS_IN_A_CHECKPOINT:
+            return Outbox(len(rows), rows=[dict(row) for row in rows], fields=fields)
+        return self.outbox_of_query(role, rows_from_json(rows, fields), len(rows))
+
+    def roll_back(self) -> None:
+        """Drop the hidden tables of an attempt that has not committed. A later one drops any that are left."""
+        while self._hidden_tables:
             with suppress(SparkError):
-                outbox.drop(self.spark, self.outboxes.pop())
+                drop_table(self.context.spark, self._hidden_tables.pop())
 
-    def owe(self, role: str, rows: Outbox, name: TableName | None = None, even_none: bool = False) -> None:
-        """Promise rows to a side table. One that this update does not continue is made anew."""
-        side = None if self.rebuild else self.sides.get(role)
+    # Side tables
+
+    def side_table(self, role: str) -> SideTable | None:
+        return self._side_tables.get(role)
+
+    def adopt(self, role: str, side: SideTable) -> None:
+        """Continue a side table that exists, and that the last checkpoint does not name."""
+        self._side_tables[role] = side
+
+    def enqueue(self, role: str, rows: Outbox, even_if_empty: bool = False) -> None:
+        """Have a side table get these rows after the commit. If there is none to continue, it is created."""
+        side = self._side_tables.get(role)
         if side is None:
-            self.sides[role] = SideTable((name or self.hidden(role)).parts, self.id, self.sequence, rows)
-        elif rows.count or even_none:
-            self.sides[role] = SideTable(side.name, side.identity, self.sequence, rows, side.sequence, side.writes + 1)
+            self.enqueue_replacement(role, rows)
+        elif rows.count or even_if_empty:
+            sequence = self.context.sequence
+            self._side_tables[role] = SideTable(
+                side.name, side.identity, sequence, rows, side.sequence, side.writes + 1
+            )
 
-    def write(self, statement: str, light: bool = False, has_keys: bool = False, **progress: Any) -> RowChanges:
-        """`has_keys` says that no source row of a MERGE can meet its condition with a row of NULLs."""
-        record = self._record({"rows_before": self.stored_rows, "bytes_before": self.stored_bytes, **progress})
-        has_vectors = self.progress.properties.get(DELETION_VECTORS, "").lower() == "true"
-        with self.spark.settings(MERGE_BY_REWRITING if has_vectors and not has_keys else {}):
-            landed = commit(self.spark, self.model.table, statement, record, self.progress.version, light)
-        self.committed, self.landed = record, landed
-        return RowChanges.of(landed)
+    def enqueue_replacement(self, role: str, rows: Outbox, name: TableName | None = None) -> None:
+        """Have a side table made anew from these rows after the commit. It is hidden, unless it is given a name."""
+        table = name or self._hidden_name(role)
+        self._side_tables[role] = SideTable(table.parts, self.context.id, self.context.sequence, rows)
 
-    def build(self, query: str, columns: Sequence[Column], **progress: Any) -> RowChanges:
-        model, record = self.model, self._record({"rows_before": 0, **progress})
-        marks = {CHANGE_FEED: "true", **own_marks(record), **constraints.as_properties(model.constraints)}
-        marks |= declaration(model.layout) | ({} if model.kind == "table" else KEPT_FOR_READERS)
-        if flag := model.trial_flag or trial_behind(self.spark, model.parents):
-            marks[TRIAL] = flag
-        # Changes to scattered keys would otherwise rewrite every file.
-        marks |= {DELETION_VECTORS: "true"} if model.changes else {}
-        landed = commit_build(
-            self.spark,
-            model.table,
-            lambda replacing: create_statement(
-                model.table, query, columns, model.layout, marks, replacing, model.docs.table
-            ),
-            record,
-            self.progress,
-        )
-        self.committed, self.landed = record, landed
-        return RowChanges.of(landed)
+    def apply_side_writes(self) -> None:
+        if self.checkpoint is not None:
+            for role, side in self.checkpoint.side_tables.items():
+                side_tables.apply(self.context.spark, role, side)
 
-    @property
-    def unchanged_progress(self) -> dict[str, Any]:
-        """The record's fields for a commit that has read no input."""
-        kept = ("definition", "counts", "stages", "events", *POSITIONS)
-        return {name: getattr(self.last, name) for name in kept}
+    # The commit
 
-    def move_position(self, **progress: Any) -> None:
-        """Commit no rows, to get past source commits that had none."""
-        self.write_no_rows(**self.unchanged_progress | progress, cause="position")
+    def write(
+        self,
+        statement: str,
+        state: ModelState,
+        cause: Cause = Cause.INPUT,
+        *,
+        no_codegen: bool = False,
+        has_keys: bool = False,
+        replaces_rows: bool = False,
+    ) -> RowChanges:
+        """Commit a statement on the stored table.
 
-    def write_no_rows(self, **progress: Any) -> RowChanges:
-        table = self.model.table.sql
-        return self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", light=True, **progress)
+        `has_keys` says that no source row of a MERGE can meet its condition with a row of NULLs, and `replaces_rows`
+        that the statement leaves none of the stored rows.
+        """
+        context = self.context
+        checkpoint = self._checkpoint(state, cause)
+        if not replaces_rows:
+            checkpoint = replace(checkpoint, rows_before=context.stored_rows, bytes_before=context.stored_bytes)
+        has_vectors = context.stored.properties.get(DELETION_VECTORS, "").lower() == "true"
+        self.is_sent = True
+        with context.spark.settings(MERGE_BY_REWRITING if has_vectors and not has_keys else {}):
+            commit = commit_with_checkpoint(
+                context.spark, context.model.table, statement, checkpoint, context.stored.version, no_codegen
+            )
+        self.checkpoint, self.commit = checkpoint, commit
+        return RowChanges.of(commit)
 
-    def _record(self, progress: dict[str, Any]) -> Record:
-        self.commit_sent = True
-        last = self.last
-        has_backlog, earlier = bool(self.left_over), last.violations if last and last.has_backlog else {}
-        if last and "cause" in progress:
-            has_backlog, earlier = last.has_backlog, last.earlier_violations
-        return Record(
-            kind=self.model.kind,
-            identity=last.identity if last else self.id,
-            sequence=self.sequence,
-            attempt=self.id,
-            invocation=self.invocation,
-            clock=self.clock,
-            fixed_settings=self.model.fixed_settings,
-            sides=dict(self.sides),
+    def write_no_rows(self, state: ModelState, cause: Cause = Cause.INPUT) -> RowChanges:
+        """Commit a checkpoint alone."""
+        table = self.context.model.table.sql
+        return self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", state, cause, no_codegen=True)
+
+    def build(self, query: str, columns: Sequence[Column], state: ModelState) -> RowChanges:
+        """Commit the table, for the first time or anew, with the rows of a query."""
+        model, checkpoint = self.context.model, self._checkpoint(state, Cause.INPUT)
+        properties = self._properties_of_build(checkpoint)
+
+        def statement(replacing: Mapping[str, str] | None) -> str:
+            return create_statement(model.table, query, columns, model.layout, properties, replacing, model.docs.table)
+
+        self.is_sent = True
+        commit = commit_build(self.context.spark, model.table, statement, checkpoint, self.context.stored)
+        self.checkpoint, self.commit = checkpoint, commit
+        return RowChanges.of(commit)
+
+    def _hidden_name(self, role: str) -> TableName:
+        return hidden_name(self.context.model.table, role, self.context.sequence, self.context.id)
+
+    def _properties_of_build(self, checkpoint: Checkpoint) -> dict[str, str]:
+        model = self.context.model
+        properties = {CHANGE_FEED: "true", **own_properties(checkpoint), **constraints.as_properties(model.constraints)}
+        properties |= declaration(model.layout)
+        if model.kind != "table":
+            properties |= KEPT_FOR_READERS
+        if flag := model.sample_flag or sample_flag_behind(self.context.spark, model.parents):
+            properties[SAMPLE] = flag
+        if model.changes:
+            # Changes to scattered keys would otherwise rewrite every file.
+            properties[DELETION_VECTORS] = "true"
+        return properties
+
+    def _checkpoint(self, state: ModelState, cause: Cause) -> Checkpoint:
+        context, last = self.context, self.context.last
+        has_backlog, earlier_violations = self._has_backlog, {}
+        if last and cause is not Cause.INPUT:
+            has_backlog, earlier_violations = last.has_backlog, last.earlier_violations
+        elif last and last.has_backlog:
+            earlier_violations = last.violations
+        is_guarded = context.losses is not None and context.stored.kind in ACCUMULATING_KINDS
+        return Checkpoint(
+            kind=context.model.kind,
+            identity=last.identity if last else context.id,
+            sequence=context.sequence,
+            attempt=context.id,
+            invocation=context.run.log.invocation,
+            clock=context.clock,
+            state=state,
+            cause=cause,
+            fixed_settings=context.model.fixed_settings,
+            side_tables=dict(self._side_tables),
+            rows_before=0,
             writes=last.writes + 1 if last else 1,
-            shared=self.is_shared,
-            trial=self.model.trial,
-            loses_nothing=self.loses_nothing,
+            shared=context.is_shared,
+            sample_flag=context.model.sample_run,
+            loses_nothing=is_guarded and not context.losses,
             has_backlog=has_backlog,
-            earlier_violations=earlier,
-            **progress,
+            earlier_violations=earlier_violations,
         )
 
 
-def own_marks(record: Record) -> dict[str, str]:
-    return {IDENTITY: record.identity, KIND: record.kind, **({TRIAL: record.trial} if record.trial else {})}
+def own_properties(checkpoint: Checkpoint) -> dict[str, str]:
+    """Return the properties that mark a table as the one which this checkpoint belongs to."""
+    properties = {IDENTITY: checkpoint.identity, KIND: checkpoint.kind}
+    if checkpoint.sample_flag:
+        properties[SAMPLE] = checkpoint.sample_flag
+    return properties

@@ -11,6 +11,6 @@
   {% set relation = adapter.get_relation(this.database, this.schema, this.table) %}
   {{ return(
     model.config.materialized == 'incremental' and relation is not none and relation.type == 'table'
-    and not should_full_refresh() and not adapter.lakeflow_outgrows_trial(model, context)
+    and not should_full_refresh() and not adapter.lakeflow_builtin(model, context).outgrows_sample()
   ) }}
 {% endmacro %}

@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.ivm.compile.planner import Planner, types_of
 from dbt.adapters.lakeflow.ivm.operators.select import Select, Star
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
 from dbt.adapters.lakeflow.ivm.plan import Node
-from dbt.adapters.lakeflow.sql.clock import HANDS
+from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, render
 
@@ -43,7 +43,7 @@ def select_sort_keys(select: exp.Select, order: exp.Order) -> tuple[str, ...]:
 
     def is_output(column: exp.Column) -> bool:
         first = column.parts[0].name.lower()
-        return first not in HANDS and (first in aliased if column.table else first in outputs)
+        return first not in TIME_FUNCTIONS and (first in aliased if column.table else first in outputs)
 
     hidden: list[str] = []
     for ordered in order.expressions:

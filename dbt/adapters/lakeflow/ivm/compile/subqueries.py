@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
 from dbt.adapters.lakeflow.ivm.operators.subquery import Correlated, Subquery
 from dbt.adapters.lakeflow.ivm.plan import Node
-from dbt.adapters.lakeflow.sql.clock import HANDS
+from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls, is_arbitrary
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, function_name, render
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
@@ -39,7 +39,7 @@ def cut_parameters(
     nodes = [node for clause in clauses if clause for node in clause.walk(prune=lambda n: isinstance(n, exp.Query))]
     parameters: dict[str, Parameter] = {}
     for node in nodes:
-        if isinstance(node, exp.Column) and node.name in HANDS:
+        if isinstance(node, exp.Column) and node.name in TIME_FUNCTIONS:
             parameters[node.name] = Clock(node.name)
             node.replace(exp.var(node.name))
         elif isinstance(node, exp.Query):

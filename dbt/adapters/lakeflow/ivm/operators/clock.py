@@ -13,18 +13,20 @@ EVERY_ROW_HAS_THE_TIME = "the clock outside a filter, which changes every row"
 @dataclass(frozen=True)
 class Clock:
     # The date or the time, as sql/clock.py marks them.
-    hand: str
+    time_function: str
 
     @property
     def table(self) -> TableName:
-        return CLOCK.child(self.hand)
+        return CLOCK.child(self.time_function)
 
     @property
     def tables(self) -> frozenset[TableName]:
         return frozenset([self.table])
 
     def read(self, new: int, old: int) -> Read:
-        return Read(constant(self.hand, new), constant(self.hand, old), Changes("") if new != old else None)
+        return Read(
+            constant(self.time_function, new), constant(self.time_function, old), Changes("") if new != old else None
+        )
 
     def value(self, reads: Reads, old: bool) -> str:
         return reads[self.table].old if old else reads[self.table].new

@@ -1,31 +1,33 @@
 """Stop `apply_changes` where a value that did not fit its column would be lost, or would misplace its event."""
 
-from dbt.adapters.lakeflow.cdc.events import KIND, SEQUENCE, TRUNCATE
-from dbt.adapters.lakeflow.expectations.evaluation import KEPT, ROUTE, routed
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.cdc.events import EVENT_KIND, SEQUENCE, TRUNCATE
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT
+from dbt.adapters.lakeflow.expectations.evaluation import with_actions
 from dbt.adapters.lakeflow.materializations.apply_changes.new_events import NewEvents
 from dbt.adapters.lakeflow.sources.rescues import Rescue, refuse_lost_values
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal
-from dbt.adapters.lakeflow.streaming.micro_batch import Feed
 
 
-def refuse_lost_event_values(new: NewEvents, feed: Feed) -> None:
-    spark, rules = new.attempt.spark, new.attempt.model.rules
-    events = routed(new.query, rules, new.exemptions)
+def refuse_lost_event_values(new: NewEvents, rescues: Sequence[Rescue]) -> None:
+    spark, rules = new.context.spark, new.context.model.rules
+    events = with_actions(new.query, rules, new.exemptions)
     # A row that a rule refuses is accounted for with all its columns.
-    refused = f"SELECT to_json(struct(*)) FROM ({events}) WHERE {ROUTE} <> {literal(KEPT)}"
-    keys = f"SELECT {SEQUENCE}, {KIND}, {new.shape.keys} FROM ({new.query})"
-    refuse_lost_values(spark, feed.rescues, keys, refused, _ways_past_a_key)
+    refused = f"SELECT to_json(struct(*)) FROM ({events}) WHERE {ACTION} <> {literal(KEPT)}"
+    keys = f"SELECT {SEQUENCE}, {EVENT_KIND}, {new.shape.keys} FROM ({new.query})"
+    refuse_lost_values(spark, rescues, keys, refused, _ways_past_a_key)
 
     stored = f"SELECT {identifiers(column.name for column in new.stored)} FROM ({new.query})"
     keeping = f"SELECT to_json(struct(*)) FROM ({stored}) UNION ALL {refused}"
-    refuse_lost_values(spark, feed.rescues, stored, keeping, _ways_to_store)
+    refuse_lost_values(spark, rescues, stored, keeping, _ways_to_store)
 
 
-def refuse_rescued_keys(new: NewEvents, feed: Feed) -> None:
+def refuse_rescued_keys(new: NewEvents, rescues: Sequence[Rescue]) -> None:
     """A model upstream has kept the raw text of such a key. Here its NULL would still make one key of them all."""
-    events = routed(new.query, new.attempt.model.rules, new.exemptions)
-    kept = f"SELECT {new.shape.keys} FROM ({events}) WHERE {ROUTE} = {literal(KEPT)} AND {KIND} <> {TRUNCATE}"
-    refuse_lost_values(new.attempt.spark, feed.earlier_rescues, kept, "SELECT 1", _ways_past_an_earlier_key)
+    events = with_actions(new.query, new.context.model.rules, new.exemptions)
+    kept = f"SELECT {new.shape.keys} FROM ({events}) WHERE {ACTION} = {literal(KEPT)} AND {EVENT_KIND} <> {TRUNCATE}"
+    refuse_lost_values(new.context.spark, rescues, kept, "SELECT 1", _ways_past_an_earlier_key)
 
 
 def _ways_past_a_key(rescue: Rescue) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, allow_column_names, is_mapped, set_properties
-from dbt.adapters.lakeflow.delta.table import TYPE_WIDENING, properties
+from dbt.adapters.lakeflow.delta.description import TYPE_WIDENING
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import SparkError, StateError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -22,7 +23,7 @@ def sync_columns(
     declared: Mapping[str, str],
 ) -> None:
     """What can be refused comes first. `declared` has the model's `tblproperties`."""
-    current = properties(spark, table)
+    current = Table(spark, table).properties()
     if retyped and TYPE_WIDENING in declared:
         set_properties(spark, table, {TYPE_WIDENING: declared[TYPE_WIDENING]}, current)
         current[TYPE_WIDENING] = declared[TYPE_WIDENING]

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dbt.adapters.lakeflow.config.contracts import Constraint
 from dbt.adapters.lakeflow.config.incremental import IncrementalSpec
 from dbt.adapters.lakeflow.config.layout import Layout
-from dbt.adapters.lakeflow.delta.table import DELETION_VECTORS, Description
+from dbt.adapters.lakeflow.delta import constraints
+from dbt.adapters.lakeflow.delta.description import DELETION_VECTORS, Description
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name, padded_items
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, literal, subquery
-from dbt.adapters.lakeflow.update.schema_evolution import Growth
+from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff
 from dbt.adapters.lakeflow.update.transaction import MERGE_BY_REWRITING
 
 _REMOVES = "__lakeflow_removes"
@@ -103,7 +106,7 @@ WHEN NOT MATCHED AND NOT new.{_REMOVES} THEN INSERT ({identifiers(names)}) VALUE
         """It may widen types too, so it is taken from the MERGE only where a char(n) column stands in the way."""
         if not any(column.is_padded for column in self.spark.declared_columns_of(f"SELECT * FROM {self.table.sql}")):
             return True
-        return Growth.of(self.stored.columns, self.columns).leaves_columns_to_merge(self.spark, self.table)
+        return SchemaDiff.of(self.stored.columns, self.columns).leaves_columns_to_merge(self.spark, self.table)
 
     def _same(self, config: str, keys: Sequence[str], left: str, right: str) -> list[str]:
         known, paths = by_name(self.columns), []
@@ -129,3 +132,12 @@ def _all(conditions: Sequence[str]) -> str:
 
 def _and(condition: str | None) -> str:
     return f" AND {_all([condition])}" if condition else ""
+
+
+def keep_constraints(spark: Spark, table: TableName, wanted: Sequence[Constraint], columns_may_follow: bool) -> None:
+    """For an `incremental` model, whose table outlasts a change to its contract."""
+    found = Table(spark, table).describe()
+    if found is None or not found.is_delta or constraints.are_stored(wanted, found.plain_properties):
+        return
+    if not (columns_may_follow and constraints.invalid(spark, f"SELECT * FROM {table.sql}", wanted)):
+        constraints.store(spark, table, wanted)

@@ -1,11 +1,11 @@
 """Replace a table of dbt's own that is not Delta, or is not to be, which takes a DROP and a CREATE."""
 
-from dbt.adapters.lakeflow.checkpoint import outbox
-from dbt.adapters.lakeflow.delta.table import describe
+from dbt.adapters.lakeflow.checkpoint.hidden_tables import drop_table, store_rows
+from dbt.adapters.lakeflow.delta.maintenance import is_at
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.update.upkeep import is_at
 
 
 def next_rows_of(table: TableName) -> TableName:
@@ -17,8 +17,8 @@ def make_way(spark: Spark, table: TableName, query: str, file_format: str, locat
 
     Gives a query for the rows. A DROP leaves the files of a table with a location, so the CREATE may overwrite them.
     """
-    found, rows = describe(spark, table), next_rows_of(table)
-    was_cut_short = found is None and location is not None and describe(spark, rows) is not None
+    found, rows = Table(spark, table).describe(), next_rows_of(table)
+    was_cut_short = found is None and location is not None and Table(spark, rows).describe() is not None
     if found is None and not was_cut_short:
         return query
     is_in_place = was_cut_short or bool(found and location and not found.is_view and is_at(found, location))
@@ -28,8 +28,8 @@ def make_way(spark: Spark, table: TableName, query: str, file_format: str, locat
             "Give it another `location_root`, or drop the table and empty that folder.",
         )
     if found and not found.is_view:
-        outbox.drop(spark, rows)
-        outbox.store(spark, rows, query)
+        drop_table(spark, rows)
+        store_rows(spark, rows, query)
         query = f"SELECT * FROM {rows.sql}"
     if found:
         spark.execute(f"DROP {'VIEW' if found.is_view else 'TABLE'} IF EXISTS {table.sql}")

@@ -1,20 +1,40 @@
 """A `table` with rules. It is built here, not by dbt, so that its rows, counts and quarantine move together."""
 
+from dataclasses import dataclass
+
+from dbt.adapters.lakeflow.checkpoint.state import ModelState
+from dbt.adapters.lakeflow.expectations.counting import with_stored_counts
 from dbt.adapters.lakeflow.expectations.enforcement import evaluate
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.sources.batch import batch_sql
-from dbt.adapters.lakeflow.update.contract import settle_columns, within_constraints
-from dbt.adapters.lakeflow.update.outcome import RECOMPUTE, Outcome
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.contract import check_contract, within_constraints
+from dbt.adapters.lakeflow.update.outcome import RECOMPUTE, Outcome, Refresh
+from dbt.adapters.lakeflow.update.plan import Plan
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
-def rebuild_table(attempt: Attempt) -> Outcome:
-    spark, model = attempt.spark, attempt.model
-    assert attempt.rebuild is not None
-    query = batch_sql(spark, model.sql, attempt.places, attempt.warnings, model)
+@dataclass(frozen=True, kw_only=True)
+class BuildTable(Plan):
+    rows: TypedRows
+
+    def execute(self, transaction: Transaction) -> Outcome:
+        evaluated = evaluate(transaction, self.rows)
+        state = ModelState(transaction.context.model.data_hash, evaluated.counts)
+        with within_constraints(transaction, evaluated.kept):
+            written = transaction.build(evaluated.kept, self.rows.columns, state)
+        return Outcome(Refresh.FULL, RECOMPUTE, self.reason, written, evaluated.counts)
+
+    def review(self, transaction: Transaction, outcome: Outcome) -> Outcome:
+        return with_stored_counts(transaction, outcome)
+
+
+def plan_table(context: Context) -> Plan:
+    spark, model = context.spark, context.model
+    assert context.rebuild is not None
+    query = batch_sql(spark, model.sql, context.run.resolver, context.messages.warnings, model)
     rows = TypedRows.of(spark, query, model.rules)
-    settle_columns(attempt, rows.columns)
-    batch = evaluate(attempt, rows)
-    with within_constraints(attempt, batch.kept):
-        written = attempt.build(batch.kept, rows.columns, definition=model.data_hash, counts=batch.counts)
-    return Outcome("full", RECOMPUTE, attempt.rebuild, written, batch.counts)
+    check_contract(context, rows.columns)
+    return BuildTable(
+        refresh=Refresh.FULL, reason=context.rebuild, technique=RECOMPUTE, columns=rows.columns, rows=rows
+    )

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from dbt.adapters.lakeflow.checkpoint import outbox
-from dbt.adapters.lakeflow.checkpoint.checkpoint import StageTable
-from dbt.adapters.lakeflow.delta.table import NOT_FOUND
+from dbt.adapters.lakeflow.checkpoint.state import StageTable
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.ivm.plan import FEW_ROWS, WEIGHT, Changes, Read, Step, in_one_task, part_names
 from dbt.adapters.lakeflow.ivm.view import ViewPlan
 from dbt.adapters.lakeflow.sources.delta.changes import Unreadable
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import misses_table
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 _BYTES_PER_VALUE = 6
 
@@ -55,38 +56,37 @@ class Stage:
         return in_one_task(rows) if few else rows
 
 
-def stored_stages(attempt: Attempt, plan: ViewPlan) -> dict[TableName, Stage]:
-    stored = attempt.last.stages if attempt.last else {}
+def stored_stages(context: Context, plan: ViewPlan) -> dict[TableName, Stage]:
+    stored = context.state.view.stages if context.state else {}
     if any(name.name not in stored for name in plan.stages):
         raise Unreadable("it has not stored the stages that its plan needs")
     return {name: Stage(stored[name.name], stage.width) for name, stage in plan.stages.items()}
 
 
 @contextmanager
-def guarded(attempt: Attempt, stages: Mapping[TableName, Stage]) -> Iterator[None]:
-    """Around the refresh of `stages`. Parquet has no log that would show a missing file, so their rows are counted."""
+def checking_stages(spark: Spark, stages: Mapping[TableName, Stage]) -> Iterator[None]:
+    """Wrap the refresh of `stages`, and count their rows: Parquet has no log that would show a missing file."""
     before = {TableName(stage.table.name): stage.table.rows for stage in stages.values()}
     try:
         yield
         # Those that were refreshed have been counted on the way.
         quiet = [table for stage in stages.values() if (table := TableName(stage.table.name)) in before]
         counts = ", ".join(f"(SELECT count(*) FROM {table.sql} WHERE {WEIGHT} >= 0)" for table in quiet)
-        for table, count in zip(quiet, attempt.spark.row(f"SELECT {counts}") if quiet else (), strict=True):
+        for table, count in zip(quiet, spark.row(f"SELECT {counts}") if quiet else (), strict=True):
             if count != before[table]:
                 raise _damaged(table)
     except SparkError as error:
-        missing = [table for table in before if table.name in error.cause]
-        if missing and error.is_any(*NOT_FOUND):
+        if missing := [table for table in before if misses_table(error, table)]:
             raise _damaged(missing[0]) from None
         raise
 
 
-def build_stage(attempt: Attempt, rows: str, width: int) -> Stage:
-    return _store(attempt, f"SELECT *, 0 AS {WEIGHT} FROM ({rows})", width, light=False)
+def build_stage(transaction: Transaction, rows: str, width: int) -> Stage:
+    return _store(transaction, f"SELECT *, 0 AS {WEIGHT} FROM ({rows})", width, no_codegen=False)
 
 
-def refresh_stage(attempt: Attempt, before: Stage, step: Step) -> Stage:
-    stage = _store(attempt, step.sql, before.width, light=before.table.rows < FEW_ROWS and step.changes.tiny)
+def refresh_stage(transaction: Transaction, before: Stage, step: Step) -> Stage:
+    stage = _store(transaction, step.sql, before.width, no_codegen=before.table.rows < FEW_ROWS and step.changes.tiny)
     if stage.table.rows - stage.came + stage.went != before.table.rows:
         raise _damaged(TableName(before.table.name))
     return stage
@@ -96,14 +96,17 @@ def _damaged(table: TableName) -> Unreadable:
     return Unreadable(f"its stage {table} is missing or was changed")
 
 
-def _store(attempt: Attempt, query: str, width: int, light: bool) -> Stage:
-    table = attempt.new_outbox(f"stage{len(attempt.outboxes)}")
-    outbox.store(
-        attempt.spark, table, f"SELECT * FROM ({query}) AS stage({', '.join(part_names(width))}, {WEIGHT})", light
-    )
+def _store(transaction: Transaction, query: str, width: int, no_codegen: bool) -> Stage:
+    named = f"SELECT * FROM ({query}) AS stage({', '.join(part_names(width))}, {WEIGHT})"
+    table = transaction.store("stage", named, no_codegen)
     counts = ", ".join(f"count_if({WEIGHT} {test})" for test in (">= 0", "> 0", "< 0"))
     stored = f"SELECT * FROM {table.sql}"
-    ((rows, came, went),) = attempt.spark.execute(
-        f"SELECT {counts} FROM ({in_one_task(stored) if light else stored})", light
+    ((rows, came, went),) = transaction.context.spark.execute(
+        f"SELECT {counts} FROM ({in_one_task(stored) if no_codegen else stored})", no_codegen
     ).rows
     return Stage(StageTable(table.parts, rows), width, came, went)
+
+
+def stage_tables(stages: Mapping[TableName, Stage]) -> dict[str, StageTable]:
+    """Return the stages as a checkpoint keeps them."""
+    return {name.name: stage.table for name, stage in stages.items()}

@@ -1,13 +1,15 @@
 """Inspect a view: its query at this moment, what its sources did since the last refresh, and its plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
+from dbt.adapters.lakeflow.checkpoint.state import ModelState, StageTable, ViewState
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, without_values
-from dbt.adapters.lakeflow.expectations.evaluation import added_by_routing, kept_of, routed
+from dbt.adapters.lakeflow.expectations.evaluation import helper_columns, kept_of, with_actions
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
@@ -17,14 +19,14 @@ from dbt.adapters.lakeflow.ivm.view import ViewPlan
 from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import read_signed
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.sources.delta.changes import Change, Unreadable, read_change
-from dbt.adapters.lakeflow.sources.query.snapshot import PinnedQuery, pin_query
+from dbt.adapters.lakeflow.sources.query.snapshot import QuerySnapshot, snapshot_of_query
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 from dbt.adapters.lakeflow.update.columns import output_columns
-from dbt.adapters.lakeflow.update.transaction import Attempt
+from dbt.adapters.lakeflow.update.context import Context
 
 # Raise this when the same query would be planned with other stages or other columns in them.
 _COMPILER_VERSION = 3
@@ -37,48 +39,46 @@ class _Probe:
     spark: Spark
 
     def columns_of(self, query: str) -> Sequence[Column]:
-        with self.spark.recalling():
-            return self.spark.columns_of(query)
+        return self.spark.cached(None, ("columns", query), partial(self.spark.columns_of, query))
 
-    def row(self, sql: str, light: bool = False) -> tuple[Any, ...]:
-        with self.spark.recalling():
-            return self.spark.row(sql, light)
+    def row(self, sql: str, no_codegen: bool = False) -> tuple[Any, ...]:
+        return self.spark.cached_result(sql, no_codegen).rows[0]
 
 
 @dataclass
 class View:
-    """Nothing here writes."""
+    """A view as one update sees it: its query at a snapshot, and what its sources did since. It only reads."""
 
-    attempt: Attempt
+    context: Context
     # The model's SQL; with `rules`, routed by them.
     written: str
-    pinned: PinnedQuery
+    snapshot: QuerySnapshot
     # The columns of that.
     computed: list[Column]
     definition: str
 
     @classmethod
-    def inspect(cls, attempt: Attempt) -> "View":
-        model = attempt.model
-        written, pinned = _pin(attempt)
-        data_hash = replace(model, sql=pinned.sql, rules=model.judging_rules).data_hash
+    def inspect(cls, context: Context) -> "View":
+        model = context.model
+        written, snapshot = _snapshot_of(context)
+        data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
         keeps_stages = model.refresh_policy != "full"
-        constraints = [(each.name, essence(each.condition)) for each in model.constraints]
-        definition = fingerprint(data_hash, pinned.settings, keeps_stages, constraints, _COMPILER_VERSION)
-        return cls(attempt, written, pinned, output_columns(attempt.spark, pinned.pinned_sql), definition)
+        constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
+        definition = fingerprint(data_hash, snapshot.settings, keeps_stages, constraints, _COMPILER_VERSION)
+        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        return self.attempt.model.judging_rules
+        return self.context.model.enforced_rules
 
     @property
     def columns(self) -> list[Column]:
         """The table's."""
-        return self.computed[: -len(added_by_routing(self.rules))] if self.rules else self.computed
+        return self.computed[: -len(helper_columns(self.rules))] if self.rules else self.computed
 
     @property
     def exact_sql(self) -> str:
-        return self.pinned.exact_sql(self.computed)
+        return self.snapshot.exact_sql(self.computed)
 
     @property
     def kept_sql(self) -> str:
@@ -87,27 +87,27 @@ class View:
 
     @property
     def stored(self) -> str:
-        return f"SELECT * FROM {self.attempt.model.table.sql} VERSION AS OF {self.attempt.progress.version}"
+        return f"SELECT * FROM {self.context.stored_version}"
 
     @property
     def has_stored_columns(self) -> bool:
-        return [(c.name, c.tree) for c in self.columns] == [(c.name, c.tree) for c in self.attempt.stored_columns]
+        return [(c.name, c.tree) for c in self.columns] == [(c.name, c.tree) for c in self.context.stored_columns]
 
     @property
     def is_redefined(self) -> bool:
-        last = self.attempt.last
+        last = self.context.state
         return last is None or last.definition != self.definition or not self.has_stored_columns
 
     def redefinition(self) -> str | None:
         """How it differs from the view that the stored rows belong to."""
-        last = self.attempt.last
+        last = self.context.state
         assert last is not None
         if last.definition != self.definition:
-            through_views = essence(self.pinned.sql) != essence(self.written)
+            through_views = normalized_tokens(self.snapshot.sql) != normalized_tokens(self.written)
             return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"
-        for name, pin in self.pinned.pins.items():
-            before, now = last.tables.get(str(name)), pin.position
-            if before and pin.is_table_of(before) and before.columns_hash != now.columns_hash:
+        for name, snapshot in self.snapshot.snapshots.items():
+            before, now = last.table_positions.get(str(name)), snapshot.position
+            if before and snapshot.is_table_of(before) and before.columns_hash != now.columns_hash:
                 return f"the columns of {name} changed"
         return "its columns changed" if not self.has_stored_columns else None
 
@@ -121,85 +121,102 @@ class View:
 
     @cached_property
     def changes(self) -> list[Change]:
-        assert self.attempt.last is not None
+        assert self.context.state is not None
         changes = []
-        for name, pin in self.pinned.pins.items():
-            since = self.attempt.last.tables.get(str(name))
+        for name, snapshot in self.snapshot.snapshots.items():
+            since = self.context.state.table_positions.get(str(name))
             if since is None:
                 raise Unreadable(f"it has not read {name} before")
-            changes.append(read_change(self.attempt.spark, pin, since))
+            changes.append(read_change(self.context.spark, snapshot, since))
         return changes
 
     @property
     def changed_inputs(self) -> list[str]:
-        assert self.attempt.last is not None
-        tables = [str(change.pin.name) for change in self.changes if change.has_rows]
-        return tables + ["the clock"] * (self.attempt.last.moment != self.pinned.moment)
+        assert self.context.state is not None
+        tables = [str(change.snapshot.name) for change in self.changes if change.has_rows]
+        has_clock_moved = self.context.state.view.evaluation_time != self.snapshot.evaluation_time
+        return [*tables, "the clock"] if has_clock_moved else tables
 
     @cached_property
     def sizes(self) -> dict[TableName, int]:
         """Of the sources, in bytes. Asking Delta would make it rebuild each table's state."""
-        before = self.attempt.last.sizes if self.attempt.last else {}
+        before = self.context.state.view.sizes if self.context.state else {}
         try:
-            growth = {change.pin.name: change.growth for change in self.changes} if before else {}
+            growth = {change.snapshot.name: change.growth for change in self.changes} if before else {}
         except Unreadable:
             growth = {}
         return {
-            name: before.get(str(name), 0) + growth.get(name, 0) if pin.bytes is None else pin.bytes
-            for name, pin in self.pinned.pins.items()
+            name: before.get(str(name), 0) + growth.get(name, 0) if snapshot.bytes is None else snapshot.bytes
+            for name, snapshot in self.snapshot.snapshots.items()
         }
 
     @cached_property
     def current(self) -> Reads:
-        tables = {name: Read(f"SELECT * FROM {pin.at()}") for name, pin in self.pinned.pins.items()}
-        return Reads(tables | {Clock(hand).table: Clock(hand).read(at, at) for hand, at in self.pinned.moment.items()})
+        tables = {name: Read(f"SELECT * FROM {snapshot.at()}") for name, snapshot in self.snapshot.snapshots.items()}
+        return Reads(
+            tables
+            | {
+                Clock(time_function).table: Clock(time_function).read(at, at)
+                for time_function, at in self.snapshot.evaluation_time.items()
+            }
+        )
 
     @cached_property
     def reads(self) -> Reads:
-        spark, last = self.attempt.spark, self.attempt.last
+        spark, last = self.context.spark, self.context.state
         assert last is not None
-        tables = {change.pin.name: read_signed(spark, change, self.sizes[change.pin.name]) for change in self.changes}
-        clock = {Clock(hand).table: Clock(hand).read(at, last.moment[hand]) for hand, at in self.pinned.moment.items()}
+        tables = {
+            change.snapshot.name: read_signed(spark, change, self.sizes[change.snapshot.name])
+            for change in self.changes
+        }
+        clock = {
+            Clock(time_function).table: Clock(time_function).read(at, last.view.evaluation_time[time_function])
+            for time_function, at in self.snapshot.evaluation_time.items()
+        }
         return Reads(tables | clock, _Probe(spark))
 
     @cached_property
     def plan(self) -> ViewPlan:
-        last = self.attempt.last
-        assert self.pinned.query is not None
+        last = self.context.state
+        assert self.snapshot.query is not None
         try:
-            spark, tree = self.attempt.spark, self.pinned.query.exact_tree
-            with_text = (pin for pin in self.pinned.pins.values() if any("string" in c.type for c in pin.columns))
-            padding = Padding(spark.declared_columns_of, [self.current[pin.name].new for pin in with_text])
+            spark, tree = self.context.spark, self.snapshot.query.exact_tree
+            with_text = (
+                snapshot
+                for snapshot in self.snapshot.snapshots.values()
+                if any("string" in c.type for c in snapshot.columns)
+            )
+            padding = Padding(spark.declared_columns_of, [self.current[snapshot.name].new for snapshot in with_text])
             plan = compile_view(tree, self.current, spark.columns_of, not self.rules, padding)
             # Stages that are stored have passed this check.
-            checked = last is not None and last.stages and last.definition == self.definition
+            checked = last is not None and last.view.stages and last.definition == self.definition
             if not checked and [c.type for c in plan.columns()] != [c.type for c in self.computed]:
                 raise NotUnderstood("a query whose types change once it is rewritten")
         except SparkError as error:
             raise NotUnderstood(f"a query that Spark rejects once rewritten ({without_values(error)})") from None
         return plan
 
-    @property
-    def progress(self) -> dict[str, Any]:
-        """The record's fields, all but the stages."""
-        return {
-            "definition": self.definition,
-            "tables": {str(name): pin.position for name, pin in self.pinned.pins.items()},
-            "moment": dict(self.pinned.moment),
-            "sizes": {str(name): size for name, size in self.sizes.items()},
-        }
+    def next_state(self, stages: Mapping[str, StageTable], counts: Counts) -> ModelState:
+        """Return what the checkpoint remembers once the table equals this snapshot of the query."""
+        sizes = {str(name): size for name, size in self.sizes.items()}
+        return ModelState(
+            self.definition,
+            counts,
+            positions={str(name): table.position for name, table in self.snapshot.snapshots.items()},
+            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes),
+        )
 
 
-def _pin(attempt: Attempt) -> tuple[str, PinnedQuery]:
-    spark, model = attempt.spark, attempt.model
+def _snapshot_of(context: Context) -> tuple[str, QuerySnapshot]:
+    spark, model = context.spark, context.model
     forms = find_forms(model.sql)
     if any(form.streamed for form in forms):
         raise ConfigError("A materialized_view cannot read a stream.", "Remove `stream`, or make it a streaming_table.")
-    sql = batch_sql(spark, model.sql, attempt.places, attempt.warnings, model)
+    sql = batch_sql(spark, model.sql, context.run.resolver, context.messages.warnings, model)
     if model.rules or any(model.declared_types.values()):
         rows = TypedRows.of(spark, sql, model.rules, model.declared_types)
-        sql = routed(rows.query, model.rules, {}) if model.judging_rules else rows.query
+        sql = with_actions(rows.query, model.rules, {}) if model.enforced_rules else rows.query
     if forms:
         outside = "files" if isinstance(forms[0].source, FileCall) else "Kafka"
-        return model.sql, PinnedQuery(model.sql, sql, {}, {}, None, f"the query reads {outside}")
-    return sql, pin_query(spark, sql, attempt.last.tables if attempt.last else {})
+        return model.sql, QuerySnapshot(model.sql, sql, {}, {}, None, f"the query reads {outside}")
+    return sql, snapshot_of_query(spark, sql, context.state.table_positions if context.state else {})

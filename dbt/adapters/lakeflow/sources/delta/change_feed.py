@@ -5,9 +5,10 @@ from urllib.parse import unquote
 
 from dbt.adapters.lakeflow.delta.ddl import is_mapped
 from dbt.adapters.lakeflow.delta.log import LogEntry, change_files
-from dbt.adapters.lakeflow.delta.table import properties
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
-from dbt.adapters.lakeflow.sources.delta.changes import Change, Pin, padded
+from dbt.adapters.lakeflow.sources.delta.changes import Change, padded
+from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import assignments, glob_of, identifiers, literal, timestamp
@@ -15,7 +16,7 @@ from dbt.adapters.lakeflow.sql.quoting import assignments, glob_of, identifiers,
 _FEED_COLUMNS = ", _change_type, _commit_version, _commit_timestamp"
 
 
-def feed_rows(spark: Spark, change: Change, latest: Pin) -> str:
+def feed_rows(spark: Spark, change: Change, latest: TableSnapshot) -> str:
     """A query for the changes, in the columns that the table has now."""
     earlier = [entry for entry in change.entries if entry.version < change.retyped_at]
     queries = [
@@ -26,36 +27,39 @@ def feed_rows(spark: Spark, change: Change, latest: Pin) -> str:
     if (rest := change.after(len(earlier))).has_rows:
         if (feed := rest.feed()) is None:
             raise StateError(f"The change data feed of {latest.name} was off while its rows changed.", FULL_REFRESH)
-        query = f"SELECT {rest.pin.column_list}{_FEED_COLUMNS} FROM {feed}"
-        is_current = rest.pin.columns == latest.columns
+        query = f"SELECT {rest.snapshot.column_list}{_FEED_COLUMNS} FROM {feed}"
+        is_current = rest.snapshot.columns == latest.columns
         queries.append(query if is_current else padded(spark, query, latest.columns, _FEED_COLUMNS))
     return "\nUNION ALL\n".join(queries)
 
 
-def _rebuilt_feed(spark: Spark, pin: Pin, entry: LogEntry) -> str:
+def _rebuilt_feed(spark: Spark, snapshot: TableSnapshot, entry: LogEntry) -> str:
     """One commit's changes. Delta would read them in the table's present types, unless it maps its columns."""
     version = entry.version
-    if is_mapped(properties(spark, pin.name)):
-        return f"SELECT * FROM table_changes_by_path({literal(pin.location)}, {version}, {version})"
-    columns = spark.columns_of(f"SELECT * FROM {pin.at(version)}")
-    if files := change_files(spark, pin.location, version):
+    if is_mapped(Table(spark, snapshot.name).properties()):
+        return f"SELECT * FROM table_changes_by_path({literal(snapshot.location)}, {version}, {version})"
+    columns = spark.columns_of(f"SELECT * FROM {snapshot.at(version)}")
+    if files := change_files(spark, snapshot.location, version):
         schema = ", ".join(f"{column.sql} {column.tree}" for column in columns)
-        options = {"path": glob_of(pin.location, map(unquote, files)), "basePath": f"{pin.location}/_change_data"}
+        options = {
+            "path": glob_of(snapshot.location, map(unquote, files)),
+            "basePath": f"{snapshot.location}/_change_data",
+        }
         view = spark.temporary_view(f"({schema}, _change_type string) USING parquet OPTIONS {assignments(options)}")
         # Rows that a MERGE only copied have no type of change.
         rows = f"SELECT * FROM {view} WHERE _change_type IS NOT NULL"
     else:
-        rows = f"SELECT *, 'insert' AS _change_type FROM ({_only_in(spark, pin, version, version - 1, columns)})"
+        rows = f"SELECT *, 'insert' AS _change_type FROM ({_only_in(spark, snapshot, version, version - 1, columns)})"
         if entry.removes_rows:
-            rows += f"\nUNION ALL\nSELECT *, 'delete' FROM ({_only_in(spark, pin, version - 1, version, columns)})"
+            rows += f"\nUNION ALL\nSELECT *, 'delete' FROM ({_only_in(spark, snapshot, version - 1, version, columns)})"
     return f"SELECT *, {version}L AS _commit_version, {timestamp(entry.commit_time)} AS _commit_timestamp FROM ({rows})"
 
 
-def _only_in(spark: Spark, pin: Pin, version: int, other: int, columns: Sequence[Column]) -> str:
+def _only_in(spark: Spark, snapshot: TableSnapshot, version: int, other: int, columns: Sequence[Column]) -> str:
     """The rows of one version that the other lacks, told apart by where they are stored."""
 
     def placed(at: int) -> str:
-        table, file = with_file_metadata(pin.at(at), columns)
+        table, file = with_file_metadata(snapshot.at(at), columns)
         return f"SELECT *, {file}.file_path AS __lakeflow_file, {file}.row_index AS __lakeflow_row FROM {table}"
 
     rows = f"SELECT * FROM ({placed(version)})"

@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import TablePosition
+from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED
 from dbt.adapters.lakeflow.delta.log import LogEntry, read_log
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, describe
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
 from dbt.adapters.lakeflow.sources.delta.change_feed import feed_rows
 from dbt.adapters.lakeflow.sources.delta.changes import (
     Change,
-    Pin,
     Unreadable,
     appended_rows,
     can_pass_over,
     padded,
-    pin_table,
     read_change,
 )
+from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot, snapshot_of_table
 from dbt.adapters.lakeflow.sources.delta.spec import TableStream
 from dbt.adapters.lakeflow.sources.delta.starts import first_version
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.sql.names import Column, with_file_metadata
+from dbt.adapters.lakeflow.sql.names import with_file_metadata
 from dbt.adapters.lakeflow.sql.quoting import literals, timestamp
 from dbt.adapters.lakeflow.wording import counted
 
@@ -33,7 +33,7 @@ _KEEP_AND_GO_ON = (
 
 
 @dataclass(frozen=True)
-class Unread:
+class Remaining:
     """What one step leaves to the next, which stops at the same version however fast the table grows."""
 
     version: int
@@ -47,29 +47,25 @@ class NewRows:
     position: TablePosition
     # None for the rows that the table had when the stream began.
     change: Change | None = None
-    later: Unread | None = None
+    later: Remaining | None = None
     warnings: list[str] = field(default_factory=list)
-    # The table's.
-    columns: Sequence[Column] = ()
     # The commits that it has read or passed over, and those that it passed over.
     entries: Sequence[LogEntry] = ()
     skipped: Sequence[LogEntry] = ()
 
 
-def read_new_rows(spark: Spark, stream: TableStream, since: TablePosition | None, until: int | None = None) -> NewRows:
-    pin = _pin(spark, stream, since)
-    return replace(_new_rows(spark, stream, pin, since, until), columns=pin.columns)
-
-
-def _new_rows(spark: Spark, stream: TableStream, pin: Pin, since: TablePosition | None, until: int | None) -> NewRows:
+def read_new_rows(
+    spark: Spark, stream: TableStream, snapshot: TableSnapshot, since: TablePosition | None, until: int | None
+) -> NewRows:
+    """Read what a table gained after `since`, as far as its snapshot or the version `until`."""
     if since is None:
-        return _first_rows(spark, stream, pin)
+        return _first_rows(spark, stream, snapshot)
     try:
-        if since.files_read is not None and pin.is_table_of(since):
-            return _snapshot(spark, stream, pin, since)
-        change = read_change(spark, pin, since, passes_restarts=stream.skips_changes)
+        if since.files_read is not None and snapshot.is_table_of(since):
+            return _rows_of_version(spark, stream, snapshot, since)
+        change = read_change(spark, snapshot, since, passes_restarts=stream.skips_changes)
     except Unreadable as why:
-        way_on = f"{_KEEP_AND_GO_ON}. Or: " if can_pass_over(spark, pin, since) and not stream.change_feed else ""
+        way_on = f"{_KEEP_AND_GO_ON}. Or: " if can_pass_over(spark, snapshot, since) and not stream.change_feed else ""
         raise StateError(f"The stream cannot go on, because {why}.", way_on + FULL_REFRESH) from None
     return _commits(spark, stream, change, until)
 
@@ -81,9 +77,9 @@ def as_inserts(table: str, version: int, time: str) -> str:
     )
 
 
-def _pin(spark: Spark, stream: TableStream, since: TablePosition | None) -> Pin:
-    with spark.recalling():
-        name, description = stream.name, describe(spark, stream.name)
+def streamed_snapshot(spark: Spark, stream: TableStream, since: TablePosition | None) -> TableSnapshot:
+    """Take a snapshot of a table, if it can be streamed with these options."""
+    name, description = stream.name, Table(spark, stream.name).describe()
     if description is None:
         raise ConfigError(f"The streamed table {name} does not exist.", "Build it first, or correct the name.")
     if not description.is_delta:
@@ -93,34 +89,36 @@ def _pin(spark: Spark, stream: TableStream, since: TablePosition | None) -> Pin:
             f"{name} is a catalog-managed Delta table, whose log may lack commits, so it cannot be streamed.",
             "Read it in a materialized_view, which is then recomputed.",
         )
-    pin = pin_table(spark, name, description, since)
-    if stream.change_feed and not pin.position.change_feed:
+    snapshot = snapshot_of_table(spark, name, description, since)
+    if stream.change_feed and not snapshot.position.change_feed:
         raise ConfigError(
             f"{name} has no change data feed to read.",
             f"Turn it on with: ALTER TABLE {name} SET TBLPROPERTIES ({CHANGE_FEED} = true)",
         )
-    return pin
+    return snapshot
 
 
-def _first_rows(spark: Spark, stream: TableStream, pin: Pin) -> NewRows:
-    first, latest = first_version(spark, stream, pin), pin.position.version
+def _first_rows(spark: Spark, stream: TableStream, snapshot: TableSnapshot) -> NewRows:
+    first, latest = first_version(spark, stream, snapshot), snapshot.position.version
     if first is None:
-        return _snapshot(spark, stream, pin, replace(pin.position, began_at=latest if stream.change_feed else None))
+        return _rows_of_version(
+            spark, stream, snapshot, replace(snapshot.position, began_at=latest if stream.change_feed else None)
+        )
     # Whether the feed was on back then is not known. Appends can be read without it, and Spark says if changes cannot.
-    since = replace(pin.position, version=first - 1, change_feed=stream.change_feed)
+    since = replace(snapshot.position, version=first - 1, change_feed=stream.change_feed)
     since = replace(since, began_at=latest, began_empty=True) if stream.starts_at_latest else since
     since = replace(since, first_version=first) if stream.change_feed else since
     try:
-        new = _commits(spark, stream, read_change(spark, pin, since, passes_restarts=stream.skips_changes), None)
+        new = _commits(spark, stream, read_change(spark, snapshot, since, passes_restarts=stream.skips_changes), None)
     except (Unreadable, StateError) as why:
         cause = why.cause if isinstance(why, StateError) else f"{why}."
         raise ConfigError(f"The stream cannot start at version {first}: {cause}", "Choose a later one.") from None
     return replace(new, change=None)
 
 
-def _snapshot(spark: Spark, stream: TableStream, pin: Pin, at: TablePosition) -> NewRows:
+def _rows_of_version(spark: Spark, stream: TableStream, snapshot: TableSnapshot, at: TablePosition) -> NewRows:
     """The rows of one version; under a limit, those of its next files, oldest first."""
-    rows, position, later = pin.at(at.version), at, None
+    rows, position, later = snapshot.at(at.version), at, None
     if stream.is_limited or at.files_read is not None:
         rows, file = with_file_metadata(rows, spark.columns_of(f"SELECT * FROM {rows}"))
         # The partitions of a table that was converted to Delta share names, and such files are taken together.
@@ -131,12 +129,12 @@ def _snapshot(spark: Spark, stream: TableStream, pin: Pin, at: TablePosition) ->
         count = _fitting(stream, [(1, size) for _, _, size in files])
         rows += f" WHERE {file}.file_name IN ({literals(name for _, name, _ in files[:count])})" if files else ""
         position = replace(at, files_read=(at.files_read or 0) + count if files[count:] else None)
-        if files[count:] or at.version < pin.position.version:
-            later = Unread(pin.position.version, len(files[count:]), sum(size for _, _, size in files[count:]))
+        if files[count:] or at.version < snapshot.position.version:
+            later = Remaining(snapshot.position.version, len(files[count:]), sum(size for _, _, size in files[count:]))
     query = f"SELECT * FROM {rows}"
-    query = query if at.version == pin.position.version else padded(spark, query, pin.columns)
+    query = query if at.version == snapshot.position.version else padded(spark, query, snapshot.columns)
     if stream.change_feed:
-        entries = read_log(spark, pin.location, at.version, at.version)
+        entries = read_log(spark, snapshot.location, at.version, at.version)
         query = as_inserts(f"({query})", at.version, timestamp(entries[0].commit_time if entries else 0))
     return NewRows(query, position, later=later)
 
@@ -151,14 +149,14 @@ def _commits(spark: Spark, stream: TableStream, change: Change, until: int | Non
         rows = counted(sum(entry.rows for entry in skipped), "row")
         warnings.append(f"Commits that changed rows of {stream.name} were skipped ({len(skipped):,}), with {rows}.")
     position = replace(
-        part.pin.position,
+        part.snapshot.position,
         began_at=since.began_at,
         began_empty=since.began_empty,
         first_version=since.first_version,
         skipped=since.skipped or bool(skipped),
     )
-    query = _rows_of(spark, stream, part, change.pin)
-    return NewRows(query, position, part, _unread(waiting[count:]), warnings, entries=part.entries, skipped=skipped)
+    query = _rows_of(spark, stream, part, change.snapshot)
+    return NewRows(query, position, part, _remaining(waiting[count:]), warnings, entries=part.entries, skipped=skipped)
 
 
 def _fitting(stream: TableStream, units: Sequence[tuple[int, int]]) -> int:
@@ -173,23 +171,23 @@ def _fitting(stream: TableStream, units: Sequence[tuple[int, int]]) -> int:
     return len(units)
 
 
-def _unread(entries: Sequence[LogEntry]) -> Unread | None:
+def _remaining(entries: Sequence[LogEntry]) -> Remaining | None:
     files, size = sum(len(entry.new_files) for entry in entries), sum(entry.change_bytes for entry in entries)
-    return Unread(entries[-1].version, files, size) if entries else None
+    return Remaining(entries[-1].version, files, size) if entries else None
 
 
-def _rows_of(spark: Spark, stream: TableStream, change: Change, latest: Pin) -> str:
+def _rows_of(spark: Spark, stream: TableStream, change: Change, latest: TableSnapshot) -> str:
     """In the columns that the table has now."""
-    pin = change.pin
+    snapshot = change.snapshot
     if stream.change_feed and not change.has_rows:
         return f"{as_inserts(latest.at(), 0, timestamp(0))} WHERE false"
     if stream.change_feed:
         return feed_rows(spark, change, latest)
     if removal := change.first_removal:
         raise StateError(
-            f"A stream takes only new rows, but {pin.name} had rows changed or deleted ({removal}).",
+            f"A stream takes only new rows, but {snapshot.name} had rows changed or deleted ({removal}).",
             f"{_KEEP_AND_GO_ON}. To follow such changes instead, make it a materialized_view, or apply_changes over "
             f"(readChangeFeed = true). Or: {FULL_REFRESH}",
         )
     query = appended_rows(spark, change)
-    return query if pin.columns == latest.columns else padded(spark, query, latest.columns)
+    return query if snapshot.columns == latest.columns else padded(spark, query, latest.columns)

@@ -2,42 +2,42 @@
 
 from itertools import accumulate
 
-from dbt.adapters.lakeflow.delta.history import history
 from dbt.adapters.lakeflow.delta.log import read_log
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, Superseded
-from dbt.adapters.lakeflow.sources.delta.changes import Pin
+from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot
 from dbt.adapters.lakeflow.sources.delta.spec import TableStream
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.quoting import literal
 
 
-def first_version(spark: Spark, stream: TableStream, pin: Pin) -> int | None:
+def first_version(spark: Spark, stream: TableStream, snapshot: TableSnapshot) -> int | None:
     """None if it begins with the rows that the table has."""
-    latest = pin.position.version
+    latest = snapshot.position.version
     if stream.starting_time is not None:
-        return _first_since(spark, stream.starting_time, pin)
+        return _first_since(spark, stream.starting_time, snapshot)
     if stream.starting_version is not None and stream.starting_version > latest + 1:
         raise ConfigError(
-            f"`startingVersion` is {stream.starting_version}, and {pin.name} is only at version {latest}.",
+            f"`startingVersion` is {stream.starting_version}, and {snapshot.name} is only at version {latest}.",
             f"Give {latest + 1} or less.",
         )
     return latest + 1 if stream.starts_at_latest else stream.starting_version
 
 
-def _first_since(spark: Spark, time: str, pin: Pin) -> int:
+def _first_since(spark: Spark, time: str, snapshot: TableSnapshot) -> int:
     moment, now = spark.row(f"SELECT unix_millis(try_cast({literal(time)} AS timestamp)), unix_millis(now())")
     if moment is None or moment > now:
         raise ConfigError(
             f"`startingTimestamp` cannot be '{time}'.", "Give a past time, such as '2024-01-31 12:00:00'."
         )
-    oldest, latest = min(commit.version for commit in history(spark, pin.name.sql)), pin.position.version
-    entries = read_log(spark, pin.location, oldest, latest)
+    oldest, latest = min(commit.version for commit in Table(spark, snapshot.name).history()), snapshot.position.version
+    entries = read_log(spark, snapshot.location, oldest, latest)
     if entries is None:
-        raise Superseded(f"The log of {pin.name} was cleaned up while it was read.")
+        raise Superseded(f"The log of {snapshot.name} was cleaned up while it was read.")
     # Delta moves a commit's time past that of the one before.
     times = list(accumulate((entry.commit_time for entry in entries), lambda before, own: max(before + 1, own)))
     if oldest and times[0] > moment:
         raise ConfigError(
-            f"The log of {pin.name} no longer goes back to {time}.", "Choose a later `startingTimestamp`."
+            f"The log of {snapshot.name} no longer goes back to {time}.", "Choose a later `startingTimestamp`."
         )
     return next((entry.version for entry, at in zip(entries, times, strict=True) if at >= moment), latest + 1)

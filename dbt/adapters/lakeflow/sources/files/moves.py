@@ -69,7 +69,7 @@ def _lookalikes(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File
         f"""WITH files AS ({rows})
         SELECT * FROM ({ledger.entries})
         WHERE {stem} IN (SELECT stem FROM files) OR (size, modified) IN (SELECT size, modified FROM files)""",
-        light=True,
+        no_codegen=True,
     ).rows
     alike = defaultdict[object, list[Entry]](list)
     for name, size, modified, loaded, digest in sorted(found, key=lambda row: row[:3]):

@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 
 @dataclass(frozen=True)
-class Step:
+class FileSelection:
     files: list[File]
     later: list[File] = field(default_factory=list)
     # There before a stream that takes only new files began.
@@ -21,10 +21,10 @@ class Step:
     warnings: list[str] = field(default_factory=list)
 
 
-def first_step(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun: bool) -> Step:
+def select_new_files(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun: bool) -> FileSelection:
     """`table` is the model's ledger."""
-    intake, warnings = spec.intake, []
-    ledger = Ledger(spark, spec, table) if table and not intake.loaded else None
+    policy, warnings = spec.policy, []
+    ledger = Ledger(spark, spec, table) if table and not policy.loaded else None
     listing = list_files(spark, spec, ledger.entries if ledger else None)
     if not listing.folder_exists:
         warnings.append(f"Spark finds nothing at {spec.folder}.")
@@ -32,8 +32,8 @@ def first_step(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun
         absent -= Ledger(spark, spec, table).among(sorted(absent)) if table else set()
         absent -= set(map(spec.relative, spec.selection.excluded))
         warnings += [f"`files` names {spec.shown(name)}, which is missing or empty." for name in sorted(absent)[:1]]
-    if not (intake.existing or has_begun):
-        return Step([], passed_over=listing.new, warnings=warnings)
+    if not (policy.existing or has_begun):
+        return FileSelection([], passed_over=listing.new, warnings=warnings)
 
     arrivals = listing.new + listing.changed
     moves = find_moves(ledger, arrivals) if ledger and arrivals else []
@@ -41,23 +41,23 @@ def first_step(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun
     # The name that a file has left is free for a new one.
     freed = {move.origin.file.name for move in moves if not move.is_copy}
     changed = {file for file in listing.changed if file not in known and file.name not in freed}
-    if changed and not intake.overwritten:
+    if changed and not policy.overwritten:
         warnings.append(
             f"Files that changed after they were loaded are not loaded again ({len(changed):,}), "
             f"such as {spec.shown(min(changed).name)}. Deliver its new rows in a file with a new name, and list this "
             "one in `exclude_files`. allowOverwrites => true would load all of it again, beside the rows that it gave."
         )
         known |= changed
-    step = next_step(spec, oldest_first(file for file in arrivals if file not in known))
-    return replace(step, moves=moves, warnings=warnings)
+    selection = next_selection(spec, oldest_first(file for file in arrivals if file not in known))
+    return replace(selection, moves=moves, warnings=warnings)
 
 
-def next_step(spec: FilesSpec, waiting: Sequence[File]) -> Step:
+def next_selection(spec: FilesSpec, waiting: Sequence[File]) -> FileSelection:
     """The oldest that fit the limits, and always at least one."""
     count, size = 0, 0
-    for file in waiting[: spec.intake.max_files]:
+    for file in waiting[: spec.policy.max_files]:
         size += file.size
-        if count and spec.intake.max_bytes is not None and size > spec.intake.max_bytes:
+        if count and spec.policy.max_bytes is not None and size > spec.policy.max_bytes:
             break
         count += 1
-    return Step(sorted(waiting[:count]), list(waiting[count:]))
+    return FileSelection(sorted(waiting[:count]), list(waiting[count:]))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import FolderPosition
+from dbt.adapters.lakeflow.checkpoint.positions import FolderPosition
 from dbt.adapters.lakeflow.config import limits
 from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.sources.files.digests import digests_of
@@ -81,7 +81,7 @@ class FilesRead:
 
 
 @dataclass(frozen=True)
-class _Misfits:
+class _CastFailures:
     # Of rows, by their fate.
     counts: Mapping[str, int]
     # The keys of their rescued data.
@@ -126,12 +126,16 @@ def read_files(
         return [project(spelled, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
 
     projections = projected(schema)
-    misfits = _count_misfits(spark, projections)
-    if misfits.counts and remembered.columns and (wider := evolution.schema(parts, tries_text=True)) != schema:
+    cast_failures = _count_misfits(spark, projections)
+    if cast_failures.counts and remembered.columns and (wider := evolution.schema(parts, tries_text=True)) != schema:
         schema, projections = wider, projected(wider)
-        misfits = _count_misfits(spark, projections)
-    warnings += misfits.warnings
-    if schema.has_decimal_commas and not spec.spelling.marks and (misfits.counts or not remembered.has_decimal_commas):
+        cast_failures = _count_misfits(spark, projections)
+    warnings += cast_failures.warnings
+    if (
+        schema.has_decimal_commas
+        and not spec.spelling.marks
+        and (cast_failures.counts or not remembered.has_decimal_commas)
+    ):
         warnings.append(
             f"Some numbers in {spec.declared} have a decimal comma, so neither they nor those like 1.200 are read as "
             "numbers. Say how they are written with `locale`, as in locale => 'de-DE'."
@@ -141,7 +145,7 @@ def read_files(
 
     rows = "\nUNION ALL\n".join(projection.query for projection in projections)
     query = _with_metadata(spec, files, rows) if purpose.with_metadata else f"SELECT * EXCEPT ({URI}) FROM ({rows})"
-    rescued, dropped = (misfits.counts.get(fate, 0) for fate in ("rescued", "dropped"))
+    rescued, dropped = (cast_failures.counts.get(fate, 0) for fate in ("rescued", "dropped"))
     digests = {name: digest for raw in parts for name, digest in raw.digests.items()}
     if purpose.is_continued and not digests:
         digests = digests_of(spark, spec, files)
@@ -154,18 +158,18 @@ def read_files(
         dropped,
         warnings,
         digests,
-        [Rescue(query, rescue_column, misfits.keys, (spec.folder_path, spec.declared))]
+        [Rescue(query, rescue_column, cast_failures.keys, (spec.folder_path, spec.declared))]
         if rescue_column and rescued
         else [],
     )
 
 
-def _count_misfits(spark: Spark, projections: Sequence[Projection]) -> _Misfits:
+def _count_misfits(spark: Spark, projections: Sequence[Projection]) -> _CastFailures:
     troubled = "\nUNION ALL\n".join(filter(None, (projection.troubled for projection in projections)))
     keys = "to_json(array_distinct(flatten(collect_set(json_object_keys(account)))))"
     tally = f"SELECT fate, count(*), left(min(account), 400), {keys} FROM ({troubled}) GROUP BY fate"
     rows = sorted(spark.execute(tally).rows) if troubled else []
-    return _Misfits(
+    return _CastFailures(
         {fate: count for fate, count, _, _ in rows},
         [key for *_, names in rows for key in json.loads(names)],
         [

@@ -9,7 +9,7 @@ from babel import Locale, UnknownLocaleError
 from babel.numbers import get_decimal_symbol, get_group_symbol
 
 from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.paths import URI_ROOT, Places
+from dbt.adapters.lakeflow.config.paths import URI_ROOT, PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.option_names import FORMATS, READER_OPTIONS, named_options
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
@@ -35,7 +35,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Intake:
+class LoadPolicy:
     """Which of those an update takes."""
 
     existing: bool = True
@@ -87,7 +87,7 @@ class FilesSpec:
     folder: str
     format: str | None
     selection: Selection
-    intake: Intake
+    policy: LoadPolicy
     schema: Schema
     spelling: Spelling
     encoding: str
@@ -127,7 +127,7 @@ class FilesSpec:
         return values.flag(self.options, name) if name in self.options else None
 
 
-def read_files_spec(call: FileCall, places: Places, overrides: Mapping[str, str] | None = None) -> FilesSpec:
+def read_files_spec(call: FileCall, resolver: PathResolver, overrides: Mapping[str, str] | None = None) -> FilesSpec:
     options = named_options((*call.options, *(overrides or {}).items()))
     # A secret may hold a slash. A colon before a port is none, whatever the path holds.
     if re.match(r"\w+://[^/@]*:(?!\d*/)[^@]*@", call.location):
@@ -137,7 +137,7 @@ def read_files_spec(call: FileCall, places: Places, overrides: Mapping[str, str]
     declared = "/".join(segments[:plain]).removeprefix("./") or "."
     return FilesSpec(
         declared=declared,
-        folder=places.resolve(declared),
+        folder=resolver.resolve(declared),
         format=values.choice(options, "format", FORMATS, "") or None,
         selection=Selection(
             glob="/".join(segments[plain:]),
@@ -146,7 +146,7 @@ def read_files_spec(call: FileCall, places: Places, overrides: Mapping[str, str]
             modified_before=options.get("modifiedBefore"),
             recursive=values.flag(options, "recursiveFileLookup", default=True),
         ),
-        intake=Intake(
+        policy=LoadPolicy(
             existing=values.flag(options, "includeExistingFiles", default=True),
             overwritten=values.flag(options, "allowOverwrites"),
             max_files=values.count(options, "maxFilesPerTrigger"),

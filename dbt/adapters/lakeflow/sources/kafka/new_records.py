@@ -1,11 +1,10 @@
 """What is new in Kafka, and whether what was read is still there."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import TopicPosition
+from dbt.adapters.lakeflow.checkpoint.positions import TopicPosition
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
 from dbt.adapters.lakeflow.sources.kafka.spec import EARLIEST, LATEST, KafkaSpec
 from dbt.adapters.lakeflow.sources.kafka.topic import (
@@ -18,8 +17,7 @@ from dbt.adapters.lakeflow.sources.kafka.topic import (
     nested,
 )
 from dbt.adapters.lakeflow.spark.client import Spark
-
-_LOSS = re.compile(r"KAFKA_DATA_LOSS|OffsetOutOfRange|START_OFFSET_GREATER_THAN_END_OFFSET|Cannot fetch offset")
+from dbt.adapters.lakeflow.spark.errors import is_kafka_data_loss, is_kafka_timeout, is_unknown_kafka_topic
 
 
 @dataclass(frozen=True)
@@ -31,17 +29,13 @@ class NewRecords:
     warnings: list[str] = field(default_factory=list)
 
 
-def all_records(spark: Spark, spec: KafkaSpec) -> str:
-    return Topic(spark, spec).rows()
-
-
 def read_new_records(spark: Spark, spec: KafkaSpec, since: TopicPosition | None, known: Ranges | None) -> NewRecords:
     """`known` is what an earlier step of this run found, and left."""
     topic, before = Topic(spark, spec), since or TopicPosition({}, {})
     offsets, warnings = flat(before.offsets), []
-    with explained(spec):
+    with explaining_failures(spec):
         if known is None:
-            offsets, known = _survey(topic, offsets) if since else _first_survey(topic)
+            offsets, known = _new_offsets(topic, offsets) if since else _first_offsets(topic)
             if known and (partition := _made_anew(topic, replace(before, offsets=nested(offsets)))):
                 raise StateError(
                     f"The last record that was read from {partition} is another one now, so its topic was made anew.",
@@ -71,30 +65,34 @@ def missing_since_read(spark: Spark, spec: KafkaSpec, position: TopicPosition) -
 
 
 @contextmanager
-def explained(spec: KafkaSpec) -> Iterator[None]:
+def explaining_failures(spec: KafkaSpec) -> Iterator[None]:
     try:
         yield
     except SparkError as error:
-        text = error.trace
-        if _LOSS.search(text):
-            raise StateError(
-                f"Records of {spec.subscription[1]} were removed, or the topic was made anew, before they were read. "
-                f"Spark says: {error.summary}\n",
-                "To keep its rows and go on without those records, set failOnDataLoss => false until newer ones are "
-                f"loaded. A compacted topic needs that for good. If the topic was made anew: {FULL_REFRESH}",
-            ) from None
-        if "UnknownTopicOrPartition" in text:
-            raise ConfigError(f"{spec.servers} has no topic {spec.subscription[1]}.", "Check its name.") from None
-        if "org.apache.kafka.common.errors.TimeoutException" in text:
-            raise DataError(
-                f"Kafka at {spec.servers} does not answer.",
-                "Check `bootstrapServers` and the security options.",
-                summary=f"Kafka at {spec.servers} does not answer.",
-            ) from None
+        explain_kafka_failure(spec, error)
         raise
 
 
-def _first_survey(topic: Topic) -> tuple[dict[Partition, int], Ranges]:
+def explain_kafka_failure(spec: KafkaSpec, error: SparkError) -> None:
+    """Raise a clearer error in place of Spark's, if it is about Kafka."""
+    if is_kafka_data_loss(error):
+        raise StateError(
+            f"Records of {spec.subscription[1]} were removed, or the topic was made anew, before they were read. "
+            f"Spark says: {error.summary}\n",
+            "To keep its rows and go on without those records, set failOnDataLoss => false until newer ones are "
+            f"loaded. A compacted topic needs that for good. If the topic was made anew: {FULL_REFRESH}",
+        ) from None
+    if is_unknown_kafka_topic(error):
+        raise ConfigError(f"{spec.servers} has no topic {spec.subscription[1]}.", "Check its name.") from None
+    if is_kafka_timeout(error):
+        raise DataError(
+            f"Kafka at {spec.servers} does not answer.",
+            "Check `bootstrapServers` and the security options.",
+            summary=f"Kafka at {spec.servers} does not answer.",
+        ) from None
+
+
+def _first_offsets(topic: Topic) -> tuple[dict[Partition, int], Ranges]:
     spec = topic.spec
     if not (partitions := topic.partitions()):
         return {}, {}
@@ -118,7 +116,7 @@ def _first_survey(topic: Topic) -> tuple[dict[Partition, int], Ranges]:
     return starts, {partition: (first, end) for partition, (first, end) in ranges.items() if first < end}
 
 
-def _survey(topic: Topic, starts: dict[Partition, int]) -> tuple[dict[Partition, int], Ranges]:
+def _new_offsets(topic: Topic, starts: dict[Partition, int]) -> tuple[dict[Partition, int], Ranges]:
     try:
         return starts, topic.ranges_from(starts or NO_SUCH_PARTITION)
     except SparkError as error:

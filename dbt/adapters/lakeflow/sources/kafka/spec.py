@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.paths import Places
+from dbt.adapters.lakeflow.config.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.sql.extensions.forms import KafkaCall
 
@@ -58,7 +58,7 @@ class KafkaSpec:
         return [*whole, *(found[2] for value in whole for found in _QUOTED_SECRET.finditer(value))]
 
 
-def read_kafka_spec(call: KafkaCall, places: Places) -> KafkaSpec:
+def read_kafka_spec(call: KafkaCall, resolver: PathResolver) -> KafkaSpec:
     spellings = {option.lower(): option for option in _OPTIONS} | {_SERVERS: "bootstrapServers"}
     given = {spellings.get(key.lower(), key): value for key, value in call.options}
     for key in given:
@@ -72,7 +72,7 @@ def read_kafka_spec(call: KafkaCall, places: Places) -> KafkaSpec:
         )
     servers, (way,) = given["bootstrapServers"], subscriptions
     topics = ",".join(sorted(map(str.strip, given[way].split(",")))) if way == "subscribe" else given[way]
-    options = {**_DEFAULTS, **places.kafka.get(servers, {}), _SERVERS: servers}
+    options = {**_DEFAULTS, **resolver.kafka.get(servers, {}), _SERVERS: servers}
     options |= {key: value for key, value in given.items() if key in _FOR_SPARK or key.startswith("kafka.")}
     return KafkaSpec(
         servers,

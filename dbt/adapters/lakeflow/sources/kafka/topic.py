@@ -1,13 +1,13 @@
 """Questions about a Kafka topic. SQL cannot ask a broker for offsets, so they are read off records and errors."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.sources.kafka.spec import LATEST, KafkaSpec, Offsets
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import assigned_kafka_partitions, kafka_end_offset, lacks_kafka_connector
 from dbt.adapters.lakeflow.sql.quoting import assignments
 
 Partition = tuple[str, str]
@@ -15,8 +15,6 @@ Partition = tuple[str, str]
 Ranges = Mapping[Partition, tuple[int, int]]
 
 NO_SUCH_PARTITION = {("?", "0"): 0}
-_OTHER_PARTITIONS = re.compile(r"start offsets don't match what are assigned.*? Assigned: ([^\n]*)", re.DOTALL)
-_END_OFFSET = re.compile(r"end(?:ing)? offset\W+(\d+)", re.IGNORECASE)
 _BEYOND_ANY_END = 1 << 62
 
 
@@ -49,12 +47,12 @@ class Topic:
     def ranges_from(self, starts: Mapping[Partition, int], condition: str = "true") -> Ranges:
         """Of the partitions that have records from these offsets on."""
         options = dict([self.spec.subscription]) | {"startingOffsets": json.dumps(nested(starts))}
-        return {part: (found.first, found.last + 1) for part, found in self._survey(options, condition).items()}
+        return {part: (found.first, found.last + 1) for part, found in self._summarise(options, condition).items()}
 
     def records_in(self, ranges: Ranges) -> dict[Partition, Records]:
         known = {part: self._found[part, span] for part, span in ranges.items() if (part, span) in self._found}
         unknown = {part: span for part, span in ranges.items() if part not in known}
-        return known | (self._survey(_exactly(unknown)) if unknown else {})
+        return known | (self._summarise(_exactly(unknown)) if unknown else {})
 
     def partitions(self) -> list[Partition]:
         """Spark lists them only when it refuses offsets that are for others."""
@@ -70,11 +68,10 @@ class Topic:
         try:
             strict.records_in({partition: (_BEYOND_ANY_END, LATEST)})
         except SparkError as error:
-            if found := _END_OFFSET.search(error.trace):
-                return int(found[1])
+            return kafka_end_offset(error)
         return None
 
-    def _survey(self, options: Mapping[str, str], condition: str = "true") -> dict[Partition, Records]:
+    def _summarise(self, options: Mapping[str, str], condition: str = "true") -> dict[Partition, Records]:
         rows = self.spark.execute(
             f"""SELECT topic, CAST(partition AS string), min(offset), max(offset), count(*),
                 unix_millis(max_by(timestamp, offset))
@@ -92,7 +89,7 @@ class Topic:
         try:
             return spark.temporary_view(f"USING kafka OPTIONS {assignments({**spec.options, **options})}")
         except SparkError as error:
-            if "Failed to find" in error.cause and "kafka" in error.cause:
+            if lacks_kafka_connector(error):
                 raise ConfigError(
                     "Spark has no Kafka connector.",
                     "Put spark-sql-kafka-0-10 and what it needs on the server's class path, or in `jars_dir`.",
@@ -101,10 +98,10 @@ class Topic:
 
 
 def assigned(error: SparkError) -> list[Partition]:
-    """Raises any other error again."""
-    if (listed := _OTHER_PARTITIONS.search(error.trace)) is None:
+    """Return the partitions that the error lists. Any other error is raised again."""
+    if (partitions := assigned_kafka_partitions(error)) is None:
         raise error
-    return re.findall(r"([\w.-]+)-(\d+)", listed[1])
+    return partitions
 
 
 def flat(offsets: Offsets) -> dict[Partition, int]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.delta.table import Description, describe
+from dbt.adapters.lakeflow.delta.description import Description
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -72,8 +73,7 @@ class Catalog:
 
     def _fetch(self, name: TableName) -> Description | None:
         # A name such as parquet.`/some/path` is a path, which the catalog cannot describe.
-        with self._spark.recalling():
-            return None if "/" in name.name else describe(self._spark, name)
+        return None if "/" in name.name else Table(self._spark, name).describe()
 
     def view_body(self, name: TableName) -> str | None:
         """None for a view that would not give the same rows if its text were written out."""
@@ -92,7 +92,7 @@ class Catalog:
 
 def query_of_view(spark: Spark, name: TableName) -> str | None:
     """None for anything but a view."""
-    description = describe(spark, name)
+    description = Table(spark, name).describe()
     if description is None or not description.is_view:
         return None
     try:

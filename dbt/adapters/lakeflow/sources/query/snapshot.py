@@ -2,83 +2,91 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import Record, TablePosition
+from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
+from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.sources.delta.changes import Pin, pin_table
+from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot, snapshot_of_table
 from dbt.adapters.lakeflow.sources.query.catalog import Catalog
 from dbt.adapters.lakeflow.sources.query.hidden_inputs import has_moments, hidden_input
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, hands_read, stop_clock
+from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, stop_clock, time_functions_in
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.functions import is_arbitrary, volatile_part
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, Query, defining_cte, parse, table_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, subquery
-from dbt.adapters.lakeflow.streaming.user_aggregates import builtins_of
 
 
 @dataclass(frozen=True)
-class PinnedQuery:
+class QuerySnapshot:
     # With views written out.
     sql: str
     # The same, with each Delta table at its pin. The clock still runs.
-    pinned_sql: str
-    pins: Mapping[TableName, Pin]
+    snapshot_sql: str
+    snapshots: Mapping[TableName, TableSnapshot]
     settings: Mapping[str, str]
     # With marks where it reads the clock.
     query: Query | None
     # What can change the result while the pinned tables and the moment stay the same.
-    unpinned: str | None
+    volatile_because: str | None
     # For each hand of the clock that it reads.
-    moment: Mapping[str, int] = field(default_factory=dict)
+    evaluation_time: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def stopped_sql(self) -> str:
         """The query at its pins and its moment."""
-        if not self.moment:
-            return self.pinned_sql
-        return stop_clock(self.pinned_sql, _column_names(self.pins), lambda hand: constant(hand, self.moment[hand]))
+        if not self.evaluation_time:
+            return self.snapshot_sql
+        return stop_clock(
+            self.snapshot_sql,
+            _column_names(self.snapshots),
+            lambda time_function: constant(time_function, self.evaluation_time[time_function]),
+        )
 
     def exact_sql(self, columns: Sequence[Column]) -> str:
         """The same under the names of `columns`, as Spark names a column with no alias after its SQL."""
-        if not self.moment:
-            return self.pinned_sql
+        if not self.evaluation_time:
+            return self.snapshot_sql
         return f"SELECT * FROM {subquery(self.stopped_sql)} AS result({identifiers(c.name for c in columns)})"
 
-    def as_recorded(self, record: Record) -> "PinnedQuery":
-        """The same query as an earlier refresh saw it."""
-        pins = {name: replace(pin, position=record.tables[str(name)]) for name, pin in self.pins.items()}
-        return replace(self, pins=pins, pinned_sql=_at_pins(parse(self.sql), pins), moment=record.moment)
+    def as_recorded(self, state: ModelState) -> "QuerySnapshot":
+        """Return the same query as an earlier refresh saw it."""
+        positions = state.table_positions
+        snapshots = {name: replace(each, position=positions[str(name)]) for name, each in self.snapshots.items()}
+        sql = _at_snapshots(parse(self.sql), snapshots)
+        return replace(self, snapshots=snapshots, snapshot_sql=sql, evaluation_time=state.view.evaluation_time)
 
 
-def pin_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> PinnedQuery:
+def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> QuerySnapshot:
     catalog = Catalog(spark)
     try:
         expanded = catalog.expand_views(sql)
         query = parse(expanded)
     except NotUnderstood as unknown:
-        return PinnedQuery(sql, sql, {}, catalog.settings, None, f"the query has {unknown}")
-    pins: dict[TableName, Pin] = {}
+        return QuerySnapshot(sql, sql, {}, catalog.settings, None, f"the query has {unknown}")
+    snapshots: dict[TableName, TableSnapshot] = {}
     obstacles = [catalog.obstacle(table) for table in query.tree.find_all(exp.Table) if table_name(table) is None]
     for table in query.tables():
         obstacles.append(catalog.obstacle(table))
-        if (name := table_name(table)) and not obstacles[-1] and name not in pins:
-            pins[name] = pin_table(spark, name, catalog.description(name), positions.get(str(name)))
-    pinned_sql = _at_pins(query, pins)
+        if (name := table_name(table)) and not obstacles[-1] and name not in snapshots:
+            snapshots[name] = snapshot_of_table(spark, name, catalog.description(name), positions.get(str(name)))
+    snapshot_sql = _at_snapshots(query, snapshots)
 
     # Where a table's columns are unknown, one of them may be named like the clock.
-    hands = () if any(obstacles) else hands_read(expanded, _column_names(pins))
-    marked = stop_clock(expanded, _column_names(pins), str) if hands else expanded
-    query = parse(marked) if hands else query
-    volatile = volatile_part(marked, query.tree, cache(partial(builtins_of, spark)))
-    if volatile := volatile or (None if any(obstacles) else hidden_input(spark, pinned_sql)):
+    time_functions = () if any(obstacles) else time_functions_in(expanded, _column_names(snapshots))
+    marked = stop_clock(expanded, _column_names(snapshots), str) if time_functions else expanded
+    query = parse(marked) if time_functions else query
+    volatile = volatile_part(marked, query.tree, cache(spark.capabilities.builtin_functions))
+    if volatile := volatile or (None if any(obstacles) else hidden_input(spark, snapshot_sql)):
         obstacles.append(f"{volatile} may give another result each time")
-    unpinned = next(filter(None, obstacles), None)
-    return PinnedQuery(expanded, pinned_sql, pins, catalog.settings, query, unpinned, _read_clock(spark, hands))
+    volatile_because = next(filter(None, obstacles), None)
+    return QuerySnapshot(
+        expanded, snapshot_sql, snapshots, catalog.settings, query, volatile_because, _read_clock(spark, time_functions)
+    )
 
 
 def is_repeatable(spark: Spark, model: ModelSpec, expressions: Iterable[str]) -> bool:
@@ -94,30 +102,32 @@ def is_repeatable(spark: Spark, model: ModelSpec, expressions: Iterable[str]) ->
     reads_more = any(defining_cte(table) is None for table in tree.find_all(exp.Table))
     # These may pick among equal rows, and a copy_into can have them.
     picks = tree.find(exp.Window, exp.Limit, exp.Group) or any(map(is_arbitrary, tree.find_all(exp.Func)))
-    return not (reads_more or picks or has_moments(text) or volatile_part(text, tree, partial(builtins_of, spark)))
+    return not (
+        reads_more or picks or has_moments(text) or volatile_part(text, tree, spark.capabilities.builtin_functions)
+    )
 
 
-def _at_pins(query: Query, pins: Mapping[TableName, Pin]) -> str:
+def _at_snapshots(query: Query, snapshots: Mapping[TableName, TableSnapshot]) -> str:
     hinted = query.hinted_names
 
-    def pinned(table: exp.Table) -> str | None:
+    def at_snapshot(table: exp.Table) -> str | None:
         name = table_name(table)
-        if name is None or name not in pins or table.args.get("version"):
+        if name is None or name not in snapshots or table.args.get("version"):
             return None
         # A hint finds a version of a table only by an alias.
         needs_alias = name.name in hinted and not (table.alias or table.args.get("pivots"))
-        return pins[name].at() + f" AS {identifier(name.name)}" * needs_alias
+        return snapshots[name].at() + f" AS {identifier(name.name)}" * needs_alias
 
-    return query.rewrite_tables(pinned)
-
-
-def _column_names(pins: Mapping[TableName, Pin]) -> set[str]:
-    return {column.name.lower() for pin in pins.values() for column in pin.columns}
+    return query.rewrite_tables(at_snapshot)
 
 
-def _read_clock(spark: Spark, hands: Sequence[str]) -> dict[str, int]:
+def _column_names(snapshots: Mapping[TableName, TableSnapshot]) -> set[str]:
+    return {column.name.lower() for snapshot in snapshots.values() for column in snapshot.columns}
+
+
+def _read_clock(spark: Spark, time_functions: Sequence[str]) -> dict[str, int]:
     """The server's, in its session's time zone."""
-    if not hands:
+    if not time_functions:
         return {}
     today, now = spark.row("SELECT unix_date(current_date()), unix_micros(current_timestamp())")
-    return {hand: {TODAY: today, NOW: now}[hand] for hand in hands}
+    return {time_function: {TODAY: today, NOW: now}[time_function] for time_function in time_functions}

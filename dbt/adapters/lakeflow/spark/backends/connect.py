@@ -23,8 +23,9 @@ from pyspark.sql.types import StructType
 
 from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, LakeflowError, Unreachable
 from dbt.adapters.lakeflow.spark.backends.rows import result_of
+from dbt.adapters.lakeflow.spark.capabilities import Capabilities
 from dbt.adapters.lakeflow.spark.errors import spark_error
-from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, require_supported, user_name
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, user_name
 
 # The server would take the next statement in a new session, without the settings that guard a write.
 _SESSION_GONE = ("INVALID_HANDLE.SESSION_", "OPERATION_CANCELED")
@@ -69,7 +70,7 @@ class ConnectTransport:
         try:
             self._configure({**SESSION_SETTINGS, **settings}, timeout)
             if self._server not in self._checked:
-                require_supported(self, f"The Spark Connect server at {self._server}")
+                Capabilities(self.execute).require_supported(f"The Spark Connect server at {self._server}")
                 self._checked.add(self._server)
         except LakeflowError:
             self.close()

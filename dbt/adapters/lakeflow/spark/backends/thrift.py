@@ -20,8 +20,9 @@ from thrift.transport.TTransport import TBufferedTransport
 from thrift_sasl import TSaslClientTransport
 
 from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, EngineError, SparkError, Unreachable
+from dbt.adapters.lakeflow.spark.capabilities import Capabilities
 from dbt.adapters.lakeflow.spark.errors import spark_error
-from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, require_supported, user_name
+from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Result, user_name
 
 _UNFINISHED = (TOperationState.INITIALIZED_STATE, TOperationState.PENDING_STATE, TOperationState.RUNNING_STATE)
 # The server holds a poll until the statement ends or this time passes, so it only bounds a cancel's delay.
@@ -160,7 +161,7 @@ class ThriftTransport:
         return ConnectionLost(f"The connection to {self._server} was lost ({_reason(error)}).")
 
     def _check_server(self) -> None:
-        require_supported(self, f"The Thrift server at {self._server}")
+        Capabilities(self.execute).require_supported(f"The Thrift server at {self._server}")
         if self._shares_its_session():
             raise EngineError(
                 f"The Thrift server at {self._server} shares one session, which would mix up models' commits.",

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import IO
 
 from dbt.adapters.lakeflow.errors import LakeflowError
-from dbt.adapters.lakeflow.spark.local.daemon_client import FAILURE, NOTICE, State, WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import FAILURE, NOTICE, DaemonClient, State
 from dbt.adapters.lakeflow.spark.local.engine import Engine
 from dbt.adapters.lakeflow.spark.local.warehouse import try_lock
 
@@ -25,7 +25,7 @@ _LOCKED_DOWN = {
 }
 
 
-def keep(warm: WarmEngine) -> None:
+def serve(warm: DaemonClient) -> None:
     token, stopping = secrets.token_hex(32), threading.Event()
     os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = token
     config = replace(warm.config, settings={**_LOCKED_DOWN, **warm.config.settings})
@@ -50,7 +50,7 @@ def keep(warm: WarmEngine) -> None:
         engine.stop()
 
 
-def _lock_if_idle(warm: WarmEngine) -> IO[str] | None:
+def _lock_if_idle(warm: DaemonClient) -> IO[str] | None:
     if time.time() - warm.used.stat().st_mtime < warm.idle_timeout:
         return None
     if (unused := try_lock(warm.used)) is None:
@@ -65,4 +65,4 @@ def _report(line: str) -> None:
 
 
 if __name__ == "__main__":
-    keep(pickle.load(sys.stdin.buffer))
+    serve(pickle.load(sys.stdin.buffer))

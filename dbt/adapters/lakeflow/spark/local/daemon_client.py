@@ -43,7 +43,7 @@ class State:
         return f"sc://localhost:{self.port}/;token={self.token}"
 
 
-class WarmEngine:
+class DaemonClient:
     def __init__(self, config: EngineConfig, idle_timeout: float = 0) -> None:
         self.config, self.idle_timeout = config, idle_timeout
         self._folder = config.warehouse / "server"

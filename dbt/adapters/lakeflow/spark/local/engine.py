@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 
 from dbt.adapters.lakeflow.errors import EngineError
 from dbt.adapters.lakeflow.spark.local.class_archive import ClassArchive
-from dbt.adapters.lakeflow.spark.local.daemon_client import WarmEngine
+from dbt.adapters.lakeflow.spark.local.daemon_client import DaemonClient
 from dbt.adapters.lakeflow.spark.local.jars import delta_jars, spark_submit
 from dbt.adapters.lakeflow.spark.local.java import require_java
 from dbt.adapters.lakeflow.spark.local.jvm_failures import last_words, trace_of, why_not_started
@@ -126,7 +126,7 @@ def _lock_warehouse(config: EngineConfig, notify: Callable[[str], None]) -> IO[s
     """Neither Derby nor Delta's commits on a local disk are safe between two JVMs."""
     deadline, announced = time.monotonic() + config.lock_timeout, False
     while (lock := try_lock(config.warehouse / "lock")) is None:
-        if WarmEngine(config).stop_if_unused():
+        if DaemonClient(config).stop_if_unused():
             notify("Stopped the development engine, which was holding the warehouse.")
             continue
         if time.monotonic() >= deadline:

@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.sql.extensions.forms import (
     replace_forms,
     uses_file_metadata,
 )
-from dbt.adapters.lakeflow.sql.extensions.watermarks import with_marks
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases
 from dbt.adapters.lakeflow.sql.tokens import Edit, closing_bracket, splice, tokenize, word, word_at
 
 
@@ -19,7 +19,7 @@ def with_limits_inside(sql: str, is_empty: bool) -> str:
     """With `is_empty`, files and topics give no rows either, though dbt knows nothing of them."""
     limits = list(_limited_inputs(sql, tokenize(sql)))
     conditions = {find_forms(f"SELECT * FROM stream({edit.text})")[0].source: where for edit, where in limits}
-    sql, queries = with_marks(splice(sql, (edit for edit, _ in limits))), {}
+    sql, queries = with_watermark_aliases(splice(sql, (edit for edit, _ in limits))), {}
     for form in find_forms(sql):
         if condition := "false" if is_empty else conditions.get(form.source):
             metadata = f", {FILE_METADATA}" * (isinstance(form.source, FileCall) and uses_file_metadata(sql))

@@ -18,15 +18,15 @@ from dbt.adapters.lakeflow.sql.tokens import (
     STRINGS,
     Edit,
     closing_bracket,
-    essence,
     fingerprint,
+    normalized_tokens,
     splice,
     tokenize,
     word,
     word_at,
 )
 
-_MARK = "__lakeflow_watermark_"
+_ALIAS_PREFIX = "__lakeflow_watermark_"
 _EXAMPLE = "For example: from stream(events) watermark ts delay of interval 3 minutes as e."
 
 
@@ -38,15 +38,19 @@ class Watermark:
     expression: str = ""
 
     @classmethod
-    def of_mark(cls, name: str) -> "Watermark | None":
-        return cls(*json.loads(bytes.fromhex(name.removeprefix(_MARK)))) if name.startswith(_MARK) else None
+    def of_alias(cls, name: str) -> "Watermark | None":
+        return (
+            cls(*json.loads(bytes.fromhex(name.removeprefix(_ALIAS_PREFIX))))
+            if name.startswith(_ALIAS_PREFIX)
+            else None
+        )
 
     @property
-    def mark(self) -> str:
-        return _MARK + json.dumps(astuple(self)).encode().hex()
+    def alias(self) -> str:
+        return _ALIAS_PREFIX + json.dumps(astuple(self)).encode().hex()
 
 
-def with_marks(sql: str) -> str:
+def with_watermark_aliases(sql: str) -> str:
     while "delay" in sql.lower():
         tokens = tokenize(sql)
         clause = next((index for index in range(len(tokens)) if _delay_after(tokens, index)), None)
@@ -56,9 +60,9 @@ def with_marks(sql: str) -> str:
     return sql
 
 
-def without_marks(sql: str) -> str:
+def without_watermark_aliases(sql: str) -> str:
     """As a batch, a relation is the same with a watermark and without."""
-    return re.sub(rf"\({_MARK}[0-9a-f]+\)", "", sql)
+    return re.sub(rf"\({_ALIAS_PREFIX}[0-9a-f]+\)", "", sql)
 
 
 def _delay_after(tokens: Sequence[Token], clause: int) -> int | None:
@@ -92,9 +96,11 @@ def _marked(sql: str, tokens: Sequence[Token], clause: int) -> Edit:
     if not (len(time) == 1 or (len(time) == 3 and word(time[1]) == "." and time[0].text.lower() == alias.lower())):
         if len(time) < 3 or word(time[-2]) != "as" or time[-1].token_type in STRINGS:
             raise ConfigError("A watermark takes a column, or an expression with an alias.", _EXAMPLE)
-        watermark = Watermark(watermark.column, delay // 1000, fingerprint(essence(text(clause + 1, delay_at - 3))))
+        watermark = Watermark(
+            watermark.column, delay // 1000, fingerprint(normalized_tokens(text(clause + 1, delay_at - 3)))
+        )
         relation = f"(SELECT *, {text(clause + 1, delay_at - 1)} FROM {relation} AS {identifier(alias)})"
-    return Edit(tokens[first].start, tokens[last].end + 1, f"{relation} AS {identifier(alias)}({watermark.mark})")
+    return Edit(tokens[first].start, tokens[last].end + 1, f"{relation} AS {identifier(alias)}({watermark.alias})")
 
 
 def _relation_before(tokens: Sequence[Token], clause: int) -> tuple[int, int, str]:

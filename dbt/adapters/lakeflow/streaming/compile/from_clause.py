@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from dbt.adapters.lakeflow.sql.parsing import render
-from dbt.adapters.lakeflow.streaming.operators.base import Step
+from dbt.adapters.lakeflow.streaming.operators.base import OperatorContext
 from dbt.adapters.lakeflow.streaming.operators.join import Join
 
 
@@ -29,7 +29,7 @@ class Source:
         hint = self.select.args.get("hint")
         return f"SELECT /*+ {', '.join(map(render, hint.expressions))} */" if hint else "SELECT"
 
-    def terms(self, step: Step) -> Sequence[str]:
+    def terms(self, step: OperatorContext) -> Sequence[str]:
         """Such clauses, as text, whose rows together are the new ones."""
         joins = self.select.args.get("joins") or []
         starts = self.join.terms(step) if self.join else [step.sql(render(self.select.args["from_"].this))]
@@ -49,6 +49,6 @@ class JoinedRows:
     def signature(self) -> tuple[str, object]:
         return self.join.signature
 
-    def output(self, step: Step) -> str:
+    def output(self, step: OperatorContext) -> str:
         items = step.sql(", ".join(map(render, self.source.select.expressions)))
         return "\nUNION ALL\n".join(f"{self.source.start} {items} FROM {term}" for term in self.source.terms(step))

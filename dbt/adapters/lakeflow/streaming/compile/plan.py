@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.extensions.watermarks import Watermark
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, conjuncts, function_name, parse, render
-from dbt.adapters.lakeflow.sql.tokens import essence, fingerprint
+from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 from dbt.adapters.lakeflow.streaming.compile import refusals as shape
 from dbt.adapters.lakeflow.streaming.compile.ctes import without_ctes
 from dbt.adapters.lakeflow.streaming.compile.event_time import (
@@ -20,7 +20,7 @@ from dbt.adapters.lakeflow.streaming.compile.event_time import (
     spell_out_window_times,
 )
 from dbt.adapters.lakeflow.streaming.compile.from_clause import JoinedRows, Source
-from dbt.adapters.lakeflow.streaming.compile.watermark_sources import Gauge, add_filters
+from dbt.adapters.lakeflow.streaming.compile.watermark_sources import WatermarkSource, add_filters
 from dbt.adapters.lakeflow.streaming.operators.aggregate import WINDOW_FUNCTIONS, Aggregate, timed_key
 from dbt.adapters.lakeflow.streaming.operators.base import Operator
 from dbt.adapters.lakeflow.streaming.operators.distinct import Distinct
@@ -35,7 +35,7 @@ OPERATOR = "__lakeflow_operator_"
 class FlowPlan:
     query: str = ""
     operators: dict[str, Operator] = field(default_factory=dict)
-    gauges: list[Gauge] = field(default_factory=list)
+    watermark_sources: list[WatermarkSource] = field(default_factory=list)
     # The numbers of its streamed forms, in the order in which its joins and unions take them.
     reads: list[int] = field(default_factory=list)
     # Whether it has an aggregate whose groups never become final, so that no row of it can be appended.
@@ -45,7 +45,11 @@ class FlowPlan:
     def signature(self) -> list[tuple[str, str]]:
         """What its state depends on, each with the words for it."""
         parts = [operator.signature for operator in self.operators.values()]
-        parts += [("watermark", gauge.watermark.mark) for gauge in self.gauges] if parts else []
+        parts += (
+            [("watermark", watermark_source.watermark.alias) for watermark_source in self.watermark_sources]
+            if parts
+            else []
+        )
         return [(what, fingerprint(definition)) for what, definition in parts]
 
 
@@ -55,7 +59,7 @@ class _Stream:
 
     times: Sequence[EventTime] = ()
     # Those that a filter on this relation reaches.
-    gauges: Sequence[Gauge] = ()
+    watermark_sources: Sequence[WatermarkSource] = ()
     # How many milliseconds its watermark is behind the flow's, as a join beneath it holds rows back.
     lag: int = 0
     has_state: bool = False
@@ -122,7 +126,7 @@ class _Planner:
         stream, names = self.relation(node), [name.lower() for name in node.alias_column_names]
         if not node.alias_or_name or (isinstance(node, exp.Subquery) and not node.alias):
             node.set("alias", exp.TableAlias(this=exp.to_identifier(f"__lakeflow_relation_{number}")))
-        alias, watermark = node.alias_or_name.lower(), Watermark.of_mark(names[0]) if names else None
+        alias, watermark = node.alias_or_name.lower(), Watermark.of_alias(names[0]) if names else None
         if watermark:
             node.args["alias"].set("columns", None)
             if stream is None:
@@ -134,13 +138,13 @@ class _Planner:
                     f"The watermark on `{watermark.column}` follows another, an aggregate, DISTINCT or a stream join.",
                     "Give each stream one watermark, directly after stream(...).",
                 )
-            gauge = Gauge(watermark, f"SELECT * FROM {render(node)}", alias, watermark.column)
-            self.plan.gauges.append(gauge)
-            return _Stream([EventTime(alias, watermark.column)], [gauge])
+            watermark_source = WatermarkSource(watermark, f"SELECT * FROM {render(node)}", alias, watermark.column)
+            self.plan.watermark_sources.append(watermark_source)
+            return _Stream([EventTime(alias, watermark.column)], [watermark_source])
         if stream is None or names:
-            return stream and replace(stream, times=(), gauges=())
-        for gauge in stream.gauges:
-            gauge.alias = alias
+            return stream and replace(stream, times=(), watermark_sources=())
+        for watermark_source in stream.watermark_sources:
+            watermark_source.alias = alias
         return replace(stream, times=[replace(time, relation=alias) for time in stream.times])
 
     def _set_operation(self, node: exp.SetOperation) -> _Stream | None:
@@ -185,17 +189,25 @@ class _Planner:
         lag = max(stream.lag for stream in read) + (max(join.left.wait, join.right.wait, 0) if join else 0)
         stream = _Stream(passed_on(select.expressions, times), (), lag, bool(join) or read[0].has_state)
 
-        gauges = [stream.gauges if stream else () for stream in streams]
+        watermark_sources = [stream.watermark_sources if stream else () for stream in streams]
         if shape.is_aggregate(select):
-            add_filters(select, gauges, where)
+            add_filters(select, watermark_sources, where)
             return self._aggregate(select, Source(select, join), times, stream)
         shape.require_row_by_row(select)
         if joins or select.args.get("laterals"):
-            add_filters(select, gauges, where)
+            add_filters(select, watermark_sources, where)
         else:
-            risen = [gauge for gauge in read[0].gauges if gauge.rise(select, where)]
-            add_filters(select, [[gauge for gauge in read[0].gauges if gauge not in risen]], where)
-            stream = replace(stream, gauges=risen)
+            risen = [
+                watermark_source
+                for watermark_source in read[0].watermark_sources
+                if watermark_source.rise(select, where)
+            ]
+            add_filters(
+                select,
+                [[watermark_source for watermark_source in read[0].watermark_sources if watermark_source not in risen]],
+                where,
+            )
+            stream = replace(stream, watermark_sources=risen)
         key = [render(item) for item in select.expressions]
         spell_out_window_times(select, times)
         is_distinct = bool(select.args.pop("distinct", None))
@@ -220,9 +232,9 @@ class _Planner:
         return self._distinct(node, stream, items) if is_distinct else stream
 
     def _distinct(self, node: exp.Expr, stream: _Stream, items: Sequence[str]) -> _Stream:
-        key = [essence(item.lower()) for item in items]
+        key = [normalized_tokens(item.lower()) for item in items]
         self._cut(node, Distinct(self._next_name, render(node), key, next(iter(stream.times), None), stream.lag))
-        return replace(stream, gauges=(), has_state=True)
+        return replace(stream, watermark_sources=(), has_state=True)
 
     def _join(self, select: exp.Select, streams: list[_Stream | None], where: list[exp.Expr]) -> Join:
         left, right, *others = streams

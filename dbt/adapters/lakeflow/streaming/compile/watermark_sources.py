@@ -12,11 +12,11 @@ from dbt.adapters.lakeflow.sql.extensions.watermarks import Watermark
 from dbt.adapters.lakeflow.sql.parsing import conjuncts, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime, all_of, mentions, passed_on
-from dbt.adapters.lakeflow.streaming.operators.base import Step
+from dbt.adapters.lakeflow.streaming.operators.base import OperatorContext
 
 
 @dataclass(eq=False)
-class Gauge:
+class WatermarkSource:
     watermark: Watermark
     # A query, the alias under which the next SELECT reads it, and its column with the event time.
     rows: str
@@ -45,27 +45,29 @@ class Gauge:
         self.column = above[0].name
         return True
 
-    def times(self, step: Step) -> str:
+    def times(self, step: OperatorContext) -> str:
         """A query for the event times."""
         start = f"SELECT {identifier(self.column)} AS time FROM {step.sql(self.relation)} WHERE "
         return start + all_of([each for each in self.filters if step.resolves(start + all_of([each]))])
 
 
-def add_filters(select: exp.Select, gauges: Sequence[Sequence[Gauge]], where: Sequence[exp.Expr]) -> None:
+def add_filters(
+    select: exp.Select, watermark_sources: Sequence[Sequence[WatermarkSource]], where: Sequence[exp.Expr]
+) -> None:
     """`gauges` has those of each relation.
 
     WHERE reaches a side that no outer join fills with NULLs, and ON one whose unmatched rows are not kept.
     """
     joins = select.args.get("joins") or []
-    for position, of_relation in enumerate(gauges):
+    for position, of_relation in enumerate(watermark_sources):
         conditions, is_padded = list[exp.Expr](), False
         for number, join in enumerate(joins[max(position - 1, 0) :], max(position, 1)):
             own, other = ("RIGHT", "LEFT") if number == position else ("LEFT", "RIGHT")
             is_padded |= join.side in (other, "FULL") and join.kind not in ("SEMI", "ANTI")
             if join.kind == "SEMI" or (join.side not in (own, "FULL") and join.kind != "ANTI"):
                 conditions += _implied_by(join)
-        for gauge in of_relation:
-            gauge.filters += gauge.movable([*conditions, *(() if is_padded else where)])
+        for watermark_source in of_relation:
+            watermark_source.filters += watermark_source.movable([*conditions, *(() if is_padded else where)])
 
 
 def _implied_by(join: exp.Join) -> list[exp.Expr]:

@@ -11,10 +11,10 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.sql.functions import aggregate_calls
 from dbt.adapters.lakeflow.sql.parsing import function_name, render
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, opaque
-from dbt.adapters.lakeflow.sql.tokens import essence, names_in
+from dbt.adapters.lakeflow.sql.tokens import names_in, normalized_tokens
 from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime, event_time_of, windowed
 from dbt.adapters.lakeflow.streaming.compile.from_clause import Source
-from dbt.adapters.lakeflow.streaming.operators.base import EXPIRY, IS_NEW, Span, Step
+from dbt.adapters.lakeflow.streaming.operators.base import EXPIRY, IS_NEW, OperatorContext, Span
 
 WINDOW_FUNCTIONS = ("window", "session_window")
 _TIME = "__lakeflow_time"
@@ -61,7 +61,10 @@ class Aggregate:
         grouped = [*group_keys(select), *(item.unalias() for item in select.expressions if _is_key_alias(item))]
         keys, aggregates = (sorted({render(each).lower() for each in part}) for part in (grouped, calls))
         joined = self.source.join.signature if self.source.join else None
-        return "grouping, an aggregate or the join beneath them", (list(map(essence, keys + aggregates)), joined)
+        return "grouping, an aggregate or the join beneath them", (
+            list(map(normalized_tokens, keys + aggregates)),
+            joined,
+        )
 
     def last_window_end(self, time: int) -> str | None:
         """A query for the end of the last window that holds a time, both in milliseconds. None if it has no windows."""
@@ -71,7 +74,7 @@ class Aggregate:
         windows = f"SELECT window({call}) AS window FROM (SELECT timestamp_millis({time}) AS {_TIME})"
         return f"SELECT unix_millis(max(window.end)) FROM ({windows})"
 
-    def output(self, step: Step) -> str:
+    def output(self, step: OperatorContext) -> str:
         span, terms = step.span.behind(self.lag), self.source.terms(step)
         held = self._held_columns(step, terms[0])
         items = [
@@ -100,7 +103,7 @@ class Aggregate:
         final = f"(SELECT * FROM ({work}) WHERE {span.has_passed(EXPIRY)}) {views}"
         return step.sql(_query(select, final, render(select.args["group"])))
 
-    def _sessions(self, step: Step, span: Span, new: str, views: str, select: exp.Select) -> str:
+    def _sessions(self, step: OperatorContext, span: Span, new: str, views: str, select: exp.Select) -> str:
         """A session ends with its last row, so Spark's own grouping says which rows are still in an open one."""
         assert not isinstance(self.by, str)
         end = f"{_TIME} + CAST({render(self.by.expressions[1])} AS interval)"
@@ -130,7 +133,7 @@ class Aggregate:
         place = self.source.aliases.index(alias)
         return identifier(f"__{alias if place and not alias.startswith('__lakeflow') else place}__{column}".lower())
 
-    def _held_columns(self, step: Step, term: str) -> dict[str, list[str]]:
+    def _held_columns(self, step: OperatorContext, term: str) -> dict[str, list[str]]:
         """By relation, those that the groups are computed from."""
         select = self.source.select
         calls = [call for clause in self._computed for call in aggregate_calls(clause)]

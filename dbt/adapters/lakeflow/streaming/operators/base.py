@@ -30,7 +30,7 @@ class Span:
         return _reached(time, self.after)
 
 
-class Step(Protocol):
+class OperatorContext(Protocol):
     """One micro-batch of one flow."""
 
     @property
@@ -65,7 +65,7 @@ class Operator(Protocol):
     def signature(self) -> tuple[str, object]:
         """What to call it, and all about it that its state depends on."""
 
-    def output(self, step: Step) -> str: ...
+    def output(self, step: OperatorContext) -> str: ...
 
 
 def _reached(time: str, watermark: int | None) -> str:

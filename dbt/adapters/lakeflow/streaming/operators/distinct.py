@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime
-from dbt.adapters.lakeflow.streaming.operators.base import IS_NEW, Step
+from dbt.adapters.lakeflow.streaming.operators.base import IS_NEW, OperatorContext
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Distinct:
     def signature(self) -> tuple[str, object]:
         return "deduplication", (self.key, self.time is None)
 
-    def output(self, step: Step) -> str:
+    def output(self, step: OperatorContext) -> str:
         rows = step.sql(self.rows)
         if self.time is None:
             return step.remember(self.name, rows)

@@ -8,11 +8,11 @@ from sqlglot import exp
 
 from dbt.adapters.lakeflow.sql.parsing import conjuncts, render
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
-from dbt.adapters.lakeflow.sql.tokens import essence
+from dbt.adapters.lakeflow.sql.tokens import normalized_tokens
 from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime, all_of
 from dbt.adapters.lakeflow.streaming.compile.refusals import refusal
 from dbt.adapters.lakeflow.streaming.compile.time_bounds import wait_of
-from dbt.adapters.lakeflow.streaming.operators.base import EXPIRY, IS_NEW, Span, Step
+from dbt.adapters.lakeflow.streaming.operators.base import EXPIRY, IS_NEW, OperatorContext, Span
 
 _MATCHED = "__lakeflow_matched"
 
@@ -96,9 +96,9 @@ class Join:
 
     @property
     def signature(self) -> tuple[str, object]:
-        return "join", (self.kind, essence(self.criteria.lower()), self.left.wait, self.right.wait)
+        return "join", (self.kind, normalized_tokens(self.criteria.lower()), self.left.wait, self.right.wait)
 
-    def terms(self, step: Step) -> list[str]:
+    def terms(self, step: OperatorContext) -> list[str]:
         """FROM clauses, whose rows together are what the join gains."""
         span, criteria = step.span.behind(self.lag), step.sql(self.criteria)
         left, right = self._rows(step, span, "left", self.left), self._rows(step, span, "right", self.right)
@@ -114,7 +114,7 @@ class Join:
             terms.append(f"{left.where('false')} {self.kind} JOIN {right.showing(right_alone)} {criteria}")
         return terms
 
-    def _rows(self, step: Step, span: Span, name: str, side: Side) -> _Rows:
+    def _rows(self, step: OperatorContext, span: Span, name: str, side: Side) -> _Rows:
         relation, alias = step.sql(side.relation), identifier(side.time.relation)
         # A row that fails a condition on itself can have no partner, so it need not wait for one.
         own = [c for c in self.conditions if step.resolves(f"SELECT 1 FROM {relation} WHERE {step.sql(render(c))}")]
@@ -126,7 +126,9 @@ class Join:
         work = step.gather(f"{self.name}_{name}", new, late, may_grow=True)
         return _Rows(work, alias, identifiers(column.name for column in step.columns_of(f"SELECT * FROM {relation}")))
 
-    def _settle(self, step: Step, span: Span, name: str, own: _Rows, other: _Rows, is_tracked: bool) -> tuple[str, str]:
+    def _settle(
+        self, step: OperatorContext, span: Span, name: str, own: _Rows, other: _Rows, is_tracked: bool
+    ) -> tuple[str, str]:
         """Keep the side's state. Gives its rows that have just found a first partner, and those that now never will."""
         expired, state = f"({EXPIRY} IS NULL OR {span.has_passed(EXPIRY)})", f"{self.name}_{name}"
         unmatched = f"(SELECT * FROM ({own.work}) WHERE NOT {_MATCHED}) AS {own.alias}"

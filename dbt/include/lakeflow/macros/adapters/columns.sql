@@ -7,9 +7,8 @@
 
 {% macro lakeflow__sync_column_schemas(on_schema_change, relation, changes) %}
   {% if relation.is_delta and on_schema_change == 'sync_all_columns' %}
-    {% do adapter.lakeflow_sync_columns(
-      relation, changes.source_not_in_target, changes.target_not_in_source, changes.new_target_types,
-      config.get('tblproperties')
+    {% do adapter.lakeflow_builtin(model, context).sync_columns(
+      relation, changes.source_not_in_target, changes.target_not_in_source, changes.new_target_types
     ) %}
   {% else %}
     {% do default__sync_column_schemas(on_schema_change, relation, changes) %}
@@ -18,7 +17,7 @@
 
 {% macro lakeflow__alter_relation_add_remove_columns(relation, add_columns, remove_columns) %}
   {% if execute and load_relation(relation).is_delta %}
-    {% do adapter.lakeflow_sync_columns(relation, add_columns, remove_columns, none) %}
+    {% do adapter.lakeflow_builtin(model, context).sync_columns(relation, add_columns, remove_columns) %}
   {% elif execute %}
     {% do spark__alter_relation_add_remove_columns(relation, add_columns, remove_columns) %}
   {% endif %}

@@ -12,7 +12,7 @@
     {% set stored = adapter.get_columns_in_relation(relation) | map(attribute='name') | list %}
     {% set columns = validate_doc_columns(relation, columns, stored) %}
   {% endif %}
-  {% do adapter.lakeflow_store_docs(model, columns) %}
+  {% do adapter.lakeflow_builtin(model, context).store_docs(columns) %}
 {%- endmacro %}
 
 {% macro get_column_comment_sql(column_name, column_dict) -%}

@@ -4,10 +4,10 @@
 
 {% macro lakeflow__create_table_as(temporary, relation, compiled_code, language='sql') -%}
   {%- if language == 'sql' -%}
-    {%- set compiled_code = adapter.lakeflow_without_empty_partitions(compiled_code, config) -%}
+    {%- set compiled_code = adapter.lakeflow_builtin(model, context).without_empty_partitions(compiled_code) -%}
   {%- endif -%}
   {%- if not temporary and config.get('file_format') == 'delta' and language == 'sql' -%}
-    {%- set compiled_code = adapter.lakeflow_prepare_table(relation, compiled_code, config) -%}
+    {%- set compiled_code = adapter.lakeflow_builtin(model, context).prepare_delta_table(relation, compiled_code) -%}
   {%- endif -%}
   {{ spark__create_table_as(temporary, relation, compiled_code, language) }}
 {%- endmacro %}
@@ -15,7 +15,7 @@
 {#- The change data feed lets materialized views downstream refresh incrementally.
     Delta refuses it in a CREATE TABLE AS that maps columns. -#}
 {% macro lakeflow__tblproperties_clause() -%}
-  {%- set properties = dict(config.get('tblproperties') or {}, **context.get('lakeflow_marks', {})) -%}
+  {%- set properties = dict(config.get('tblproperties') or {}, **context.get('lakeflow_sample_properties', {})) -%}
   {%- if config.get('file_format') == 'delta' and 'delta.columnMapping.mode' not in properties -%}
     {%- do properties.setdefault('delta.enableChangeDataFeed', 'true') -%}
   {%- endif -%}
@@ -42,6 +42,6 @@
 {% endmacro %}
 
 {% macro lakeflow__location_clause() -%}
-  {%- set location = adapter.lakeflow_location(model) -%}
+  {%- set location = adapter.lakeflow_builtin(model, context).location() -%}
   {%- if location %} location {{ adapter.lakeflow_literal(location) }} {% endif -%}
 {%- endmacro %}

@@ -12,7 +12,7 @@
     {{ return({'relations': []}) }}
   {% endif %}
 
-  {% do adapter.lakeflow_protect(model, context) %}
+  {% do adapter.lakeflow_builtin(model, context).protect() %}
   {% set original = load_relation(defer_relation) %}
   {% if not (original and original.is_delta and can_clone_table()) %}
     {{ return(materialization_view_spark()) }}

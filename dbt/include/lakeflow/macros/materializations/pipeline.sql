@@ -18,13 +18,14 @@
 
 {% macro lakeflow_materialize() %}
   {% set relation = this.incorporate(type='table') %}
-  {% if not adapter.lakeflow_check(model, context) %}
-    {% do store_result('main', response=adapter.lakeflow_update(model, context)) %}
+  {% set pipeline = adapter.lakeflow_pipeline(model, context) %}
+  {% if not pipeline.check() %}
+    {% do store_result('main', response=pipeline.update()) %}
     {{ return({'relations': []}) }}
   {% endif %}
   {{ run_hooks(pre_hooks) }}
-  {% do context.update({'compiled_code': adapter.lakeflow_query(model, context)}) %}
-  {% do store_result('main', response=adapter.lakeflow_update(model, context)) %}
+  {% do context.update({'compiled_code': pipeline.query()}) %}
+  {% do store_result('main', response=pipeline.update()) %}
   {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
   {{ run_hooks(post_hooks) }}
   {{ return({'relations': [relation]}) }}

@@ -1,5 +1,5 @@
 {% materialization test, adapter='lakeflow' %}
-  {% set rows = adapter.lakeflow_reported_rows(model, context) %}
+  {% set rows = adapter.lakeflow_test(model, context).reported_rows() %}
   {% if rows %}
     {% do context.update({'sql': rows}) %}
   {% endif %}
@@ -7,6 +7,6 @@
 {% endmaterialization %}
 
 {% macro lakeflow__get_test_sql(main_sql, fail_calc, warn_if, error_if, limit) -%}
-  {% set error_if = error_if if adapter.lakeflow_may_fail(model, context) else "< 0 and false" %}
+  {% set error_if = error_if if adapter.lakeflow_test(model, context).may_fail() else "< 0 and false" %}
   {{ default__get_test_sql(main_sql, fail_calc, warn_if, error_if, limit) }}
 {%- endmacro %}

@@ -13,7 +13,7 @@ from dbt.adapters.lakeflow.sources.files.formats.heads import (
     HEAD_BYTES,
     HEAD_LINES,
     Checks,
-    Lookalikes,
+    FileGroup,
     digests_in,
     group_by_start,
 )
@@ -82,14 +82,14 @@ def _checks(spec: FilesSpec) -> Checks:
 
 def _layouts(
     spark: Spark, spec: FilesSpec, files: Sequence[File], expected: Expected
-) -> Iterator[tuple[Lookalikes, CsvLayout]]:
+) -> Iterator[tuple[FileGroup, CsvLayout]]:
     checks = _checks(spec)
     special = not checks.repeats
     first_lines = f"regexp_extract(head, {literal(_FIRST_RECORD)}, 0), head RLIKE {literal(_ROWS_END_IN_A_SEPARATOR)}"
     likeness = "head" if special else first_lines
     lines = HEAD_LINES + skipped_lines(spec) + _LINES_OF_COMMENTS * ("comment" in spec.options)
 
-    def layout_of(alike: Lookalikes) -> CsvLayout | None:
+    def layout_of(alike: FileGroup) -> CsvLayout | None:
         layout = read_layout(spec, alike.shown, alike.text(spec), expected)
         if layout is None and alike.is_cut(lines):
             raise DataError(f"{alike.shown} has no record in its first lines.", "Set `skipRows` to get past them.")
@@ -118,7 +118,7 @@ def _layouts(
             yield alike, layout
 
 
-def _encoding(spec: FilesSpec, alike: Lookalikes) -> str:
+def _encoding(spec: FilesSpec, alike: FileGroup) -> str:
     """With the byte order that only the start of a file shows."""
     if spec.codec not in ("utf-16", "utf-32"):
         return spec.encoding

@@ -16,6 +16,7 @@ from dbt.adapters.lakeflow.sources.files.listing import File, halves, is_compres
 from dbt.adapters.lakeflow.sources.files.option_names import FORMATS
 from dbt.adapters.lakeflow.sources.files.spec import FilesSpec
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import is_unreadable_file
 
 READERS: dict[str, Callable[[Spark, FilesSpec, Sequence[File], Expected], list[RawFiles]]] = {
     "csv": read_csv,
@@ -76,7 +77,7 @@ def corrupt_files(
         for raw in READERS[format_](spark, spec, files, expected):
             spark.execute(f"SELECT count(to_json(struct(*))) FROM ({raw.query})")
     except (DataError, SparkError) as error:
-        if isinstance(error, SparkError) and not (error.is_any("FAILED_READ_FILE") or "IOException" in error.trace):
+        if isinstance(error, SparkError) and not is_unreadable_file(error):
             raise
         if len(files) == 1:
             yield files[0], error.cause.splitlines()[-1][:200]

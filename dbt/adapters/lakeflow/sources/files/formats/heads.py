@@ -39,7 +39,7 @@ _MAY_ESCAPE = r"""(contains(value, '\\') AND contains(value, '"'))"""
 
 
 @dataclass(frozen=True)
-class Lookalikes:
+class FileGroup:
     """Files that begin alike, and the start of one of them."""
 
     files: list[File]
@@ -75,7 +75,7 @@ class Checks:
 
 def group_by_start(
     spark: Spark, spec: FilesSpec, files: Sequence[File], likeness: str, checks: Checks, lines: int = HEAD_LINES
-) -> list[Lookalikes]:
+) -> list[FileGroup]:
     """`likeness` is SQL over `head`, a file's first bytes as Latin-1 text."""
     large = [file for file in files if not is_small(spec, file)]
     small = sorted(set(files) - set(large))
@@ -91,13 +91,13 @@ def require_text(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> dict[s
     return digests_in(groups)
 
 
-def digests_in(groups: Iterable[Lookalikes]) -> dict[str, str]:
+def digests_in(groups: Iterable[FileGroup]) -> dict[str, str]:
     return {name: digest for alike in groups for name, digest in alike.digests.items()}
 
 
 def _small(
     spark: Spark, spec: FilesSpec, files: Sequence[File], likeness: str, checks: Checks, lines: int
-) -> Iterator[Lookalikes]:
+) -> Iterator[FileGroup]:
     if not files:
         return
     unclosed = (
@@ -126,12 +126,12 @@ def _small(
     for names, sample, start, repeating, *faults in rows:
         digests = dict(json.loads(names))
         members = sorted(by_name[name] for name in digests)
-        group = Lookalikes(members, spec.shown(sample), base64.b64decode(start), digests, True, repeating=repeating)
+        group = FileGroup(members, spec.shown(sample), base64.b64decode(start), digests, True, repeating=repeating)
         _refuse(spec, group, *faults)
         yield group
 
 
-def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks, lines: int) -> Iterator[Lookalikes]:
+def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks, lines: int) -> Iterator[FileGroup]:
     if not files:
         return
     heads = {file: _head(spark, spec, file, lines) for file in files}
@@ -159,7 +159,7 @@ def _large(spark: Spark, spec: FilesSpec, files: Sequence[File], checks: Checks,
     for name, digest, repeats, is_valid, backslashed, odd_lines, opens in rows:
         file, splittable = by_name[name], checks.quotes and not odd_lines
         repeating, is_open = name if repeats else None, opens and odd_lines % 2
-        group = Lookalikes([file], spec.shown(name), heads[file], {name: digest}, False, splittable, repeating)
+        group = FileGroup([file], spec.shown(name), heads[file], {name: digest}, False, splittable, repeating)
         _refuse(spec, group, *(name if fault else None for fault in (not is_valid, backslashed, is_open)))
         yield group
 
@@ -194,7 +194,7 @@ def _backslash_tests(checks: Checks) -> tuple[str, str, str]:
     )
 
 
-def _refuse(spec: FilesSpec, group: Lookalikes, *faulty: str | None) -> None:
+def _refuse(spec: FilesSpec, group: FileGroup, *faulty: str | None) -> None:
     invalid, backslashed, unclosed = faulty
     if invalid is not None:
         group.text(spec)

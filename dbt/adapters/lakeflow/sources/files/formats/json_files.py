@@ -13,7 +13,7 @@ from itertools import accumulate
 from dbt.adapters.lakeflow.config import limits
 from dbt.adapters.lakeflow.config.values import setting
 from dbt.adapters.lakeflow.errors import DataError, SparkError
-from dbt.adapters.lakeflow.sources.files.formats.heads import Checks, Lookalikes, digests_in, group_by_start
+from dbt.adapters.lakeflow.sources.files.formats.heads import Checks, FileGroup, digests_in, group_by_start
 from dbt.adapters.lakeflow.sources.files.formats.raw import (
     FRACTION,
     MALFORMED,
@@ -134,7 +134,7 @@ def _clash(spellings: Sequence[str]) -> str:
     return f"if(size({present}) > 1, concat('the keys `', array_join({present}, '` and `'), {literal(rest)}), NULL)"
 
 
-def _texts(spark: Spark, spec: FilesSpec, groups: Sequence[Lookalikes]) -> str:
+def _texts(spark: Spark, spec: FilesSpec, groups: Sequence[FileGroup]) -> str:
     by_form: dict[bool, list[File]] = {False: [], True: []}
     for alike in groups:
         # Spark finds the ends of lines in UTF-8 only.

@@ -38,7 +38,7 @@ def read_by_footers(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> lis
 
 
 def _schemas(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> Iterator[tuple[str, _Columns]]:
-    # It takes long to import, and few commands come here.
+    # It takes long to import and few commands come here.
     import pyarrow.parquet
 
     # A file ends with its footer, that footer's length in four bytes from the lowest up, and four more.

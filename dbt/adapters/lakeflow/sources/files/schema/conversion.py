@@ -33,7 +33,7 @@ class Conversion:
             return self.lost_inside
         return (f"{value or self.whole or self.value} IS NULL AND {self.given}", *self.lost_inside)
 
-    def misfit(self, value: str | None = None) -> str | None:
+    def cast_failure(self, value: str | None = None) -> str | None:
         return any_holds(losses) if (losses := self.losses(value)) else None
 
 
@@ -189,7 +189,7 @@ class Converter:
             value, items = f"transform({raw}, {item} -> {last.value})", raw
         else:
             value, items = f"transform_values({raw}, (key{self.depth}, {item}) -> {last.value})", f"map_values({raw})"
-        lost = (f"exists({items}, {item} -> {misfit})",) if (misfit := last.misfit()) else ()
+        lost = (f"exists({items}, {item} -> {cast_failure})",) if (cast_failure := last.cast_failure()) else ()
         if type_.kind == "map" and found.parts[0] != type_.parts[0]:
             value = f"CAST({value} AS {type_})"
         return Conversion(value, lost_inside=lost, whole=raw)

@@ -138,19 +138,23 @@ class Evolution:
             since = first[probe.has_value(leaf)] if leaf in asked else 0
             if since is None:
                 continue
-            misfits = {type_: first[probe.misfit_at_first_sight(leaf, type_)] for type_ in candidates[leaf]}
-            oldest = next((type_ for type_, at in misfits.items() if at is None or at > since), None)
-            if oldest and misfits[oldest] is not None and _wider(oldest):
+            cast_failures = {type_: first[probe.misfit_at_first_sight(leaf, type_)] for type_ in candidates[leaf]}
+            oldest = next((type_ for type_, at in cast_failures.items() if at is None or at > since), None)
+            if oldest and cast_failures[oldest] is not None and _wider(oldest):
                 schema.decide(leaf.key, oldest)
                 to_widen.append(leaf)
             else:
                 assert leaf.shape is not None
-                schema.decide(leaf.key, next((t for t, at in misfits.items() if at is None), storable(leaf.shape)))
+                schema.decide(
+                    leaf.key, next((t for t, at in cast_failures.items() if at is None), storable(leaf.shape))
+                )
         return to_widen
 
     def _likely(self, sample: Probe, candidates: dict[Leaf, tuple[str, ...]]) -> dict[Leaf, tuple[str, ...]]:
         """Without those that some values would not fit even once they were widened."""
-        tests = {(leaf, t): sample.misfit(leaf, _wider(t) or t) for leaf, types in candidates.items() for t in types}
+        tests = {
+            (leaf, t): sample.cast_failure(leaf, _wider(t) or t) for leaf, types in candidates.items() for t in types
+        }
         first = sample.first_files(list(tests.values()))
         return {leaf: tuple(t for t in types if first[tests[leaf, t]] is None) for leaf, types in candidates.items()}
 
@@ -165,10 +169,10 @@ class Evolution:
             elif leaf.key not in stored:
                 # Each is taken unless a value does not fit it.
                 types = dict.fromkeys((before, *filter(None, [_wider(before)]), *_for_all(before, shape)))
-                options[leaf] = [(type_, probe.misfit(leaf, type_)) for type_ in types]
+                options[leaf] = [(type_, probe.cast_failure(leaf, type_)) for type_ in types]
             elif wider := _wider(before):
                 # It stays unless a value needs the wider one, whatever the other values are.
-                gain = f"{probe.misfit(leaf, before)} AND NOT {probe.misfit(leaf, wider)}"
+                gain = f"{probe.cast_failure(leaf, before)} AND NOT {probe.cast_failure(leaf, wider)}"
                 options[leaf] = [(before, gain), (wider, "false")]
         first = probe.first_files([test for choices in options.values() for _, test in choices])
         for leaf, choices in options.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from dbt.adapters.lakeflow.checkpoint.checkpoint import FolderPosition
+from dbt.adapters.lakeflow.checkpoint.positions import FolderPosition
 from dbt.adapters.lakeflow.sources.files.formats.raw import FRACTION, MIXED, NANOSECONDS, TEXT, VOID
 from dbt.adapters.lakeflow.sql.types import Nested, Path, Type, leaves, parse_type, type_at, with_type_at
 

@@ -62,20 +62,20 @@ class Probe:
     def sampled(self) -> "Probe":
         return replace(self, raw=replace(self.raw, query=f"SELECT * FROM ({self.raw.query}) LIMIT {_SAMPLE_ROWS}"))
 
-    def misfit(self, leaf: Leaf, type_: str) -> str:
+    def cast_failure(self, leaf: Leaf, type_: str) -> str:
         converter = replace(Converter.of(self.spelling, self.raw, leaf.source), drops_unknown_fields=True)
         wanted = _only(leaf.source.shape, leaf.path, type_)
-        return converter.convert(leaf.source.column, leaf.source.type, wanted).misfit() or "false"
+        return converter.convert(leaf.source.column, leaf.source.type, wanted).cast_failure() or "false"
 
     def misfit_at_first_sight(self, leaf: Leaf, type_: str) -> str:
         """A column of whole numbers takes 1.0, and one from a folder 01, but neither makes a column one."""
         if type_ != "bigint":
-            return self.misfit(leaf, type_)
+            return self.cast_failure(leaf, type_)
         if leaf.shape == FRACTION:
             return self._any(leaf, "variant", "schema_of_variant({}) NOT IN ('BIGINT', 'VOID')")
         point = self.spelling.marks[0] if self.spelling.marks else "."
         plain = replace(leaf, source=replace(leaf.source, is_folder=False))
-        return f"({self.misfit(plain, type_)} OR contains({leaf.source.column}, '{point}'))"
+        return f"({self.cast_failure(plain, type_)} OR contains({leaf.source.column}, '{point}'))"
 
     def has_value(self, leaf: Leaf) -> str:
         if leaf.shape == TEXT:

@@ -19,7 +19,7 @@ _REMEDY = "Nothing was loaded. Correct the file, or keep such values with rescue
 
 
 @dataclass(frozen=True)
-class Misfit:
+class CastFailure:
     key: str
     test: str
     text: str
@@ -37,9 +37,9 @@ class Projection:
 def project(
     spec: FilesSpec, raw: RawFiles, columns: Sequence[tuple[str, Type]], given: GivenTypes, rescue_column: str | None
 ) -> Projection:
-    values, misfits, items = [], [], []
+    values, cast_failures, items = [], [], []
     if raw.can_be_malformed:
-        misfits.append(Misfit(WHOLE_RECORD, f"{MALFORMED} IS NOT NULL", MALFORMED, "is not a whole record"))
+        cast_failures.append(CastFailure(WHOLE_RECORD, f"{MALFORMED} IS NOT NULL", MALFORMED, "is not a whole record"))
     for number, (name, type_) in enumerate(columns):
         field, conversion, item = raw.field(name), Conversion(f"CAST(NULL AS {type_})"), f"value_{number}"
         if field is not None:
@@ -50,8 +50,10 @@ def project(
                 # This check is long and is used twice. As a column of its own, it is analysed once.
                 values.append(f"{any_holds(conversion.lost_inside)} AS lost_{number}")
                 conversion = replace(conversion, lost_inside=(f"lost_{number}",))
-            if test := conversion.misfit(f"value_{number}"):
-                misfits.append(Misfit(name, test, as_text(field.column, field.type), complaint(name, type_, field)))
+            if test := conversion.cast_failure(f"value_{number}"):
+                cast_failures.append(
+                    CastFailure(name, test, as_text(field.column, field.type), complaint(name, type_, field))
+                )
             if refusal := field.refusal or _time_zone_refusal(field, type_, given):
                 error = f"raise_error(concat('In ', {shown_file(spec)}, ', ', {refusal}))"
                 item = f"if({refusal} IS NULL, {item}, {error})"
@@ -61,30 +63,37 @@ def project(
     for field in raw.fields if rescue_column else ():
         if field.name.lower() not in names:
             text = as_text(field.column, field.type)
-            misfits.append(Misfit(field.name, f"{text} IS NOT NULL", text, ""))
+            cast_failures.append(CastFailure(field.name, f"{text} IS NOT NULL", text, ""))
 
     # Spark moves no filter past a value that it takes to be random. So each conversion is done once, and no condition
     # in the model can remove a row before it is checked.
     converted = f"(SELECT *, {', '.join(values)}, spark_partition_id() AS barrier FROM ({raw.query}))"
     mode = spec.schema.parse_mode
-    judged = misfits if rescue_column is None else [misfit for misfit in misfits if misfit.key == WHOLE_RECORD]
+    judged = (
+        cast_failures
+        if rescue_column is None
+        else [cast_failure for cast_failure in cast_failures if cast_failure.key == WHOLE_RECORD]
+    )
     judged = judged if rescue_column is None or mode != "PERMISSIVE" else []
     rows, condition = converted, "true"
     if judged and mode == "DROPMALFORMED":
         condition = opaque(f"NOT ({_any(judged)})")
     elif judged:
-        first = "".join(f"WHEN {misfit.test} THEN {number} " for number, misfit in enumerate(judged, 1))
+        first = "".join(f"WHEN {cast_failure.test} THEN {number} " for number, cast_failure in enumerate(judged, 1))
         rows = f"(SELECT *, CASE {first}ELSE barrier - spark_partition_id() END AS fault FROM {converted})"
         condition = f"if(fault = 0, barrier = spark_partition_id(), raise_error({_message(spec, judged)}))"
 
     if rescue_column:
-        rescued = f"if({_any(misfits)}, {_account(misfits)}, NULL)" if misfits else "CAST(NULL AS string)"
+        rescued = (
+            f"if({_any(cast_failures)}, {_account(cast_failures)}, NULL)" if cast_failures else "CAST(NULL AS string)"
+        )
         items.append(f"{rescued} AS {identifier(rescue_column)}")
     fate = f"if({condition}, 'rescued', 'dropped')" if mode == "DROPMALFORMED" else "'rescued'"
-    troubled = f"SELECT {fate} AS fate, {_account(misfits)} AS account FROM {converted} WHERE {opaque(_any(misfits))}"
+    has_failure = opaque(_any(cast_failures))
+    troubled = f"SELECT {fate} AS fate, {_account(cast_failures)} AS account FROM {converted} WHERE {has_failure}"
     return Projection(
         f"SELECT {', '.join(items)}, {URI} FROM {rows} WHERE {condition}",
-        troubled if misfits and (rescue_column or mode == "DROPMALFORMED") else None,
+        troubled if cast_failures and (rescue_column or mode == "DROPMALFORMED") else None,
     )
 
 
@@ -109,18 +118,21 @@ def _time_zone_refusal(field: RawField, type_: Type, given: GivenTypes) -> str |
     return None
 
 
-def _any(misfits: Sequence[Misfit]) -> str:
-    return any_holds(misfit.test for misfit in misfits)
+def _any(cast_failures: Sequence[CastFailure]) -> str:
+    return any_holds(cast_failure.test for cast_failure in cast_failures)
 
 
-def _account(misfits: Sequence[Misfit]) -> str:
-    entries = "".join(f"{literal(misfit.key)}, if({misfit.test}, {misfit.text}, NULL), " for misfit in misfits)
+def _account(cast_failures: Sequence[CastFailure]) -> str:
+    entries = "".join(
+        f"{literal(cast_failure.key)}, if({cast_failure.test}, {cast_failure.text}, NULL), "
+        for cast_failure in cast_failures
+    )
     return f"to_json(named_struct({entries}{literal(FILE_PATH)}, {decoded(URI)}), map('ignoreNullFields', 'true'))"
 
 
-def _message(spec: FilesSpec, misfits: Sequence[Misfit]) -> str:
+def _message(spec: FilesSpec, cast_failures: Sequence[CastFailure]) -> str:
     """One for all, as a message for each would make the generated code too long for the JVM to compile."""
     file = shown_file(spec)
-    text = f"left(elt(fault, {', '.join(misfit.text for misfit in misfits)}), 200)"
-    fault = f"element_at(array({literals(misfit.complaint for misfit in misfits)}), fault)"
+    text = f"left(elt(fault, {', '.join(cast_failure.text for cast_failure in cast_failures)}), 200)"
+    fault = f"element_at(array({literals(cast_failure.complaint for cast_failure in cast_failures)}), fault)"
     return f"concat('In ', {file}, ', \\'', {text}, '\\' ', {fault}, {literal(f'. {_REMEDY}')})"

@@ -1,25 +1,23 @@
-"""After an update: give the table the layout that its model asks for, and compact what needs it."""
+"""Give a table the layout that its model asks for, and compact the tables that dbt builds itself."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from urllib.parse import unquote
 
-from dbt.adapters.lakeflow.checkpoint.commit import is_conflict
 from dbt.adapters.lakeflow.config.layout import Layout
-from dbt.adapters.lakeflow.delta.compaction import SMALL_FILE, WRITES_BETWEEN_LOOKS, compact
+from dbt.adapters.lakeflow.delta.compaction import WRITES_BETWEEN_LOOKS, compact
 from dbt.adapters.lakeflow.delta.ddl import can_have_change_feed, is_mapped, set_properties
-from dbt.adapters.lakeflow.delta.history import Commit, history
-from dbt.adapters.lakeflow.delta.layout import CLUSTERING, alteration, has_layout
-from dbt.adapters.lakeflow.delta.table import CHANGE_FEED, Description, describe, properties
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, Description
+from dbt.adapters.lakeflow.delta.layout import alteration, has_layout
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, ConnectionLost, SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import is_conflict
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifiers
-from dbt.adapters.lakeflow.update.transaction import Attempt
 
 Say = Callable[[str], None]
-_FILES_WORTH_A_LOOK = 16
 
 
 def is_held_back(
@@ -29,7 +27,7 @@ def is_held_back(
     if layout.on_change == "apply" or found is None or not found.is_delta:
         return False
     try:
-        changed = [*others, *alteration(layout, found.columns, properties(spark, table)).configs]
+        changed = [*others, *alteration(layout, found.columns, Table(spark, table).properties()).configs]
     except ConfigError:
         changed = ["`liquid_clustered_by`"]
     if not changed:
@@ -45,7 +43,7 @@ def arrange(spark: Spark, table: TableName, layout: Layout, known: Mapping[str, 
     """Whether it got other clustering columns. `known` has its properties, perhaps cut short."""
     if not has_layout(layout, known):
         return False
-    change = alteration(layout, spark.columns_of(f"SELECT * FROM {table.sql}"), properties(spark, table))
+    change = alteration(layout, spark.columns_of(f"SELECT * FROM {table.sql}"), Table(spark, table).properties())
     change.apply(spark, table)
     if layout.clusters_itself and change.cluster_by is not None:
         tell(_picked(layout, change.cluster_by))
@@ -62,28 +60,9 @@ def is_at(found: Description, location: str) -> bool:
     return any(spelling.endswith(path) for spelling in (found.location, unquote(found.location)))
 
 
-def compact_after(attempt: Attempt, is_reclustered: bool) -> None:
-    spark, model, record, landed = attempt.spark, attempt.model, attempt.committed, attempt.landed
-    if not model.layout.auto_optimize:
-        return
-    with only_warning(attempt.warnings.append):
-        is_due = record is not None and record.writes % WRITES_BETWEEN_LOOKS == 0
-        # A large write to a clustered table does not wait.
-        is_large = landed is not None and landed.bytes_added * 4 > attempt.stored_bytes + SMALL_FILE
-        unclustered = is_reclustered or (is_large and CLUSTERING in attempt.progress.properties)
-        if model.layout.zorder and CLUSTERING not in attempt.progress.properties and not is_reclustered:
-            if is_due or (landed and attempt.rebuild):
-                _zorder(spark, model.table, model.layout)
-        elif is_due or unclustered or (landed and _is_scattered(landed, model.layout)):
-            compact(spark, model.table, unclustered=unclustered)
-        for side in record.sides.values() if record else ():
-            if side.outbox and side.writes % WRITES_BETWEEN_LOOKS == 0:
-                compact(spark, TableName(side.name))
-
-
-def look_after_ordinary(spark: Spark, table: TableName, layout: Layout, warn: Say, tell: Say) -> None:
+def maintain_builtin_table(spark: Spark, table: TableName, layout: Layout, warn: Say, tell: Say) -> None:
     """For a table that dbt has built itself, and so has no record to count its writes in."""
-    found = describe(spark, table)
+    found = Table(spark, table).describe()
     if found is None or not found.is_delta:
         return
     is_reclustered = arrange(spark, table, layout, found.plain_properties, tell)
@@ -94,12 +73,12 @@ def look_after_ordinary(spark: Spark, table: TableName, layout: Layout, warn: Sa
     if not layout.auto_optimize:
         return
     if layout.zorder and not (layout.cluster_by or layout.clusters_itself):
-        _zorder(spark, table, layout)
+        zorder(spark, table, layout)
         return
     if layout.zorder:
         warn("A clustered table cannot take `zorder`, so that is ignored.")
     with only_warning(warn):
-        recent = takewhile(lambda c: c.operation != "OPTIMIZE" and not c.starts_over, history(spark, table.sql))
+        recent = takewhile(lambda c: c.operation != "OPTIMIZE" and not c.starts_over, Table(spark, table).history())
         is_due = len(list(islice(recent, WRITES_BETWEEN_LOOKS))) == WRITES_BETWEEN_LOOKS
         if is_reclustered or is_due:
             compact(spark, table, unclustered=is_reclustered)
@@ -115,14 +94,8 @@ def only_warning(warn: Say) -> Iterator[None]:
             warn(f"Its small files were not compacted, which does not affect its rows: {error.cause}")
 
 
-def _zorder(spark: Spark, table: TableName, layout: Layout) -> None:
+def zorder(spark: Spark, table: TableName, layout: Layout) -> None:
     spark.execute(f"OPTIMIZE {table.sql} ZORDER BY ({identifiers(layout.zorder)})", repeatable=True)
-
-
-def _is_scattered(commit: Commit, layout: Layout) -> bool:
-    """Whether it wrote many small files that could be one."""
-    files = commit.metric("numFiles") + commit.metric("numTargetFilesAdded")
-    return not layout.partition_by and files >= _FILES_WORTH_A_LOOK and commit.bytes_added < files * SMALL_FILE // 8
 
 
 def _picked(layout: Layout, columns: Sequence[str]) -> str:

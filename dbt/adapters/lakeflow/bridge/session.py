@@ -1,0 +1,95 @@
+"""A Spark session as dbt and users' SQL see it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dbt_common.exceptions import DbtRuntimeError
+
+from dbt.adapters.lakeflow.bridge.messages import warn
+from dbt.adapters.lakeflow.config import values
+from dbt.adapters.lakeflow.config.layout import read_spark_conf
+from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.event_log.log import create_log
+from dbt.adapters.lakeflow.sources.batch import batch_sql
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.portable import portable_result
+from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
+from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.tokens import statements_in
+
+
+@dataclass
+class Session:
+    """The handle of one of dbt's connections. It runs SQL that may have the adapter's own syntax."""
+
+    spark: Spark
+    resolver: PathResolver
+    event_log: TableName
+    # The table or view that its model replaces on each run.
+    rebuilt: TableName | None = None
+
+    def cursor(self) -> "Cursor":
+        return Cursor(self)
+
+    def set_up(self, config: Config) -> None:
+        """Give the session a model's `spark_conf`, and run its `sql_header`."""
+        self.spark.configure(read_spark_conf(config))
+        if header := values.optional_text(config, "sql_header"):
+            self.cursor().execute(header)
+
+    def with_event_log(self, sql: str) -> str:
+        """The log is written when a run ends, so a model of the first run that reads it must create it."""
+        resolved = with_event_log(sql, self.event_log)
+        if resolved != sql and self.event_log.sql in resolved:
+            create_log(self.spark, self.event_log)
+        return resolved
+
+    def plain_sql(self, sql: str, is_stored: bool = True) -> str:
+        """With each `read_files`, `stream` and `event_log` replaced by a query that serves on this connection."""
+        warnings: list[str] = []
+        plain = batch_sql(
+            self.spark, with_hints_in_place(self.with_event_log(sql)), self.resolver, warnings, is_stored=is_stored
+        )
+        for warning in warnings:
+            warn(warning)
+        return plain
+
+    def close(self) -> None:
+        self.spark.close()
+
+
+class Cursor:
+    """The part of Python's database API that dbt uses."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._rows: list[tuple[Any, ...]] = []
+        self.description: list[tuple[Any, ...]] | None = None
+
+    def execute(self, sql: str, bindings: object = None) -> None:
+        if bindings:
+            raise DbtRuntimeError("dbt-lakeflow takes no bound parameters. Write the values into the SQL.")
+        for statement in statements_in(sql):
+            self._execute(statement)
+
+    def _execute(self, sql: str) -> None:
+        spark, plain = self._session.spark, self._session.plain_sql(sql, is_stored=not only_reads(sql))
+        spark.may_have_variables |= "declare" in plain.lower()
+        spark.has_own_settings |= "set" in plain.lower() and not only_reads(plain)
+        result = portable_result(spark, plain, repeatable=is_idempotent(plain, self._session.rebuilt))
+        if only_sets_up_session(plain):
+            spark.repeat_on_reconnect(plain)
+        self._rows = result.rows
+        self.description = [(name, type_, None, None, None, None, True) for name, type_ in result.columns]
+
+    def fetchall(self) -> list[tuple[Any, ...]]:
+        return self._rows
+
+    def fetchmany(self, size: int) -> list[tuple[Any, ...]]:
+        return self._rows[:size]
+
+    def fetchone(self) -> tuple[Any, ...] | None:
+        return next(iter(self._rows), None)

@@ -1,0 +1,69 @@
+"""Recompute a view: build its table anew, with the stages that later refreshes need."""
+
+from collections.abc import Mapping
+
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.expectations.enforcement import enforce, evaluate
+from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
+from dbt.adapters.lakeflow.ivm.cost import recompute_seconds
+from dbt.adapters.lakeflow.ivm.plan import Read
+from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
+    Choice,
+    as_reason,
+    may_be_of_the_plan,
+    standing_obstacle,
+)
+from dbt.adapters.lakeflow.materializations.materialized_view.stages import Stage, build_stage, stage_tables
+from dbt.adapters.lakeflow.materializations.materialized_view.view import View
+from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.update.contract import within_constraints
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
+from dbt.adapters.lakeflow.update.transaction import Transaction
+
+
+def recompute(transaction: Transaction, view: View, choice: Choice) -> Outcome:
+    obstacle = standing_obstacle(view)
+    try:
+        if not obstacle and view.plan.stages:
+            return _build(transaction, view, choice, *_build_stages(transaction, view))
+    except NotUnderstood as construct:
+        obstacle = as_reason(construct)
+    except SparkError as error:
+        if not may_be_of_the_plan(error):
+            raise
+        # If the fault lies in the query itself, that fails too, and in the user's own words.
+        obstacle = f"its stages could not be built ({error.summary})"
+    if obstacle and obstacle != choice.reason and view.context.model.refresh_policy.startswith("incremental"):
+        view.context.warn(f"It cannot be refreshed incrementally: {obstacle}.")
+    return _build(transaction, view, choice, view.exact_sql, {})
+
+
+def _build_stages(transaction: Transaction, view: View) -> tuple[str, dict[TableName, Stage]]:
+    """Store every stage. Return a query over them for all the view's rows, and the stages."""
+    stages: dict[TableName, Stage] = {}
+
+    def store(name: TableName, rows: str) -> Read:
+        stages[name] = build_stage(transaction, rows, view.plan.stages[name].width)
+        return stages[name].read
+
+    rows = view.plan.built(view.current, store)
+    return f"SELECT * FROM ({rows}) AS result({identifiers(c.name for c in view.computed)})", stages
+
+
+def _build(
+    transaction: Transaction, view: View, choice: Choice, query: str, stages: Mapping[TableName, Stage]
+) -> Outcome:
+    transaction.start_over(choice.reason)
+    columns = view.columns
+    evaluated = enforce(transaction, query, columns) if view.rules else evaluate(transaction, TypedRows(query, columns))
+    with within_constraints(transaction, evaluated.kept):
+        rows = transaction.build(evaluated.kept, columns, view.next_state(stage_tables(stages), evaluated.counts))
+    assert transaction.commit is not None
+    if choice.estimate:
+        seconds = choice.estimate.full
+    else:
+        stage_bytes = sum(stage.bytes for stage in stages.values())
+        seconds = recompute_seconds(sum(view.sizes.values()), len(stages), stage_bytes, transaction.commit.growth)
+    return Outcome(Refresh.FULL, choice.technique, choice.reason, rows, evaluated.counts, seconds, issue=choice.issue)

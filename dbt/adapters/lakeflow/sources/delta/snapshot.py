@@ -1,0 +1,97 @@
+"""The snapshot of a Delta table: the one version of it that an update sees."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
+from dbt.adapters.lakeflow.config.paths import URI_ROOT
+from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, FORMER_IDS, Description
+from dbt.adapters.lakeflow.delta.history import Commit
+from dbt.adapters.lakeflow.delta.log import read_log
+from dbt.adapters.lakeflow.delta.table import Table
+from dbt.adapters.lakeflow.sources.files.formats.raw import decoded
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.names import Column, TableName, with_file_metadata
+from dbt.adapters.lakeflow.sql.quoting import identifiers, literal, literals
+from dbt.adapters.lakeflow.sql.tokens import fingerprint
+
+_COMMITS_WORTH_READING = 16
+
+
+@dataclass(frozen=True)
+class TableSnapshot:
+    """One version of a table, which is all that an update sees of it."""
+
+    name: TableName
+    location: str
+    columns: Sequence[Column]
+    position: TablePosition
+    # Known only if the table's id had to be looked up.
+    bytes: int | None = None
+    # Its ids from before it was retyped.
+    former_ids: Sequence[str] = ()
+    # Whether the commit that was read last is another one now, as when the table's folder is put back from a backup.
+    has_diverged: bool = False
+
+    def is_table_of(self, position: TablePosition) -> bool:
+        return not self.has_diverged and position.table_id in (self.position.table_id, *self.former_ids)
+
+    def at(self, version: int | None = None) -> str:
+        return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
+
+    def rows_in(self, files: Iterable[str], version: int, columns: Sequence[Column], holds: bool = True) -> str:
+        """A query for the rows of a version that are in these files of the log's, or else in its other files."""
+        table, file = with_file_metadata(self.at(version), columns)
+        whole = (path if re.match(r"\w+:/|/", path) else f"{self.location.rstrip('/')}/{path}" for path in files)
+        paths = (re.sub(URI_ROOT, "", path) for path in whole)
+        path = f"regexp_replace({decoded(f'{file}.file_path')}, {literal(URI_ROOT)}, '')"
+        return f"SELECT * FROM {table} WHERE {path} {'IN' if holds else 'NOT IN'} ({literals(paths)})"
+
+    @property
+    def column_list(self) -> str:
+        return identifiers(column.name for column in self.columns)
+
+
+def snapshot_of_table(
+    spark: Spark, name: TableName, description: Description, since: TablePosition | None
+) -> TableSnapshot:
+    """Take the table's latest version. `since` is where the model stopped reading it, which may save a slow look-up."""
+    table = Table(spark, name)
+    commits = table.history()
+    latest = next(commits)
+    if since is not None and _continues(chain([latest], commits), since, latest.version):
+        table_id, size, has_diverged = since.table_id, None, False
+    else:
+        # The id is read after the version, so that a replacement in between is noticed as one.
+        detail = table.detail_after(latest.version)
+        table_id, size = detail["id"], detail["sizeInBytes"]
+        is_rewritten = since is not None and is_other_commit(spark, description.location, since)
+        has_diverged = since is not None and is_rewritten and not has_commit(spark, name, since)
+    columns = table.columns_at(latest.version)
+    change_feed = description.plain_properties.get(CHANGE_FEED, "").lower() == "true"
+    position = TablePosition(table_id, latest.version, latest.time, change_feed, fingerprint(columns))
+    former_ids = description.plain_properties.get(FORMER_IDS, "").split()
+    return TableSnapshot(name, description.location, columns, position, size, former_ids, has_diverged)
+
+
+def is_other_commit(spark: Spark, location: str, at: TablePosition) -> bool:
+    """Whether the commit of that version was made after it was read. A copy of a log keeps the times in it."""
+    entries = read_log(spark, location, at.version, at.version) if at.read_at else None
+    return bool(entries and at.read_at and entries[0].timestamp > at.read_at)
+
+
+def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:
+    """Whether the history shows the same table as before. Asking for its id makes Delta rebuild its state."""
+    for commit in commits if 0 <= latest - since.version < _COMMITS_WORTH_READING else ():
+        if commit.version <= since.version:
+            return (commit.version, commit.time) == (since.version, since.commit_time)
+        if commit.starts_over:
+            break
+    return False
+
+
+def has_commit(spark: Spark, name: TableName, at: TablePosition) -> bool:
+    found = next((commit for commit in Table(spark, name).history() if commit.version <= at.version), None)
+    return found is not None and (found.version, found.time) == (at.version, at.commit_time)

@@ -1,0 +1,125 @@
+"""`stream(table)`: a Delta table as a source."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from dbt.adapters.lakeflow.checkpoint.counts import Counts
+from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
+from dbt.adapters.lakeflow.checkpoint.state import Stream
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.delta.log import LogEntry
+from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, SparkError, StateError
+from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
+from dbt.adapters.lakeflow.sources.delta.changes import Change
+from dbt.adapters.lakeflow.sources.delta.losses import certain_loss, exists, lost_changes, lost_rows, mirrors_its_source
+from dbt.adapters.lakeflow.sources.delta.new_rows import as_inserts, read_new_rows, streamed_snapshot
+from dbt.adapters.lakeflow.sources.delta.spec import TableStream, read_table_stream
+from dbt.adapters.lakeflow.sources.rescues import RESCUED_DATA, Rescue
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.spark.errors import misses_file_in
+from dbt.adapters.lakeflow.sql.names import TableName, by_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewCommits(NewInput):
+    # None for the rows that the table had when the stream began.
+    change: Change | None
+    reads_change_feed: bool
+    # Those that change rows.
+    commits: Sequence[LogEntry]
+
+    def must_be_recorded(self, clock: int) -> bool:
+        return self.change is not None and self.change.overdue(clock)
+
+    def explain_failure(self, spark: Spark, error: SparkError) -> None:
+        if self.reads_change_feed and error.is_any("DELTA_MISSING_CHANGE_DATA"):
+            cause = "The change data feed was off for some of the versions from `startingVersion` on."
+            raise ConfigError(cause, "Start at a later version, or remove the option.") from None
+        if self.change and misses_file_in(error, self.change.snapshot.location):
+            name = self.change.snapshot.name
+            cause = f"Files of {name} were removed, most likely by VACUUM, before they were streamed."
+            raise StateError(cause, FULL_REFRESH) from None
+
+
+@dataclass(frozen=True)
+class TableSource(Source):
+    form_type = TableName
+    position_type = TablePosition
+
+    spec: TableStream
+    # The version at which the steps of a backlog stop.
+    until: int | None = None
+
+    @classmethod
+    def of(
+        cls, named: TableName, written: Sequence[tuple[str, str]], resolver: PathResolver, model: ModelSpec | None
+    ) -> "TableSource":
+        return cls(read_table_stream(named, written))
+
+    @property
+    def name(self) -> str:
+        return str(self.spec.name)
+
+    def read_all(self, context: ReadContext) -> Rows:
+        table = self.spec.name.sql
+        query = as_inserts(table, 0, "current_timestamp()") if self.spec.change_feed else f"SELECT * FROM {table}"
+        return Rows(query=query)
+
+    def read_new(self, context: ReadContext, stream: Stream, since: TablePosition | None) -> NewCommits:
+        warnings = self._check_not_replaced(context.model) if context.model and since is None else []
+        snapshot = streamed_snapshot(context.spark, self.spec, since)
+        new = read_new_rows(context.spark, self.spec, snapshot, since, self.until)
+        change, later = new.change, new.later
+        skipped = Counts(skipped_commits=len(new.skipped), skipped=sum(entry.rows for entry in new.skipped))
+        # Without a change feed, the new rows are picked out of a scan of the table.
+        is_measured = change is not None and (change.feed() is not None or not change.has_rows)
+        names = [column.name for column in snapshot.columns]
+        has_rescue_column = RESCUED_DATA in by_name(snapshot.columns)
+        return NewCommits(
+            query=new.query,
+            position=new.position,
+            has_rows=change is None or change.has_rows or bool(change.skipped or later),
+            summary=f"new rows in {self.name}",
+            remainder=replace(self, until=later.version if later else None),
+            unread=Unread(later.files, later.bytes) if later else None,
+            warnings=[*warnings, *new.warnings],
+            counts=skipped if new.skipped else Counts(),
+            bytes=change.bytes if change and is_measured else None,
+            is_cheap_to_reread=True,
+            upstream_rescues=[Rescue(new.query, RESCUED_DATA, names)] if has_rescue_column else [],
+            change=change,
+            reads_change_feed=self.spec.change_feed,
+            commits=[entry for entry in new.entries if entry.changes_rows],
+        )
+
+    @classmethod
+    def losses(
+        cls, context: RebuildContext, stream: Stream, position: TablePosition, present: Sequence["TableSource"]
+    ) -> Iterator[str]:
+        spec = present[-1].spec if present else None
+        reads_feed = spec is not None and spec.change_feed
+        is_mirror = mirrors_its_source(context.checkpoint, context.model)
+        if loss := certain_loss(stream.input, position, is_mirror):
+            yield loss
+        elif reads_feed and is_mirror and exists(context.spark, stream.input):
+            return
+        elif position.began_at is None and (reads_feed or position.first_version is not None):
+            first = position.first_version
+            if first is None:
+                first = (spec.starting_version if spec else None) or 0
+            yield from lost_changes(context.spark, stream.input, position, first)
+        else:
+            yield from lost_rows(context.spark, stream.input, position)
+
+    def _check_not_replaced(self, model: ModelSpec) -> list[str]:
+        """Refuse to begin a stream of a `table` model. A model that is rebuilt as often only gets a warning."""
+        if self.spec.name not in model.replaced_inputs:
+            return []
+        cause = (
+            f"{self.name} is a `table` model, which each run replaces, so a stream of it would stop at the next run."
+        )
+        remedy = "Make that model a streaming_table or `incremental`, or this one a materialized_view."
+        if not model.full_refresh:
+            raise ConfigError(cause, remedy)
+        return [f"{cause} {remedy}"]

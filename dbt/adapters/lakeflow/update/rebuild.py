@@ -1,0 +1,98 @@
+"""Decide whether an update goes on from the stored table, rebuilds it, or stops."""
+
+from collections.abc import Callable
+
+from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
+from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.delta.description import IDENTITY, KIND
+from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
+from dbt.adapters.lakeflow.wording import a
+
+
+def reason_to_rebuild(model: ModelSpec, stored: StoredTable, has_rows: Callable[[], bool]) -> str | None:
+    """Return None if the table can be updated. Raise if it can neither be updated nor be rebuilt unasked."""
+    if stored.description is None or stored.description.is_view:
+        return "first build"
+    if model.full_refresh:
+        return "full refresh"
+    if stored.checkpoint and stored.checkpoint.sample_flag:
+        return f"it was built with {stored.checkpoint.sample_flag}"
+    _refuse_other_kind(model, stored)
+    if model.kind == "table":
+        return "a table is rebuilt by each run"
+    if model.kind not in ACCUMULATING_KINDS:
+        return _reason_to_recompute(model, stored)
+    _require_continuation(model, stored, has_rows)
+    return None
+
+
+def changed_kind(was: str, now: str) -> StateError:
+    return StateError(
+        f"The table was built as {a(was)} and may hold rows that exist nowhere else, but the model is now {a(now)}.",
+        "Change `materialized` back, or run it with --full-refresh to replace the table.",
+    )
+
+
+def _refuse_other_kind(model: ModelSpec, stored: StoredTable) -> None:
+    was = stored.kind
+    if was == "streaming_table" and model.stands_for_stream:
+        raise StateError(
+            "An edit added an aggregate with no watermark, which its stored rows do not fit.", FULL_REFRESH
+        )
+    if (was, model.kind) == ("materialized_view", "streaming_table"):
+        raise StateError(
+            "Its table was built as a materialized view, or for an aggregate with no watermark, and the model would "
+            "now append to it.",
+            f"Undo the edit. Or: {FULL_REFRESH}",
+        )
+    if model.is_operation and (owner := stored.properties.get(KIND)):
+        raise StateError(f"{model.table} is kept by its {owner} model.", "Copy the files into another table.")
+    if was and was != model.kind and (was in ACCUMULATING_KINDS or model.kind in ACCUMULATING_KINDS):
+        raise changed_kind(was, model.kind)
+
+
+def _reason_to_recompute(model: ModelSpec, stored: StoredTable) -> str | None:
+    """A view holds nothing that its query cannot give again, so any doubt is a reason."""
+    if stored.checkpoint is None:
+        return stored.invalid_because if stored.kind and stored.invalid_because else "first build"
+    if stored.foreign_write:
+        return f"something else wrote to it ({stored.foreign_write})"
+    setting = _changed_setting(model, stored.checkpoint)
+    return f"its {setting} changed" if setting else None
+
+
+def _require_continuation(model: ModelSpec, stored: StoredTable, has_rows: Callable[[], bool]) -> None:
+    """A model that accumulates rows is never rebuilt unasked, so it stops where it cannot go on."""
+    if stored.checkpoint is not None:
+        if setting := _changed_setting(model, stored.checkpoint):
+            raise StateError(
+                f"Its `{setting}` changed, which cannot be applied to the stored rows.",
+                f"Change it back. Or: {FULL_REFRESH}",
+            )
+        return
+    # A table that its owner has replaced has none of the rows that the operation copied.
+    is_replaced_by_owner = model.is_operation and IDENTITY not in stored.properties
+    if stored.invalid_because and not is_replaced_by_owner:
+        raise StateError(
+            f"What it has loaded cannot be proved, because {stored.invalid_because}. "
+            "Going on could repeat or skip rows.",
+            FULL_REFRESH,
+        )
+    if model.copy is None or not (stored.description and stored.description.is_delta):
+        raise StateError(
+            f"{model.table} exists, and it was not built as {a(model.kind)}.",
+            "Run it with --full-refresh to replace the table.",
+        )
+    if not model.copy.adopt_existing and has_rows():
+        raise StateError(
+            f"{model.table} already has rows, and there is no record of which files they came from.",
+            "To keep them, list the files that they came from in `exclude_files`, and set `adopt_existing: true`. "
+            f"Every other file is then loaded beside them. Or: {FULL_REFRESH}",
+        )
+
+
+def _changed_setting(model: ModelSpec, checkpoint: Checkpoint) -> str | None:
+    before = checkpoint.fixed_settings
+    return next((key for key, value in model.fixed_settings.items() if before.get(key) != value), None)
