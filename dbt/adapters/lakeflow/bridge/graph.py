@@ -23,7 +23,7 @@ from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 
-# Jinja's, of the node that is being run.
+# The Jinja context of the node that is being run.
 JinjaContext = dict[str, Any]
 # dbt renders such an argument though it has no braces.
 _BARE_CALL = re.compile(r"\s*(env_var|var|doc)\s*\(.+\)\s*")
@@ -32,7 +32,7 @@ _REPORTS_CONFIGURED_RULES = "expectations_met"
 
 
 class GraphIndex:
-    """Built in one pass over the graph."""
+    """Looks up a node's tests, parents and readers. It is built in one pass over the graph."""
 
     def __init__(self, graph: Mapping[str, Any]) -> None:
         self.graph = graph
@@ -40,12 +40,14 @@ class GraphIndex:
         self._tests: defaultdict[str, list[Node]] = defaultdict(list)
         self._readers: defaultdict[str, list[Node]] = defaultdict(list)
         for node in graph["nodes"].values():
-            for read in _parents(node) if node["resource_type"] == "model" else ():
-                self._readers[read].append(node)
+            if node["resource_type"] == "model":
+                for read in _parents(node):
+                    self._readers[read].append(node)
             if node.get("test_metadata") and (tested := self.tested_by(node)):
                 self._tests[tested["unique_id"]].append(node)
 
     def tested_by(self, test: Node) -> Node | None:
+        """Return the node that a test is on."""
         if test.get("attached_node"):
             return self._nodes.get(test["attached_node"])
         # A test on a source is attached to nothing, and may depend on other nodes too.
@@ -54,29 +56,32 @@ class GraphIndex:
         return next((node for node in sources if f"source('{node['source_name']}', '{node['name']}')" in written), None)
 
     def inputs(self, model: Node) -> tuple[str, ...]:
-        """The names of the tables that it reads."""
+        """Return the names of the tables that a model reads."""
         return tuple(sorted({str(table_of(node)) for node in self.stored_parents(model)}))
 
     def builder_of(self, table: TableName) -> Node | None:
+        """Return the model, seed or snapshot that builds this table."""
         built = (node for node in self.graph["nodes"].values() if node["resource_type"] in _BUILT)
         return next((node for node in built if not _is_ephemeral(node) and table_of(node) == table), None)
 
     def stored_parents(self, model: Node) -> list[Node]:
+        """Return a model's parents, with each ephemeral one replaced by its own."""
         return [node for node in self._reached(model) if not _is_ephemeral(node)]
 
     def suppliers(self, model: Node, through: Collection[str]) -> list[Node]:
-        """The models that it reads, and behind those of the materializations `through`, the ones that they read."""
+        """Return the models that a model reads, also through models of the materializations `through`."""
         found: dict[str, Node] = {}
         waiting = [model]
         while waiting:
             for node in self.stored_parents(waiting.pop()):
                 if node["resource_type"] == "model" and node["unique_id"] not in found:
                     found[node["unique_id"]] = node
-                    waiting += [node] if node["config"]["materialized"] in through else []
+                    if node["config"]["materialized"] in through:
+                        waiting.append(node)
         return list(found.values())
 
     def declared_rules(self, model: Node) -> Iterator[tuple[str, str, str]]:
-        """Each one's name, action and demand as written, for when there is nothing to render them with."""
+        """Yield each rule's name, action and demand as written, for when there is nothing to render them with."""
         for test in self._tests.get(model["unique_id"], ()):
             kind, written, action = _kind(test), test["test_metadata"]["kwargs"], _config(test).get("on_violation")
             if action or kind in ("expect", "expect_type"):
@@ -86,7 +91,7 @@ class GraphIndex:
             yield from ((rule.name, rule.action, rule.demand) for rule in read_configured_rules(model["config"]))
 
     def rules_as_written(self, model: Node) -> list[str]:
-        """For a comparison with another graph."""
+        """Return a hash of each of a model's unrendered rules, for a comparison with another graph."""
         written = [[name, rule] for name, rule in (model["config"].get("expectations") or {}).items() if rule]
         for test in self._tests.get(model["unique_id"], ()):
             config = {key: _config(test).get(key) for key in (*options.RULE.names, "where")}
@@ -95,7 +100,10 @@ class GraphIndex:
         return sorted(map(fingerprint, written))
 
     def downstream_models(self, model: Node) -> int:
-        """The models that its changes reach as changes. A `table` between them is replaced on each run anyway."""
+        """Count the models that a model's changes reach as changes.
+
+        A `table` between them is replaced on each run anyway.
+        """
         kinds: dict[str, str] = {}
         waiting = [model]
         while waiting:
@@ -107,7 +115,7 @@ class GraphIndex:
         return sum(kind in KINDS for kind in kinds.values())
 
     def column_uses(self, model: Node) -> tuple[Use, ...]:
-        """Its keys, and what the models that read it filter and join it by."""
+        """Return a model's keys, and the columns that its readers filter and join it by."""
         config = model["config"]
         keys = (*column_names(config, "keys"), *column_names(config, "unique_key"))
         uses = {Use(name.lower(), KEY, "a key") for name in keys}
@@ -116,14 +124,17 @@ class GraphIndex:
         return tuple(sorted(uses, key=str))
 
     def rules(self, model: Node, context: JinjaContext) -> tuple[Rule, ...]:
-        """Sources and ephemeral models are never run, so the rules on those that it reads are checked here."""
+        """Return a model's rules, rendered.
+
+        Sources and ephemeral models are never run, so the rules on those that it reads are checked here.
+        """
         for node in self._reached(model):
             if (kind := node["config"].get("materialized", "source")) in ("source", "ephemeral"):
                 refuse_enforcing(self._own_rules(node, context), kind)
         return self._own_rules(model, context)
 
     def rule_of(self, test: Node, context: JinjaContext) -> Rule | None:
-        """None for an ordinary test."""
+        """Return the rule that a test declares, or None for an ordinary test."""
         with _naming(test):
             if not _declares_rule(test):
                 return None
@@ -142,17 +153,21 @@ class GraphIndex:
         return as_one_set([*filter(None, of_tests), *configured_rules(node, context)])
 
     def _reached(self, model: Node, through_all: bool = False) -> list[Node]:
-        """Its parents, and those of its ephemeral ones."""
+        """Return a model's parents, and those of its ephemeral ones. With `through_all`, return all its ancestors."""
         found: dict[str, Node] = {}
         waiting = list(_parents(model))
         while waiting:
             if (name := waiting.pop()) not in found and (node := self._nodes.get(name)):
                 found[name] = node
-                waiting += _parents(node) if through_all or _is_ephemeral(node) else ()
+                if through_all or _is_ephemeral(node):
+                    waiting += _parents(node)
         return list(found.values())
 
     def _parent(self, test: Node, child: Node, context: JinjaContext) -> str:
-        """A test adds no edge to the graph, so nothing else makes sure that the parent is built first."""
+        """Return the parent table of a `relationships` rule, which must be an ancestor of the child.
+
+        A test adds no edge to the graph, so nothing else makes sure that the parent is built first.
+        """
         written = str(test["test_metadata"]["kwargs"].get("to")).strip("{} ")
         if not re.match(r"(ref|source)\s*\(", written):
             return str(_rendered(test["test_metadata"]["kwargs"].get("to"), context) or "")
@@ -181,13 +196,20 @@ def reports_configured_rules(test: Node) -> bool:
 
 
 def asks_to_fail(test: Node) -> bool:
-    """dbt's default severity is error, so only what the user wrote can tell."""
+    """Return whether the user set a test's `severity` or `error_if`.
+
+    dbt's default severity is error, so only what the user wrote can tell.
+    """
     written = test.get("unrendered_config") or {}
     return "error_if" in written or "severity" in written
 
 
 def _action(test: Node, tested: Node) -> object:
-    """Under `warn`, the text of a value that expect_type cannot cast would be kept nowhere."""
+    """Return a test's `on_violation`, or its default.
+
+    That is `quarantine` for expect_type where there can be one: under `warn`, the text of a value that it cannot cast
+    would be kept nowhere.
+    """
     has_quarantine = tested["config"].get("materialized") in ENFORCING_KINDS
     is_delta = str(tested["config"].get("file_format") or "delta").lower() == "delta"
     default = "quarantine" if _kind(test) == "expect_type" and has_quarantine and is_delta else "warn"
@@ -200,7 +222,10 @@ def _declares_rule(test: Node) -> bool:
 
 
 def _config(test: Node) -> dict[str, Any]:
-    """Other adapters want custom keys under `meta`, so a project may have them there."""
+    """Return a test's config, with the rule's keys from `meta`.
+
+    Other adapters want custom keys there, so a project may have them there.
+    """
     meta = test["config"].get("meta") or {}
     return {**{key: meta[key] for key in options.RULE.names if key in meta}, **test["config"]}
 

@@ -36,13 +36,14 @@ def contract_of(node: Node) -> Contract | None:
 
 
 def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:
-    """Whether the user asked for a full refresh, and whether it may lose rows."""
+    """Return whether the user asked for a full refresh, and whether it may lose rows."""
     listed = context["var"]("lakeflow_allow_data_loss", [])
     is_listed = node["name"] in (listed if isinstance(listed, list) else [listed])
     return bool(context["should_full_refresh"]()), is_listed or options.ALLOW_DATA_LOSS.read(node["config"])
 
 
 def sample_flag() -> str | None:
+    """Return --empty or --sample if this is a sample run, or else None."""
     return next((f"--{name}" for name in ("empty", "sample") if getattr(get_flags(), name.upper(), None)), None)
 
 
@@ -69,6 +70,7 @@ def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str
 
 
 def validation_of(model: ModelSpec, context: Mapping[str, Any]) -> Validation | None:
+    """Return how many rows a `copy_into` is to validate, by the var `lakeflow_validate` or its config, or None."""
     if model.copy is None:
         return None
     asked = {"lakeflow_validate": context["var"]("lakeflow_validate", False)}

@@ -27,7 +27,7 @@ _BUILDING_COMMANDS = ("run", "build", "seed", "snapshot", "retry")
 
 
 class DbtError(Exception):
-    """One that dbt reported as text."""
+    """An error that dbt reported as text."""
 
     def __init__(self, text: str) -> None:
         # Its first lines only say what kind of error it is, and where.
@@ -46,6 +46,7 @@ class Observer:
         add_callback_to_manager(self._on_event)
 
     def run(self, command: str | None = None, logs_idle: bool = True) -> Run:
+        """Return the command's run, which the first call begins."""
         with self._lock:
             if self._run is None:
                 credentials, resolver = self._config.credentials, self._connections.resolver
@@ -56,11 +57,14 @@ class Observer:
             return self._run
 
     def cancel(self) -> None:
-        """dbt also cancels what is running when --fail-fast has met a failure."""
+        """Mark the run as cancelled, unless a model has failed: dbt also cancels what is running under --fail-fast."""
         self._cancelled = self._run is None or "FAILED" not in self._run.log.statuses.values()
 
     def finish(self) -> None:
-        """Call it while an error that ends the command is still on its way up, and with a connection named."""
+        """End the run, and write its event log.
+
+        Call it while an error that ends the command is still on its way up, and with a connection named.
+        """
         fatal = sys.exc_info()[1] if self._connections.was_opened and _command() in _BUILDING_COMMANDS else None
         if run := self.run() if fatal else self._run:
             self._close(run, fatal, warn)
@@ -68,7 +72,7 @@ class Observer:
         last_errors.clear()
 
     def finish_round(self) -> list[str]:
-        """For `watch`, which shows the warnings itself."""
+        """End one round of `watch`, and return the warnings, which that command shows itself."""
         run, self._run, warnings = self.run(), None, list[str]()
         self._close(run, None, warnings.append)
         return warnings
@@ -108,7 +112,7 @@ class Observer:
 
 
 def _reported(text: str) -> BaseException:
-    """The adapter's own error, if that is what dbt has reported."""
+    """Return the adapter's own error if that is what dbt has reported, or else a DbtError."""
     own = (error for error in [*last_errors.values()] if error.cause.partition("\n")[0] in text)
     return next(own, None) or DbtError(text)
 

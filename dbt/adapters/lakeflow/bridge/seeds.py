@@ -26,7 +26,10 @@ _PLAIN_TYPES = {agate.Boolean: "boolean", agate.Date: "date", agate.DateTime: "t
 def load_seed(
     spark: Spark, table: TableName, seed: agate.Table, column_types: Mapping[str, str], layout: Layout, force: bool
 ) -> bool:
-    """Returns whether the table was written. Replacing it stops the streams that read it."""
+    """Load a seed if it has changed, and return whether the table was written.
+
+    Replacing it stops the streams that read it.
+    """
     columns = [Column(c.name, column_types.get(c.name) or _type_of(c)) for c in seed.columns]
     rows = [{f"c{n}": _text(value) for n, value in enumerate(row) if value is not None} for row in seed.rows]
     cells = rows_from_json(rows, ", ".join(f"c{n}: string" for n in range(len(columns))))
@@ -60,7 +63,7 @@ def _type_of(column: agate.Column) -> str:
 
 
 def _number_type(numbers: Sequence[Decimal]) -> str:
-    """The types that dbt-spark gives, except where they would change a value."""
+    """Return the type that dbt-spark gives these numbers, except where it would change a value."""
     if not all(number.is_finite() for number in numbers):
         return "double"
     if all(number == int(number) and -(2**63) <= number < 2**63 for number in numbers):

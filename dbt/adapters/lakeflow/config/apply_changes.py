@@ -22,7 +22,7 @@ _ONLY_FOR_EVENTS = (
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """Either the columns to take or those to leave; neither means all."""
+    """A choice of columns: either those to take or those to leave out. With neither, all are taken."""
 
     keys: tuple[str, str]
     only: tuple[str, ...] = ()
@@ -30,8 +30,8 @@ class ColumnChoice:
 
     @property
     def key(self) -> str:
-        """The config that lists them."""
-        return self.keys[not self.only]
+        """The name of the config that lists the columns."""
+        return self.keys[0] if self.only else self.keys[1]
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -42,22 +42,24 @@ class ColumnChoice:
         return bool(self.only), sorted({name.lower() for name in self.listed})
 
     def takes(self, *path: str) -> bool:
-        """A nested field goes with any struct that it is in."""
-        spellings = {".".join(path[: depth + 1]).lower() for depth in range(len(path))}
-        return bool(spellings & {name.lower() for name in self.listed}) == bool(self.only)
+        """Return whether a column or nested field is chosen. A field goes with any struct that it is in."""
+        prefixes = {".".join(path[: depth + 1]).lower() for depth in range(len(path))}
+        return bool(prefixes & {name.lower() for name in self.listed}) == bool(self.only)
 
 
 @dataclass(frozen=True)
 class ChangesSpec:
+    """The validated configs of an `apply_changes` model."""
+
     keys: tuple[str, ...]
-    # Empty for snapshots that the run's time versions.
+    # Empty for snapshots that take the time of the run as their version.
     sequence_by: tuple[str, ...]
     scd_type: int
     deletes: str | None
     truncates: str | None
     stored: ColumnChoice
     tracked: ColumnChoice
-    # Those in which NULL means "as before". None if there are none.
+    # The columns in which NULL means "as before". None if there are none.
     partial: ColumnChoice | None
     # A time, or a distance between sequence values.
     retention: timedelta | int | None
@@ -72,7 +74,7 @@ class ChangesSpec:
 
     @property
     def fixed_settings(self) -> dict[str, object]:
-        """Those that the stored rows depend on, apart from `sequence_by`."""
+        """The settings that the stored rows depend on, apart from `sequence_by`."""
         return {
             "keys": sorted(key.lower() for key in self.keys),
             "stored_as_scd_type": self.scd_type,

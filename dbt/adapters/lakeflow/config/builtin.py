@@ -42,7 +42,7 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
 
 
 def refuse_enforcing(rules: Sequence[Rule], kind: str) -> None:
-    """For a kind of node that cannot judge its rows while they are written."""
+    """Refuse the actions and limits that need a kind of node whose rows are evaluated while they are written."""
     allowed = ("warn", "drop") if kind == "view" else ("warn",)
     subject = f"{a(kind)} model" if kind in ("ephemeral", "incremental") else a(kind)
     for rule in rules:

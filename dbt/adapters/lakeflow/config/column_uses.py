@@ -22,6 +22,7 @@ _COMPARISONS = (exp.EQ, exp.NullSafeEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Be
 
 
 def uses_in(source: str, model: str, reader: str) -> set[Use]:
+    """Return the columns of `model` that the model `reader` filters or joins by, given the reader's Jinja `source`."""
     with suppress(NotUnderstood, ConfigError, TemplateError):
         sql = without_watermark_aliases(
             with_watermark_aliases(
@@ -40,11 +41,13 @@ def uses_in(source: str, model: str, reader: str) -> set[Use]:
 
 
 def _without_jinja(node: nodes.Node, model: str) -> Iterator[str]:
-    """With the first branch of each condition, and each loop once."""
+    """Yield the SQL of a template, with the first branch of each condition, and each loop once."""
     if isinstance(node, nodes.Template | nodes.If | nodes.For):
         for inner in node.body:
             yield from _without_jinja(inner, model)
-    for part in node.nodes if isinstance(node, nodes.Output) else ():
+    if not isinstance(node, nodes.Output):
+        return
+    for part in node.nodes:
         called = getattr(part.node if isinstance(part, nodes.Call) else part, "name", None)
         if isinstance(part, nodes.TemplateData):
             yield part.data
@@ -68,7 +71,7 @@ def _uses(comparison: exp.Expr, reader: str) -> Iterator[Use]:
 
 
 def _origin(select: exp.Select, qualifier: str, name: str) -> str | None:
-    """The table's column that this one may be, through CTEs and subqueries that pass it on."""
+    """Return the table's column that this one may be, through CTEs and subqueries that pass it on."""
     clauses = [select.args.get("from_"), *(select.args.get("joins") or ())]
     for relation in (clause.this for clause in clauses if clause):
         if qualifier and relation.alias_or_name.lower() != qualifier.lower():

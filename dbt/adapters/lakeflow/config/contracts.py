@@ -31,6 +31,7 @@ class Contract:
 
 
 def read_contract(config: Config, columns: Mapping[str, Config], of_model: Sequence[Config]) -> Contract | None:
+    """Return a model's contract, or None if it neither enforces one nor sets `persist_constraints`."""
     is_enforced, is_persisted = (config.get("contract") or {}).get("enforced"), flag(config, "persist_constraints")
     if not (is_enforced or is_persisted):
         return None
@@ -50,7 +51,7 @@ def read_contract(config: Config, columns: Mapping[str, Config], of_model: Seque
 
 
 def _under_meta(config: Config, columns: Mapping[str, Config]) -> Iterator[Config]:
-    """Where dbt-databricks had them before dbt had contracts."""
+    """Yield the constraints under `meta`, where dbt-databricks had them before dbt had contracts."""
     for each in (config.get("meta") or {}).get("constraints") or ():
         if not isinstance(each, Mapping):
             raise ConfigError("`meta.constraints` must be a list of entries with `name` and `condition`.")

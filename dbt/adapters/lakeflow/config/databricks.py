@@ -17,10 +17,12 @@ PROTECTING_KEYS = ("row_filter", "column_mask")
 
 
 def inert_keys(config: Config, columns: Iterable[Config]) -> set[str]:
+    """Return the Databricks configs that the model or its columns set, and that have no effect here."""
     return {key for each in _with_columns(config, columns) for key in INERT_KEYS if each.get(key)}
 
 
 def refuse_protections(config: Config, columns: Iterable[Config]) -> None:
+    """Refuse row filters and column masks, which open-source Spark cannot enforce."""
     for key in (key for each in _with_columns(config, columns) for key in PROTECTING_KEYS if each.get(key)):
         raise ConfigError(
             f"Open-source Spark cannot enforce `{key}`, and without it every reader would see what it hides.",

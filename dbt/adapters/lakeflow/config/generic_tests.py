@@ -1,4 +1,4 @@
-"""The generic tests that are rules, each with its own view of NULL."""
+"""The generic tests that can be rules. Each treats NULL as its test does."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _TEST_KEYS = (
 
 
 def is_rule(kind: str, argument_names: list[str], config: Config) -> bool:
-    """Raises for a test that asks to be one and cannot."""
+    """Return whether a generic test declares a rule. Raise ConfigError if it asks to be one and cannot."""
     values.refuse_near_misses(config, _TEST_KEYS)
     for name in argument_names:
         if meant := nearest(name, options.RULE.names, cutoff=0.9):
@@ -72,7 +72,8 @@ def _expression_is_true(arguments: Config) -> str:
 
 
 def _accepted_range(arguments: Config) -> str:
-    column, or_equal = _needed(arguments, "column_name"), "=" * values.flag(arguments, "inclusive", True)
+    column = _needed(arguments, "column_name")
+    or_equal = "=" if values.flag(arguments, "inclusive", True) else ""
     bounds = ((">", arguments.get("min_value")), ("<", arguments.get("max_value")))
     tests = [f"{column} {sign}{or_equal} {bound}" for sign, bound in bounds if bound is not None]
     return f"({' AND '.join(tests) or 'true'}) IS NOT FALSE"

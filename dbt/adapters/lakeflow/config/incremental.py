@@ -16,6 +16,8 @@ _FORMATS_THAT_MERGE = ("delta", "iceberg", "hudi")
 
 @dataclass(frozen=True)
 class Merge:
+    """The configs of the `merge` strategy."""
+
     source: str
     target: str
     updated_columns: tuple[str, ...]
@@ -24,7 +26,7 @@ class Merge:
     inserts: bool
     update_if: str | None
     insert_if: str | None
-    # For a row that the source lacks.
+    # The action for a stored row that the source lacks.
     otherwise: str | None
     otherwise_if: str | None
     evolves: bool
@@ -88,7 +90,7 @@ def _read_merge(config: Config) -> Merge:
 
 
 def refuse_incremental_configs(config: Config, kind: str, written: Collection[str]) -> None:
-    """For a model that accumulates rows in its own way, where ignoring one of these would give other rows."""
+    """Refuse the `incremental` configs that a model of ours would ignore, and so give other rows."""
     by_key = "For one row a key, make it apply_changes, with `keys` and `sequence_by`. Or keep it incremental."
     keys = {name.lower() for name in values.column_names(config, "unique_key")} if config.get("unique_key") else None
     if keys and kind != "apply_changes":

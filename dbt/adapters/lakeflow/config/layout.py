@@ -25,6 +25,8 @@ class Use:
 
 @dataclass(frozen=True)
 class Layout:
+    """A table's partitioning, clustering, properties, location and maintenance, as its model declares them."""
+
     partition_by: tuple[str, ...] = ()
     properties: Mapping[str, str] = field(default_factory=dict)
     location: str | None = None
@@ -74,6 +76,7 @@ def _optimizes(config: Config) -> bool:
 
 
 def read_spark_conf(config: Config) -> dict[str, str]:
+    """Return the model's `spark_conf`. Refuse the settings that the adapter itself depends on."""
     settings = options.SPARK_CONF.read(config)
     for key in settings:
         if key.startswith(_OF_THE_COMMIT_PROTOCOL):

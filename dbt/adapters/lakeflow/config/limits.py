@@ -28,6 +28,7 @@ CTE_CHAIN = Limit(100, "CTEs that read one another in a chain")
 
 
 def check_columns(columns: Iterable[tuple[str, Type]], whose: str, remedy: str) -> None:
+    """Refuse too many columns, nested fields or levels of nesting. `whose` is the subject of the message."""
     types, fields = dict(columns), 0
     COLUMNS.check(len(types), whose, remedy)
     for name, type_ in types.items():

@@ -25,7 +25,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens, without_terminator
 from dbt.adapters.lakeflow.wording import a
 
-# The definition in the records of databricks_copy_into.
+# The definition in the checkpoints of databricks_copy_into.
 OPERATION = "operation"
 
 KEYS_OF_DBT = (
@@ -51,6 +51,8 @@ class Docs:
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A model's SQL and configs, validated and free of dbt's types."""
+
     name: str
     kind: str
     table: TableName
@@ -69,7 +71,7 @@ class ModelSpec:
     inputs: tuple[str, ...] = ()
     # The models whose rows it gets, also through views and `incremental` models.
     parents: tuple[TableName, ...] = ()
-    # Those that it reads, also through views, and that each run replaces.
+    # The models that it reads, also through views, and that each run replaces.
     replaced_inputs: tuple[TableName, ...] = ()
     # The models of the four kinds that read it, however indirectly.
     downstream_models: int = 0
@@ -81,11 +83,11 @@ class ModelSpec:
     copy: CopySpec | None = None
     changes: ChangesSpec | None = None
     renamed_from: TableName | None = None
-    # What its connection has run first.
+    # Its `sql_header`, which its connection has run first.
     header: str | None = None
     # --empty or --sample, if the run has one.
     sample_flag: str | None = None
-    # By `on_schema_change: fail`.
+    # Set by `on_schema_change: fail`.
     has_fixed_columns: bool = False
 
     @property
@@ -100,7 +102,7 @@ class ModelSpec:
 
     @property
     def data_hash(self) -> str:
-        """Changes with whatever decides the rows, and with nothing else."""
+        """A hash that changes with whatever decides the rows, and with nothing else."""
         if self.is_operation:
             return OPERATION
         return fingerprint(
@@ -117,7 +119,10 @@ class ModelSpec:
 
     @property
     def enforced_rules(self) -> tuple[Rule, ...]:
-        """Those that a result is judged by before it is written. If all only count, its table can be counted later."""
+        """The rules that are evaluated before a result is written.
+
+        If all only count, the table can be counted afterwards.
+        """
         counts_later = self.kind not in ACCUMULATING_KINDS and all(rule.only_counts for rule in self.rules)
         return () if counts_later else self.rules
 
@@ -127,6 +132,7 @@ class ModelSpec:
 
     @property
     def types_of_input_columns(self) -> dict[str, str]:
+        """The declared types of the columns that the query passes on, by their names in its input."""
         declared = {name: type_ for name, type_ in self.declared_types.items() if type_}
         lineage = Lineage(self.sql)
         # The type of a column that has another name in the files must not reach the query's other uses of it.
@@ -136,7 +142,7 @@ class ModelSpec:
         return renamed | self.passed_on(declared)
 
     def passed_on(self, types: Mapping[str, str]) -> dict[str, str]:
-        """Those of these columns that the query takes from its input, rather than computes."""
+        """Return those of these columns that the query takes from its input, rather than computes."""
         lineage = Lineage(self.sql)
         return {name: type_ for name, type_ in types.items() if name.lower() in lineage.origins(name)}
 
@@ -229,7 +235,7 @@ def _check(config: Config, kind: str, table: TableName, rules: Sequence[Rule], w
 
 
 def text_columns(sql: str, rules: Sequence[Rule]) -> frozenset[str]:
-    """The columns of files, in lower case, that are read as text so that `expect_type` sees every value."""
+    """Return the columns of files, in lower case, that are read as text so that `expect_type` sees every value."""
     plain = [cast.column for cast in casts_of(rules).values() if not cast.is_nested]
     return frozenset().union(*map(Lineage(sql).origins, plain))
 

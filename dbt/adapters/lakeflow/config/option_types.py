@@ -35,6 +35,8 @@ class OptionType(Generic[_Value]):
 
 @dataclass(frozen=True)
 class Validation:
+    """How many rows a `copy_into` checks in place of loading them."""
+
     # None for all.
     rows: int | None
 
@@ -55,11 +57,11 @@ def flag(default: bool = False) -> OptionType[bool]:
 
 
 def choice(*choices: str) -> OptionType[str]:
-    """One of these words. The first is the default."""
-    spellings = [*choices, *(int(each) for each in choices if each.isdecimal())]
+    """Return the type of a config that is one of these words. The first is the default."""
+    allowed = [*choices, *(int(each) for each in choices if each.isdecimal())]
     read = partial(values.choice, choices=choices, default=choices[0])
     label = f"{', '.join(choices[:-1])} or {choices[-1]}"
-    return OptionType(label, read, {"anyOf": [{"enum": spellings}, JINJA_SCHEMA]}, choices[0])
+    return OptionType(label, read, {"anyOf": [{"enum": allowed}, JINJA_SCHEMA]}, choices[0])
 
 
 def _read_rules(config: Config, key: str) -> Config:

@@ -10,6 +10,8 @@ URI_ROOT = r"^[a-zA-Z][a-zA-Z0-9+.-]*:(//[^/]*)?"
 
 @dataclass(frozen=True)
 class PathResolver:
+    """Turns the locations in a model into full paths, by the project's folder and the profile's `paths`."""
+
     project_folder: str
     # The profile's `paths`.
     prefixes: Mapping[str, str] = field(default_factory=dict)
@@ -17,7 +19,7 @@ class PathResolver:
     kafka: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
 
     def resolve(self, location: str) -> str:
-        """As a path that Spark can open."""
+        """Return a location as a path that Spark can open."""
         for prefix in sorted(self.prefixes, key=len, reverse=True):
             if (location + "/").startswith(prefix.rstrip("/") + "/"):
                 location = self.prefixes[prefix].rstrip("/") + location[len(prefix.rstrip("/")) :]

@@ -12,6 +12,7 @@ _NEEDED_FOR_AUTH = {"LDAP": ("password",), "CUSTOM": ("password",), "KERBEROS": 
 
 
 def validated_profile(data: dict[str, Any], known: list[str]) -> dict[str, Any]:
+    """Check a profile's entries, and return them normalized, with the values that follow from others."""
     values.refuse_near_misses(data, (*known, "catalog", "type", "threads", "connect_retries"))
     method = values.choice(data, "method", ("session", "thrift", "connect"), "session")
     mode = values.choice(data, "mode", ("production", "development"), "production")
@@ -29,11 +30,11 @@ def validated_profile(data: dict[str, Any], known: list[str]) -> dict[str, Any]:
         if not data.get(key):
             raise ConfigError(f"`auth: {auth}` needs `{key}`.")
     times = {key: _seconds(data, key) for key in ("idle_timeout", "reconnect_timeout") if data.get(key) is not None}
-    patience = {"retries": 0} if mode == "development" else {}
+    retries = {"retries": 0} if mode == "development" else {}
     # dbt-spark's profiles may repeat the schema as the database.
     catalog = None if str(data.get("database")).lower() == str(data["schema"]).lower() else data.get("database")
     chosen = {"method": method, "mode": mode, "auth": auth, "database": catalog}
-    return {**data, **chosen, **times, **patience}
+    return {**data, **chosen, **times, **retries}
 
 
 def _seconds(data: dict[str, Any], key: str) -> float:

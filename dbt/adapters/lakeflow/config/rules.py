@@ -13,6 +13,8 @@ from dbt.adapters.lakeflow.sql.quoting import identifier
 
 @dataclass(frozen=True)
 class Cast:
+    """The column and the type of an `expect_type` rule."""
+
     column: str
     type: str
 
@@ -38,6 +40,7 @@ class Rule:
 
     @classmethod
     def casting(cls, name: str, cast: Cast, config: Config) -> "Rule":
+        """Return the `expect_type` rule for a cast."""
         return read_rule(name, f"{identifier(cast.column)} IS NULL OR {cast.sql} IS NOT NULL", config, cast)
 
     @property
@@ -47,6 +50,7 @@ class Rule:
 
     @property
     def demand(self) -> str:
+        """What the rule asks of a row, as messages show it."""
         return f"{self.cast.column} is a {self.cast.type}" if self.cast else self.condition
 
     def fails_update(self, violations: int, rows: int) -> bool:
@@ -67,12 +71,13 @@ def read_rule(name: str, condition: str, config: Config, cast: Cast | None = Non
 
 
 def read_configured_rules(config: Config) -> list[Rule]:
-    """Those of the config `expectations`, which dbt has merged across its levels."""
+    """Return the rules of the config `expectations`, which dbt has merged across its levels."""
     declared = options.EXPECTATIONS.read(config)
     return [_configured(str(name), entry) for name, entry in declared.items() if entry is not None]
 
 
 def as_one_set(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    """Sort the rules by name. Refuse two with one name, and two casts of one column."""
     ordered = sorted(rules, key=lambda rule: rule.name)
     for rule, following in pairwise(ordered):
         if rule.name == following.name:
@@ -84,7 +89,7 @@ def as_one_set(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
 
 def casts_of(rules: Iterable[Rule]) -> dict[str, Cast]:
-    """By the column's name in lower case."""
+    """Return the casts of the `expect_type` rules, by the column's name in lower case."""
     return {rule.cast.column.lower(): rule.cast for rule in rules if rule.cast}
 
 

@@ -19,7 +19,7 @@ def text(config: Config, key: str) -> str | None:
 
 
 def optional_text(config: Config, key: str) -> str | None:
-    """For a value that Jinja may leave blank."""
+    """Read a text that Jinja may leave blank, which gives None."""
     return text(config, key) if str(config.get(key) or "").strip() else None
 
 
@@ -53,6 +53,7 @@ def byte_count(config: Config, key: str) -> int | None:
 
 
 def texts(config: Config, key: str) -> tuple[str, ...]:
+    """Read one text, or a list of them."""
     value = config.get(key)
     items = [] if value is None else [value] if isinstance(value, str) else value
     if not isinstance(items, list) or not all(isinstance(item, str) and item.strip() for item in items):
@@ -61,7 +62,7 @@ def texts(config: Config, key: str) -> tuple[str, ...]:
 
 
 def column_names(config: Config, key: str) -> tuple[str, ...]:
-    """A list, or one string with commas."""
+    """Read column names from a list, or from one string with commas."""
     names = texts(config, key)
     if isinstance(config.get(key), str):
         names = tuple(name.strip() for name in names[0].split(","))
@@ -80,7 +81,7 @@ def mapping(config: Config, key: str) -> dict[str, str]:
 
 
 def setting(value: object) -> str:
-    """A YAML scalar as Spark spells it."""
+    """Return a YAML scalar as Spark's settings write it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

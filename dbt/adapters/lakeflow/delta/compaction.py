@@ -7,7 +7,7 @@ from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 
-# A table is looked at after this many writes, as looking makes Delta rebuild its state.
+# A table's files are counted only after this many writes, as that makes Delta rebuild its state.
 WRITES_BETWEEN_LOOKS = 12
 _MEGABYTE = 1 << 20
 # A file of this size is left alone.
@@ -19,9 +19,10 @@ _FILES_OF_A_CLUSTERED_TABLE, _FILES_CLUSTERED_TOGETHER = 64, 8
 
 
 def compact(spark: Spark, table: TableName, unclustered: bool = False, each_write: bool = False) -> None:
-    """If it has many files. With `unclustered`, also if it is clustered and large enough to be split.
+    """Run OPTIMIZE if the table has many files.
 
-    For a table that is looked at on `each_write`, files that may be large already do not count.
+    With `unclustered`, also run it if the table is clustered and large enough to be split. With `each_write`, for a
+    table that is checked on every write, files that may be large already do not count.
     """
     detail = Table(spark, table).detail()
     size, is_clustered = detail["sizeInBytes"], detail["clusteringColumns"] not in (None, [], "[]")

@@ -20,14 +20,15 @@ _OURS = "lakeflow.constraints"
 
 
 def as_properties(constraints: Sequence[Constraint]) -> dict[str, str]:
-    """For the statement that makes a table."""
-    marks = {_OURS: " ".join(map(_mark, constraints))} if constraints else {}
-    return {CONSTRAINT + each.name: each.condition for each in constraints} | marks
+    """Return the table properties that set these constraints in the statement that creates a table."""
+    signatures = {_OURS: " ".join(map(_signature, constraints))} if constraints else {}
+    return {CONSTRAINT + each.name: each.condition for each in constraints} | signatures
 
 
 def lacking(constraints: Sequence[Constraint], current: Mapping[str, str]) -> list[Constraint]:
-    marks = current.get(_OURS, "").split()
-    return [each for each in constraints if _mark(each) not in marks or CONSTRAINT + each.name not in current]
+    """Return the constraints that a table with the properties `current` lacks, or has with another condition."""
+    signatures = current.get(_OURS, "").split()
+    return [each for each in constraints if _signature(each) not in signatures or CONSTRAINT + each.name not in current]
 
 
 def are_stored(constraints: Sequence[Constraint], current: Mapping[str, str]) -> bool:
@@ -35,11 +36,11 @@ def are_stored(constraints: Sequence[Constraint], current: Mapping[str, str]) ->
 
 
 def store(spark: Spark, table: TableName, constraints: Sequence[Constraint]) -> None:
-    """Bring an existing table in line. Its rows are checked first, so that a refused change leaves the old one."""
+    """Give an existing table these constraints. Its rows are checked first, so a refused change leaves the old ones."""
     current = Table(spark, table).properties()
     new = lacking(constraints, current)
     refuse_stored_violations(spark, f"SELECT * FROM {table.sql}", new)
-    ours = {mark.partition(":")[0] for mark in current.get(_OURS, "").split()}
+    ours = {signature.partition(":")[0] for signature in current.get(_OURS, "").split()}
     for name in sorted((ours - {each.name for each in constraints}) | {each.name for each in new}):
         if CONSTRAINT + name in current:
             spark.execute(f"ALTER TABLE {table.sql} DROP CONSTRAINT IF EXISTS {identifier(name)}")
@@ -47,10 +48,11 @@ def store(spark: Spark, table: TableName, constraints: Sequence[Constraint]) -> 
         # Delta takes the text apart and joins it with spaces, which turns 'it''s' into two strings.
         condition = subquery(respell_strings(each.condition))
         spark.execute(f"ALTER TABLE {table.sql} ADD CONSTRAINT {identifier(each.name)} CHECK {condition}")
-    set_properties(spark, table, {_OURS: " ".join(map(_mark, constraints))}, {_OURS: "", **current})
+    set_properties(spark, table, {_OURS: " ".join(map(_signature, constraints))}, {_OURS: "", **current})
 
 
 def refuse_stored_violations(spark: Spark, rows: str, constraints: Sequence[Constraint]) -> None:
+    """Refuse a new constraint that these rows break, or that Delta cannot add to an existing table."""
     for each in constraints:
         if {"::", "->"} & set(normalized_tokens(each.condition)):
             raise ConfigError(
@@ -65,12 +67,16 @@ def refuse_stored_violations(spark: Spark, rows: str, constraints: Sequence[Cons
 
 
 def require_valid(spark: Spark, query: str, constraints: Sequence[Constraint]) -> None:
-    """While Delta makes a table, it takes a column that a constraint misspells for NULL."""
+    """Refuse a constraint that is not valid for the query.
+
+    While it creates a table, Delta takes a misspelt column for NULL.
+    """
     if cause := invalid(spark, query, constraints):
         raise ConfigError(cause)
 
 
 def invalid(spark: Spark, query: str, constraints: Sequence[Constraint]) -> str | None:
+    """Return why a constraint is not valid for the query's columns, or None if all are."""
     for each in constraints:
         try:
             spark.columns_of(f"SELECT 1 FROM {subquery(query)} WHERE {subquery(each.condition)}")
@@ -80,14 +86,17 @@ def invalid(spark: Spark, query: str, constraints: Sequence[Constraint]) -> str 
 
 
 def violating_row(spark: Spark, rows: str, constraint: Constraint) -> str | None:
-    """Unlike standard SQL, Delta refuses a row for which the condition is NULL."""
+    """Return a row that breaks the constraint, as JSON, or None.
+
+    Unlike standard SQL, Delta refuses a row for which the condition is NULL.
+    """
     test = f"{subquery(constraint.condition)} IS NOT TRUE"
     found = spark.execute(f"SELECT {row_as_json('*')} FROM {subquery(rows)} WHERE {test} LIMIT 1").rows
     return found[0][0] if found else None
 
 
 def violated(spark: Spark, table: TableName, error: SparkError, declared: Sequence[Constraint]) -> Constraint | None:
-    """The one that a failed write names."""
+    """Return the constraint that a failed write names."""
     name = violated_constraint(error)
     if own := next((each for each in declared if each.name == name), None):
         return own
@@ -95,5 +104,5 @@ def violated(spark: Spark, table: TableName, error: SparkError, declared: Sequen
     return Constraint(name, condition) if condition else None
 
 
-def _mark(constraint: Constraint) -> str:
+def _signature(constraint: Constraint) -> str:
     return f"{constraint.name}:{fingerprint(normalized_tokens(constraint.condition))[:8]}"

@@ -29,7 +29,10 @@ def create_statement(
     comment: str | None = None,
     cluster_by: tuple[str, ...] = (),
 ) -> str:
-    """`replacing` holds the properties of the table to replace; with None, an existing table is an error."""
+    """Return the CREATE TABLE AS statement for a query.
+
+    `replacing` holds the properties of the table to replace; with None, an existing table is an error.
+    """
     for name in layout.partition_by:
         if name.lower() not in by_name(columns):
             names = [column.name for column in columns]
@@ -55,12 +58,15 @@ def create_statement(
 
 
 def append_statement(table: TableName, query: str) -> str:
-    """New columns arrive in the same commit as their rows, and missing ones get NULL."""
+    """Return the INSERT statement for a query.
+
+    New columns arrive in the same commit as their rows, and missing ones get NULL.
+    """
     return f"INSERT WITH SCHEMA EVOLUTION INTO {table.sql} BY NAME SELECT * FROM {subquery(query)}"
 
 
 def can_have_change_feed(columns: Iterable[Column]) -> bool:
-    """Not if it stores the columns of another table's."""
+    """Return whether a table with these columns can have a change feed: not if it stores another feed's columns."""
     return by_name(columns).keys().isdisjoint(("_change_type", "_commit_version", "_commit_timestamp"))
 
 
@@ -69,11 +75,12 @@ def is_mapped(table_properties: Mapping[str, str]) -> bool:
 
 
 def needs_mapping(columns: Iterable[Column]) -> bool:
+    """Return whether a column or field has a name that Delta allows only with column mapping."""
     return any(_NOT_IN_PARQUET_NAMES.search(name) for c in columns for name in (c.name, *field_names(c.tree)))
 
 
 def properties_for_names(spark: Spark, table: TableName, query: str) -> dict[str, str]:
-    """What a table must have in order to be made, or replaced, from this query."""
+    """Return the properties that a table needs in order to be created, or replaced, with this query's column names."""
     try:
         columns = spark.columns_of(query)
     except SparkError:
@@ -92,6 +99,7 @@ def allow_column_names(spark: Spark, table: TableName, columns: Iterable[Column]
 
 
 def set_properties(spark: Spark, table: TableName, wanted: Mapping[str, str], current: Mapping[str, str]) -> None:
+    """Set those of the `wanted` properties that differ from the `current` ones."""
     if differing := {key: value for key, value in wanted.items() if current.get(key) != value}:
         spark.execute(f"ALTER TABLE {table.sql} SET TBLPROPERTIES {assignments(differing)}")
 

@@ -45,7 +45,10 @@ class Description:
 
     @property
     def plain_properties(self) -> dict[str, str]:
-        """Saves a statement, but cuts a value short at a comma or a bracket. Ours and Delta's switches have none."""
+        """The table's properties, with each value cut short at a comma or a bracket.
+
+        This saves a statement. Our own properties and Delta's switches have no such character.
+        """
         return dict(re.findall(r"[\[,]([\w.]+)=([^,\]]*)", self.details.get("Table Properties", "")))
 
     @property

@@ -37,10 +37,11 @@ class Commit:
 
     @property
     def starts_over(self) -> bool:
+        """Whether it creates, replaces or restores the table as a whole."""
         return self.operation.startswith(_STARTS_OVER)
 
     def note(self, key: str) -> Any:
-        """What one of our writes stored under this key. Automatic compaction repeats it, and does not count."""
+        """Return what one of our writes stored under this key. Automatic compaction repeats it, and does not count."""
         if self.may_change_rows and self.metadata and self.metadata.startswith(f'{{"{key}":'):
             return json.loads(self.metadata)[key]
         return None
@@ -50,7 +51,7 @@ class Commit:
 
     @property
     def bytes_added(self) -> int:
-        """By an INSERT, a MERGE or a CREATE TABLE AS."""
+        """The bytes that an INSERT, a MERGE or a CREATE TABLE AS added."""
         return self.metric("numOutputBytes") + self.metric("numTargetBytesAdded")
 
     @property

@@ -27,6 +27,8 @@ _COLUMNS_PICKED = 2
 
 @dataclass(frozen=True)
 class Alteration:
+    """The changes that bring a table's properties and clustering in line with its model."""
+
     set: Mapping[str, str] = field(default_factory=dict)
     unset: Sequence[str] = ()
     # None leaves it as it is.
@@ -35,7 +37,7 @@ class Alteration:
     configs: Sequence[str] = ()
 
     def apply(self, spark: Spark, table: TableName) -> None:
-        # The note of what is ours changes last, so that a run which is cut short leaves the rest to the next.
+        # DECLARED changes last, so that a run which is cut short leaves the rest to the next.
         early = {
             key: value
             for key, value in self.set.items()
@@ -51,12 +53,15 @@ class Alteration:
 
 
 def has_layout(layout: Layout, current: Mapping[str, str]) -> bool:
-    """Whether there is anything to compare."""
+    """Return whether the model declares properties or clustering, or did so before."""
     return bool(layout.properties or layout.cluster_by or layout.clusters_itself or current.get(DECLARED))
 
 
 def declaration(layout: Layout) -> dict[str, str]:
-    names = [*layout.properties, *[CLUSTERING] * bool(layout.cluster_by or layout.clusters_itself)]
+    """Return the table property that lists what the model's configs set."""
+    names = list(layout.properties)
+    if layout.cluster_by or layout.clusters_itself:
+        names.append(CLUSTERING)
     return {DECLARED: " ".join(quote(name, safe="") for name in sorted(names))} if names else {}
 
 
@@ -65,6 +70,7 @@ def clustering_of(current: Mapping[str, str]) -> list[str]:
 
 
 def clustering_columns(layout: Layout, columns: Sequence[Column]) -> list[Column]:
+    """Return the columns to cluster by: the named ones, validated, or else those that are used most."""
     known = by_name(columns)
     if layout.clusters_itself:
         scores = Counter[str]()
@@ -86,6 +92,7 @@ def clustering_columns(layout: Layout, columns: Sequence[Column]) -> list[Column
 
 
 def alteration(layout: Layout, columns: Sequence[Column], current: Mapping[str, str]) -> Alteration:
+    """Compare a model's layout with a table's `current` properties, and return what must change."""
     declared = set(map(unquote, current.get(DECLARED, "").split()))
     differing = {key: value for key, value in layout.properties.items() if _differs(key, value, current)}
     # Taking column mapping off would rewrite the table.
@@ -101,17 +108,21 @@ def alteration(layout: Layout, columns: Sequence[Column], current: Mapping[str, 
         needed = max((places[column] for column in wanted), default=0)
         if 0 <= int(current.get(_WITH_STATISTICS, 32)) < needed:
             own[_WITH_STATISTICS] = str(needed)
-    is_edit = reclusters and not (layout.clusters_itself and CLUSTERING in declared)
+    configs = []
+    if differing or removed:
+        configs.append("`tblproperties`")
+    if reclusters and not (layout.clusters_itself and CLUSTERING in declared):
+        configs.append("`liquid_clustered_by`")
     return Alteration(
         own | differing,
         removed,
         [column.name for column in wanted] if reclusters else None,
-        [*["`tblproperties`"] * bool(differing or removed), *["`liquid_clustered_by`"] * bool(is_edit)],
+        configs,
     )
 
 
 def _differs(key: str, value: str, current: Mapping[str, str]) -> bool:
-    """Delta corrects the letter case of its own keys."""
+    """Return whether a property has another value now. Delta corrects the letter case of its own keys."""
     if key.lower().startswith("delta."):
         return {name.lower(): stored for name, stored in current.items()}.get(key.lower()) != value
     return current.get(key) != value

@@ -23,16 +23,18 @@ _ROWS_CHANGED = (
 
 @dataclass(frozen=True)
 class LogEntry:
+    """What one commit did to a table's files and rows."""
+
     version: int
     # By the clock of its writer.
     timestamp: int
     operation: str
     # Their decoded paths, which are relative to the table's folder unless they lie outside it.
     new_files: list[str]
-    # Of the files that its change feed is read from.
+    # The size of the files that its change feed is read from.
     change_bytes: int
     growth: int
-    # Of the files in which rows were changed or deleted.
+    # The size of the files in which rows were changed or deleted.
     rewritten_bytes: int
     removes_rows: bool
     removes_files: bool
@@ -46,7 +48,7 @@ class LogEntry:
     loses_nothing: bool = False
     # The time that Delta gives it, in DESCRIBE HISTORY and in a change feed. A copy of the log may have another.
     commit_time: int = 0
-    # Those that it added, changed or deleted, as far as its metrics tell.
+    # The rows that it added, changed or deleted, as far as its metrics tell.
     rows: int = 0
 
     @property
@@ -58,7 +60,7 @@ class LogEntry:
 
 
 def read_log(spark: Spark, location: str, first: int, last: int) -> list[LogEntry] | None:
-    """None if any of these commits is no longer in the log."""
+    """Return an entry for each commit from `first` to `last`, or None if one of them is no longer in the log."""
     files = glob_of(f"{location}/_delta_log", (f"{version:020}.json" for version in range(first, last + 1)))
     try:
         rows = spark.execute(
@@ -110,7 +112,7 @@ def _paths(files: str) -> list[str]:
 
 
 def _rows_changed(metrics: str | None) -> int:
-    """delta-rs writes the names with underscores."""
+    """Return how many rows a commit's metrics say that it changed. delta-rs writes the names with underscores."""
     counts = {name.replace("_", "").lower(): value for name, value in json.loads(metrics or "{}").items()}
     changed = [counts[name] for name in _ROWS_CHANGED if name in counts]
     return sum(int(value or 0) for value in changed or [counts.get("numoutputrows") or counts.get("numaddedrows")])
@@ -121,7 +123,7 @@ def _as_compaction(entry: LogEntry) -> LogEntry:
 
 
 def change_files(spark: Spark, location: str, version: int) -> list[str]:
-    """The files that a commit wrote for its change feed, as encoded paths below the table's folder."""
+    """Return the files that a commit wrote for its change feed, as encoded paths below the table's folder."""
     commit = glob_of(f"{location}/_delta_log", [f"{version:020}.json"])
     paths = f"SELECT get_json_object(value, '$.cdc.path') AS path FROM text.{identifier(commit)}"
     return [path for (path,) in spark.execute(f"SELECT * FROM ({paths}) WHERE path IS NOT NULL", no_codegen=True).rows]

@@ -23,7 +23,7 @@ Say = Callable[[str], None]
 def is_held_back(
     spark: Spark, table: TableName, layout: Layout, found: Description | None, warn: Say, others: Sequence[str] = ()
 ) -> bool:
-    """Whether `on_configuration_change` leaves the model alone. `others` are more configs that have changed."""
+    """Return whether `on_configuration_change` leaves the model alone. `others` are more configs that have changed."""
     if layout.on_change == "apply" or found is None or not found.is_delta:
         return False
     try:
@@ -40,7 +40,10 @@ def is_held_back(
 
 
 def arrange(spark: Spark, table: TableName, layout: Layout, known: Mapping[str, str], tell: Say) -> bool:
-    """Whether it got other clustering columns. `known` has its properties, perhaps cut short."""
+    """Apply a layout to a table, and return whether it got other clustering columns.
+
+    `known` has its properties, perhaps cut short.
+    """
     if not has_layout(layout, known):
         return False
     change = alteration(layout, spark.columns_of(f"SELECT * FROM {table.sql}"), Table(spark, table).properties())
@@ -56,17 +59,21 @@ def warn_of_location(layout: Layout, found: Description | None, warn: Say) -> No
 
 
 def is_at(found: Description, location: str) -> bool:
+    """Return whether a table is stored at this location."""
     path = location.removeprefix("file:").strip("/").removeprefix("./")
-    return any(spelling.endswith(path) for spelling in (found.location, unquote(found.location)))
+    return any(stored.endswith(path) for stored in (found.location, unquote(found.location)))
 
 
 def maintain_builtin_table(spark: Spark, table: TableName, layout: Layout, warn: Say, tell: Say) -> None:
-    """For a table that dbt has built itself, and so has no record to count its writes in."""
+    """Apply the layout to a table that dbt has built itself, and compact it when that is due.
+
+    Such a table has no checkpoint to count its writes in, so they are counted in its history.
+    """
     found = Table(spark, table).describe()
     if found is None or not found.is_delta:
         return
     is_reclustered = arrange(spark, table, layout, found.plain_properties, tell)
-    # It could not have one from the commit that created it.
+    # A table with column mapping cannot get a change feed in the commit that creates it.
     lacks_feed = CHANGE_FEED not in (*found.plain_properties, *layout.properties)
     if lacks_feed and is_mapped(found.plain_properties) and can_have_change_feed(found.columns):
         set_properties(spark, table, {CHANGE_FEED: "true"}, {})
@@ -86,6 +93,7 @@ def maintain_builtin_table(spark: Spark, table: TableName, layout: Layout, warn:
 
 @contextmanager
 def only_warning(warn: Say) -> Iterator[None]:
+    """Turn a failed compaction into a warning."""
     try:
         yield
     except (SparkError, ConnectionLost) as error:
@@ -100,5 +108,5 @@ def zorder(spark: Spark, table: TableName, layout: Layout) -> None:
 
 def _picked(layout: Layout, columns: Sequence[str]) -> str:
     reasons = {name: sorted({use.why for use in layout.uses if use.column == name.lower()}) for name in columns}
-    shown = [f"{name} ({', '.join(why[:3])}{', ...' * bool(why[3:])})" for name, why in reasons.items()]
+    shown = [f"{name} ({', '.join(why[:3])}{', ...' if why[3:] else ''})" for name, why in reasons.items()]
     return f"Clustered by {' and '.join(shown) or 'nothing, as no key, filter or join is left to go by'}."

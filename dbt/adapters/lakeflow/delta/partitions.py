@@ -9,13 +9,13 @@ from dbt.adapters.lakeflow.sql.quoting import identifier, literal, opaque, subqu
 
 
 def text_partitions(names: Iterable[str], columns: Sequence[Column]) -> list[str]:
-    """Those of the partition columns that can be empty."""
+    """Return those of the partition columns that can be empty."""
     wanted = {name.lower() for name in names}
     return [c.name for c in columns if c.name.lower() in wanted and str(c.tree).startswith(("string", "binary"))]
 
 
 def without_empty_partitions(query: str, partitions: Sequence[str]) -> str:
-    """The same rows, from a query that fails at one with an empty value in these columns."""
+    """Wrap a query so that it fails at a row with an empty value in these columns."""
     if not partitions:
         return query
     cases = "".join(f"WHEN {_is_empty(name)} THEN raise_error({literal(_complaint(name))}) " for name in partitions)
@@ -23,7 +23,10 @@ def without_empty_partitions(query: str, partitions: Sequence[str]) -> str:
 
 
 def refuse_empty_partitions(spark: Spark, rows: str, partitions: Sequence[str]) -> None:
-    """For rows that are merged, and so cannot be tested as they are written."""
+    """Refuse rows with an empty value in these columns.
+
+    It is for a MERGE, whose rows cannot be tested as they are written.
+    """
     for name in partitions:
         if spark.execute(f"SELECT 1 FROM {subquery(rows)} WHERE {_is_empty(name)} LIMIT 1").rows:
             raise DataError(_complaint(name))

@@ -34,7 +34,7 @@ class Replacement:
 
 
 def retyped_rows(spark: Spark, table: TableName, types: Mapping[str, Type]) -> str:
-    """A query for the table's rows, with some columns in these types."""
+    """Return a query for the table's rows, with some columns in these types."""
     items = (
         f"{conformed(c.sql, c.tree, types[c.name])} AS {c.sql}" if c.name in types else c.sql
         for c in spark.columns_of(f"SELECT * FROM {table.sql}")
@@ -44,7 +44,10 @@ def retyped_rows(spark: Spark, table: TableName, types: Mapping[str, Type]) -> s
 
 
 def replacement(spark: Spark, table: TableName, rows: str, more: Mapping[str, str] | None = None) -> Replacement:
-    """Replace the table's rows and types, and keep its layout, comment, constraints and properties."""
+    """Return a statement that replaces the table's rows and types.
+
+    It keeps the layout, comment, constraints and properties.
+    """
     current, detail, description = (
         Table(spark, table).properties(),
         Table(spark, table).detail(),

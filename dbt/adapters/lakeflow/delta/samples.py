@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 
 def samples_among(spark: Spark, tables: Iterable[TableName]) -> Iterator[tuple[TableName, str]]:
-    """Each with its flag."""
+    """Yield each of these tables that a sample run built, with its flag: --empty or --sample."""
     for table in tables:
         found = Table(spark, table).describe()
         if found and (flag := found.plain_properties.get(SAMPLE)):
@@ -17,5 +17,5 @@ def samples_among(spark: Spark, tables: Iterable[TableName]) -> Iterator[tuple[T
 
 
 def sample_flag_behind(spark: Spark, parents: Iterable[TableName]) -> str | None:
-    """The flag that a table which is built from these must be marked with."""
+    """Return the flag that a table which is built from these must be marked with."""
     return next((flag for _, flag in samples_among(spark, parents)), None)

@@ -6,7 +6,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 
 def table_names(spark: Spark, schema: TableName, views_only: bool = False) -> list[str]:
-    """Names alone, which the metastore gives in one call however many there are."""
+    """Return the names of a schema's tables, which the metastore gives in one call however many there are."""
     try:
         rows = spark.execute(f"SHOW {'VIEWS' if views_only else 'TABLES'} IN {schema.sql}").rows
     except SparkError as error:

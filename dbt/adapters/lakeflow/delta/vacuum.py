@@ -17,7 +17,7 @@ RETENTION = "delta.deletedFileRetentionDuration"
 # As long as Delta keeps its log, within which a stream in any project can catch up. Delta's own default is 7 days.
 KEPT_FOR_READERS = {RETENTION: "30 days"}
 _DEFAULT_SECONDS, _KEPT_SECONDS = 7 * 86_400, 30 * 86_400
-# When a table that had the default was given that, in seconds.
+# When the table's retention was raised from Delta's default, in seconds since the epoch.
 _KEPT_SINCE = "lakeflow.kept_since"
 # VACUUM runs this many tasks however small the table is, which takes minutes at the default.
 _LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
@@ -27,12 +27,14 @@ _LONGEST_WRITE_SECONDS = 24 * 60 * 60
 
 @dataclass(frozen=True)
 class Reader:
+    """A model that reads a table, and the version up to which it has read."""
+
     model: str
     version: int
 
 
 def lagging_readers(spark: Spark, table: TableName, readers: Mapping[str, Sequence[Reader]]) -> list[str]:
-    """Those that a VACUUM could strand. `readers` are by the id of the table that they read.
+    """Return the models whose unread files a VACUUM could remove. `readers` are by the id of the table that they read.
 
     A longer RETAIN would not protect them, as Delta forgets a removed file once the table's own retention has passed.
     """
@@ -70,7 +72,7 @@ def keep_for_readers(spark: Spark, table: TableName, dry_run: bool) -> bool:
 
 
 def vacuum(spark: Spark, table: TableName, dry_run: bool, may_be_streamed: bool) -> int:
-    """Gives the number of files, and of folders that are empty, which it removes."""
+    """Run VACUUM, and return the number of files and empty folders that it removes."""
     # A dry run has not set the longer retention.
     lacks_it = dry_run and may_be_streamed and RETENTION not in Table(spark, table).properties()
     retain = f" RETAIN {_KEPT_SECONDS // 3600} HOURS" if lacks_it else ""

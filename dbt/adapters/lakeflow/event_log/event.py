@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.config.hooks import FAILURE, QUALITY
 from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.sql.names import TableName
 
-# Those that mean nothing outside Databricks are NULL, and there so that its queries run.
+# The fields that mean nothing outside Databricks are NULL. They exist so that queries written for it run.
 _ORIGIN = (
     *("cloud", "region", "org_id", "pipeline_id", "pipeline_type", "pipeline_name", "cluster_id", "update_id"),
     *("table_name", "dataset_name", "sink_name", "flow_id", "flow_name", "request_id"),
@@ -28,7 +28,7 @@ FIELDS = (
 
 
 def id_of(checkpoint: Checkpoint) -> str:
-    """Of the event that reports a commit, whichever run comes to write it."""
+    """Return the id of the event that reports a commit. It is the same whichever run writes that event."""
     return str(uuid.UUID(checkpoint.attempt))
 
 
@@ -51,7 +51,7 @@ class Event:
 
     @property
     def occasions(self) -> set[str]:
-        """What a hook's `when` may call it."""
+        """The values of a hook's `when` that select this event."""
         occasions = {self.event_type}
         if self.error is not None:
             occasions.add(FAILURE)

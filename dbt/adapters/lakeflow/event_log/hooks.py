@@ -26,38 +26,44 @@ _WAITS_BEFORE_RETRIES = (0.5, 1.5)
 class _Refused(Exception):
     """A delivery failed. The message is safe to log."""
 
-    def __init__(self, cause: str, may_pass: bool = True, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, is_transient: bool = True, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
-        self.may_pass = may_pass
+        self.is_transient = is_transient
 
 
 class Hooks:
+    """A run's event hooks, each with its own queue of events."""
+
     def __init__(self, hooks: Sequence[Hook], project_folder: str) -> None:
         if any(hook.function for hook in hooks) and project_folder not in sys.path:
             sys.path.append(project_folder)
-        self._couriers = [_Courier(hook) for hook in hooks]
+        self._workers = [_HookWorker(hook) for hook in hooks]
 
     def offer(self, event: dict[str, Any], occasions: Collection[str]) -> None:
-        for courier in self._couriers:
-            if not courier.hook.when.isdisjoint(occasions):
-                courier.take(json.dumps(event))
+        """Queue an event for each hook whose `when` has one of these occasions."""
+        for worker in self._workers:
+            if not worker.hook.when.isdisjoint(occasions):
+                worker.take(json.dumps(event))
 
     def finish(self) -> list[Event]:
-        """The only wait that a run has for its hooks. They share it, as they work side by side."""
+        """Wait for the hooks, and return an event on how each did.
+
+        This is the only time that a run waits for them. They work side by side, so their timeouts do not add up.
+        """
         started = time.monotonic()
-        in_order = sorted(self._couriers, key=lambda courier: courier.hook.timeout)
-        return [courier.finish(started + courier.hook.timeout) for courier in in_order]
+        in_order = sorted(self._workers, key=lambda worker: worker.hook.timeout)
+        return [worker.finish(started + worker.hook.timeout) for worker in in_order]
 
 
-class _Courier:
+class _HookWorker:
     def __init__(self, hook: Hook) -> None:
         self.hook = hook
         self._waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._taken = self._delivered = 0
         self._failure: str | None = None
         self._abandoned = threading.Event()
-        # As a daemon, one that hangs does not keep the process alive.
+        # As a daemon thread, a hook that hangs does not keep the process alive.
         self._thread = threading.Thread(target=self._work, name="event hook", daemon=True)
         self._thread.start()
 
@@ -89,7 +95,7 @@ class _Courier:
                 except _Refused as refusal:
                     self._failure = str(refusal)
                     wait = wait and max(wait, refusal.retry_after)
-                    is_last = wait is None or not refusal.may_pass or time.monotonic() + wait >= deadline
+                    is_last = wait is None or not refusal.is_transient or time.monotonic() + wait >= deadline
                     if is_last or self._abandoned.wait(wait):
                         break
 
@@ -110,9 +116,9 @@ def _post(url: str, event: dict[str, Any], seconds: float) -> None:
         # These errors quote the URL.
         raise _Refused(f"the request ended in {type(error).__name__}") from None
     if status >= HTTPStatus.MULTIPLE_CHOICES:
-        may_pass = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
+        is_transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
         asked = f", and asked for a wait of {retry_after:.0f} s" if retry_after else ""
-        raise _Refused(f"the server answered {status}{asked}", may_pass, retry_after)
+        raise _Refused(f"the server answered {status}{asked}", is_transient, retry_after)
 
 
 def _seconds(retry_after: str) -> float:
@@ -132,7 +138,7 @@ def _call(name: str, event: dict[str, Any]) -> None:
     try:
         function = pkgutil.resolve_name(name)
     except BaseException as error:
-        raise _Refused(f"it cannot be loaded ({_described(error)})", may_pass=False) from None
+        raise _Refused(f"it cannot be loaded ({_described(error)})", is_transient=False) from None
     try:
         function(event)
     except BaseException as error:
@@ -141,6 +147,6 @@ def _call(name: str, event: dict[str, Any]) -> None:
 
 
 def _described(error: BaseException) -> str:
-    """The errors of HTTP clients quote their URL, or its path."""
+    """Describe an error without any URL or path, which the errors of HTTP clients quote."""
     text = re.sub(r"\S*/\S*", "...", str(error).partition("\n")[0][:200])
     return type(error).__name__ if isinstance(error, OSError) or not text else f"{type(error).__name__}: {text}"

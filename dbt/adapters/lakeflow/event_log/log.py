@@ -50,7 +50,7 @@ class EventLog:
         return bool(self._events)
 
     def define(self, definition: Event) -> None:
-        """Once for each model, however many steps its update takes."""
+        """Log a model's definition, only once however many steps its update takes."""
         if definition.table not in self._defined:
             self._defined.add(definition.table)
             self.add(definition)
@@ -65,17 +65,21 @@ class EventLog:
                 self.statuses[event.table] = event.details["status"]
 
     def end(self, cancelled: bool, error: BaseException | None) -> list[str]:
-        """Close the update and wait for the hooks. Gives a warning for each that missed events."""
+        """Close the update and wait for the hooks. Return a warning for each hook that missed events."""
         if self.pending or error:
             failed = error is not None or "FAILED" in self.statuses.values()
             self.add(_progress("CANCELED" if cancelled else "FAILED" if failed else "COMPLETED", error))
         ends = self._hooks.finish()
-        for event in ends if self.pending else ():
-            self.add(event)
+        if self.pending:
+            for event in ends:
+                self.add(event)
         return [event.message for event in ends if event.level == "WARN"]
 
     def flush(self, spark: Spark, but: Collection[str] = ()) -> None:
-        """`but` has the ids of events that another run has written for this one."""
+        """Write the pending events to the table.
+
+        `but` has the ids of events that another run has written for this one.
+        """
         events, self._events = [event for event in self._events if event["id"] not in but], []
         if create_log(spark, self.table, events):
             return
@@ -85,25 +89,28 @@ class EventLog:
         spark.execute(f"INSERT INTO {self.table.sql} BY NAME {_rows(events)}", no_codegen=True)
 
     def has_run(self, spark: Spark, invocation: str) -> bool:
-        """Whether that was a run of this project."""
+        """Return whether the log has this invocation as a run of this project."""
         own = f"origin.update_id = {literal(invocation)} AND origin.pipeline_name = {literal(self._project)}"
         return bool(self._find(spark, "1", f"{own} LIMIT 1"))
 
     def last_builders(self, spark: Spark) -> dict[TableName, bool]:
-        """For each table that a run has updated, whether the latest such run was of this project."""
+        """Return, for each table that a run has updated, whether the latest such run was of this project."""
         latest = "to_json(array(origin.table_name, max_by(origin.pipeline_name, timestamp)))"
         pairs = map(json.loads, self._find(spark, latest, "event_type = 'flow_progress' GROUP BY origin.table_name"))
         return {TableName(tuple(name.split("."))): project == self._project for name, project in pairs if name}
 
     def last_built_as(self, spark: Spark, table: TableName) -> str | None:
-        """The materialization of dbt's own that last built the table, if that was the last to."""
+        """Return the materialization that last built the table if it is one of dbt's own, or else None."""
         completed = "get_json_object(details, '$.flow_progress.status') = 'COMPLETED'"
         latest = f"origin.table_name = {literal(str(table))} AND {completed} ORDER BY timestamp DESC LIMIT 1"
         messages = self._find(spark, "message", latest)
         return next((each.removeprefix(BUILT_AS) for each in messages if each.startswith(BUILT_AS)), None)
 
     def logged(self, spark: Spark, checkpoints: Sequence[Checkpoint]) -> set[str]:
-        """The event ids of those commits that a run has reported. A copy of one outlasts the clearing of old events."""
+        """Return the event ids of those of these commits that a run has reported.
+
+        A copy of a checkpoint counts too, as it outlasts the clearing of old events.
+        """
         ids, sequences = (
             literals(map(id_of, checkpoints)),
             ", ".join(str(checkpoint.sequence) for checkpoint in checkpoints),
@@ -117,22 +124,27 @@ class EventLog:
         return {str(uuid.UUID(each)) for each in found}
 
     def recent_timings(self, spark: Spark, model: TableName) -> list[Timing]:
+        """Return the timings of a model's latest updates, newest first."""
         timing = "get_json_object(details, '$.planning_information.timing')"
         newest = f"slice(sort_array(collect_list(struct(timestamp, {timing} AS timing)), false), 1, {_RECENT_UPDATES})"
         recent = f"timestamp > current_date() - INTERVAL {_RECENT_DAYS} DAYS"
         timed = f"{recent} AND event_type = 'planning_information' AND {timing} IS NOT NULL GROUP BY origin.table_name"
-        # Those of all models, so that a run asks once.
+        # The timings of all models, so that a run asks once.
         timings = f"to_json(struct(origin.table_name, {newest}.timing AS timings))"
         found = spark.cached(self.table, "timings", partial(self._find, spark, timings, timed))
         own = (each["timings"] for each in map(json.loads, found) if each["table_name"] == str(model))
         return [Timing(**json.loads(each)) for each in next(own, ())]
 
     def copy_checkpoint(self, model: TableName, checkpoint: Checkpoint, checked_version: int) -> None:
-        """Delta's log clean-up takes the original from a table that has had no input for a month."""
+        """Log a copy of a checkpoint.
+
+        Delta's log clean-up takes the original from a table that has had no input for a month.
+        """
         details = {"version": checked_version, "record": checkpoint.to_dict()}
         self.add(Event(_CHECKPOINT_COPY, f"Checkpoint of {model}", details, model, checkpoint, "METRICS", "EVOLVING"))
 
     def stored_table(self, spark: Spark, table: TableName) -> StoredTable:
+        """Read what is stored of a model's table, with the log's copy of its checkpoint to fall back on."""
         return read_stored_table(spark, table, lambda identity: self._find_copy(spark, identity))
 
     def _find_copy(self, spark: Spark, identity: str) -> tuple[Checkpoint, int] | None:
@@ -155,7 +167,7 @@ class EventLog:
 
 
 def create_log(spark: Spark, table: TableName, events: Sequence[Mapping[str, Any]] = ()) -> bool:
-    """False if it exists, and so has not got the events."""
+    """Create the log's table with these events. Return False if it exists, and so has not got them."""
     if Table(spark, table).describe() is not None:
         return False
     create_schema(spark, table.schema)

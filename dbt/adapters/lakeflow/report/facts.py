@@ -16,16 +16,19 @@ _ERROR = re.compile(r"(?<=^Failed): .*| \(.*", re.DOTALL)
 
 
 def gather(spark: Spark, outline: Outline, days: int, sample_rows: int) -> dict[str, Any]:
+    """Collect each model's declaration, history and quarantine for the page."""
     history = read_history(spark, outline.event_log, (str(each.table) for each in outline.datasets), days)
     schemas = {each.table.schema for each in outline.datasets if each.kind != "source"}
     existing = {schema.child(name) for schema in schemas for name in table_names(spark, schema)}
     models = []
     for dataset in outline.datasets:
-        held = quarantine_of(dataset.table)
-        quarantine = read_quarantine(spark, held, sample_rows) if held in existing else None
+        quarantine_table = quarantine_of(dataset.table)
+        quarantine = read_quarantine(spark, quarantine_table, sample_rows) if quarantine_table in existing else None
         models.append({**asdict(dataset), "table": str(dataset.table), "quarantine": quarantine})
         models[-1] |= history[str(dataset.table)]
-        for update in models[-1]["updates"] if not sample_rows else ():
+        if sample_rows:
+            continue
+        for update in models[-1]["updates"]:
             # An error of dbt's, or one that an earlier release logged, may quote a row.
             if not update.get("holds_no_values"):
                 update |= {key: _ERROR.sub("", update[key]) for key in ("message", "reason") if key in update}

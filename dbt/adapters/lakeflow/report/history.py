@@ -20,7 +20,7 @@ _PROGRESS = (
 
 
 def read_history(spark: Spark, log: TableName, tables: Iterable[str], days: int) -> dict[str, dict[str, Any]]:
-    """By table: its `updates`, newest first; its `days`; and its rules' `checks`, by update and by day."""
+    """Return, by table: its `updates`, newest first; its `days`; and its rules' `checks`, by update and by day."""
     found: dict[str, dict[str, Any]] = {table: {"updates": [], "days": [], "checks": {}} for table in tables}
     if Table(spark, log).describe() is None:
         return found
@@ -40,7 +40,10 @@ def read_history(spark: Spark, log: TableName, tables: Iterable[str], days: int)
 
 
 def _latest(updates: str) -> str:
-    """Beyond the latest, some that did something, which would otherwise be crowded out by idle ones."""
+    """Return a query for each model's latest updates.
+
+    Idle ones have a limit of their own, so as not to crowd out the rest.
+    """
     order = "ORDER BY time DESC, turn DESC"
     return f"""SELECT model, to_json(struct(
         time, flow.status, flow.refresh, flow.technique, flow.reason, flow.duration_seconds AS seconds,
@@ -56,7 +59,10 @@ def _latest(updates: str) -> str:
 
 
 def _by_day(updates: str) -> str:
-    """Each day is: its number; how many updates were incremental, full, idle and failed; their seconds."""
+    """Return a query for each model's days.
+
+    Each day is: its number; how many updates were incremental, full, idle and failed; their seconds.
+    """
     return f"""SELECT model, to_json(sort_array(collect_list(figures))) FROM (
         SELECT model, array(
           day, count_if(flow.refresh = 'incremental'),
@@ -68,7 +74,10 @@ def _by_day(updates: str) -> str:
 
 
 def _checks(updates: str) -> str:
-    """Each check is: its time or day, the rows that passed and failed, and for an update whether it alerted."""
+    """Return a query for each rule's checks.
+
+    Each check is: its time or day, the rows that passed and failed, and for an update whether it alerted.
+    """
     return f"""SELECT model, name,
         to_json(slice(sort_array(flatten(collect_list(latest)), false), 1, {LATEST_UPDATES})),
         to_json(sort_array(collect_list(array(day, passed, failed))))

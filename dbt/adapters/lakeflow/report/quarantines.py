@@ -14,7 +14,10 @@ _SHOWN_CHARACTERS = 200
 
 
 def read_quarantine(spark: Spark, table: TableName, sample_rows: int) -> dict[str, Any]:
-    """One that cannot be read must not cost the reader the rest of the page."""
+    """Summarise a quarantine.
+
+    One that cannot be read gives its error, so that the rest of the page is still written.
+    """
     try:
         return {"table": str(table), **_read(spark, table, sample_rows)}
     except SparkError as error:

@@ -9,6 +9,8 @@ from dbt.adapters.lakeflow.sources.base import NewInput, Source, Unread
 
 @dataclass(frozen=True)
 class Backlog:
+    """The input that rate limits have left for the run's next step."""
+
     # By the key of its stream, each source as the next step must read it.
     sources: Mapping[str, Source] = field(default_factory=dict)
     unread: Sequence[Unread] = ()

@@ -48,7 +48,7 @@ class Rows:
 
     query: str
     warnings: Sequence[str] = ()
-    # The parts of it in which values did not fit their columns.
+    # The parts of the query in which values did not fit their columns.
     rescues: Sequence[Rescue] = ()
 
 
@@ -73,7 +73,7 @@ class NewInput(Rows):
     remainder: "Source"
     unread: Unread | None = None
     counts: Counts = field(default_factory=Counts)
-    # None if that is not known.
+    # The size of the new input, or None if that is not known.
     bytes: int | None = None
     # Whether reading it twice costs less than storing its rows.
     is_cheap_to_reread: bool = False
@@ -85,7 +85,7 @@ class NewInput(Rows):
     upstream_rescues: Sequence[Rescue] = ()
 
     def must_be_recorded(self, clock: int) -> bool:
-        """Whether its position needs a commit even if no stream has new rows."""
+        """Return whether its position needs a commit even if no stream has new rows."""
         return False
 
     def confirm(self, spark: Spark) -> None:

@@ -1,4 +1,4 @@
-"""Run `stream`, `read_files` and `read_kafka` as plain reads of everything, which moves no progress."""
+"""Run `stream`, `read_files` and `read_kafka` as plain reads of everything, which moves no checkpoint."""
 
 from contextlib import suppress
 
@@ -54,7 +54,7 @@ def read_whole(spark: Spark, sql: str, form: Form, resolver: PathResolver, model
 
 
 def _query_around(spark: Spark, statement: str, part: str) -> str | None:
-    """The outermost query of a statement that has this part in it."""
+    """Return the outermost query of a statement that has this part in it."""
     for query in queries_in(without_terminator(statement)):
         with suppress(SparkError):
             if part in query and spark.columns_of(query):

@@ -13,7 +13,10 @@ _ROWS_WRITTEN = ("numOutputRows", "numDeletedRows", "numUpdatedRows", "numTarget
 
 
 def last_write(spark: Spark, table: TableName) -> datetime | None:
-    """Upkeep does not count, nor does a change of columns or a write of no rows."""
+    """Return when a table's rows last changed.
+
+    Maintenance does not count, nor does a change of columns or a write of no rows.
+    """
     found = Table(spark, table).describe()
     if found is None or not found.is_delta:
         cause = "does not exist" if found is None else "is not a Delta table, so it has no history"
@@ -28,5 +31,6 @@ def last_write(spark: Spark, table: TableName) -> datetime | None:
 
 
 def last_arrival(spark: Spark, spec: FilesSpec) -> datetime | None:
+    """Return the modification time of a location's newest file."""
     newest = max((file.modified for file in list_files(spark, spec).new), default=None)
     return None if newest is None else datetime.fromtimestamp(newest / 1000, timezone.utc)

@@ -22,4 +22,5 @@ def source_of(
 
 
 def kind_of(position: Position) -> type[Source]:
+    """Return the kind of source that a position belongs to."""
     return next(kind for kind in SOURCES if isinstance(position, kind.position_type))

@@ -1,8 +1,9 @@
 """Stop an update in which a value that did not fit its column would be kept nowhere.
 
 Its raw text is in the row's rescue column, but the model's query decides what becomes of that. So Spark is asked: the
-query is run with a mark in each such text, to see which marks come out, and then with an error in the place of every
-value whose mark did not. Spark evaluates only what the query needs, so a column that it never reads stops nothing.
+query is run with a marker in each such text, to see which markers come out, and then with an error in the place of
+every value whose marker did not. Spark evaluates only what the query needs, so a column that it never reads stops
+nothing.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
 
 RESCUED_DATA = "_rescued_data"
-_MARK = "lakeflow_mark_"
+_MARKER = "lakeflow_mark_"
 _LOST = "[lost value] "
 _ENTRIES, _KEPT = "__lakeflow_entries", "__lakeflow_kept"
 
@@ -27,22 +28,26 @@ class Rescue:
 
     query: str
     column: str
-    # Those that may have such values, and the key of a broken record if there may be one.
+    # The columns that may have such values, and the key of a broken record if there may be one.
     keys: Sequence[str]
     # What a file's path starts with, and what a message shows in its place.
     folder: tuple[str, str] = ("", "")
 
     def marked(self, in_each_value: bool) -> str:
-        """Each value's mark is beside it, or all of a row's marks are under a key of their own."""
+        """Return the input with a marker for each rescued value.
+
+        With `in_each_value`, each marker is beside its value. Otherwise all of a row's markers are under a key of their
+        own.
+        """
         entries, column = self._entries, identifier(self.column)
-        marks = f"concat_ws(' ', transform(map_keys({entries}), key -> concat('{_MARK}', {self._id('key')})))"
-        marked = f"map_concat({entries}, map('{_MARK}', {marks}))"
+        markers = f"concat_ws(' ', transform(map_keys({entries}), key -> concat('{_MARKER}', {self._id('key')})))"
+        marked = f"map_concat({entries}, map('{_MARKER}', {markers}))"
         if in_each_value:
-            marked = f"transform_values({entries}, (key, value) -> concat(value, ' {_MARK}', {self._id('key')}))"
+            marked = f"transform_values({entries}, (key, value) -> concat(value, ' {_MARKER}', {self._id('key')}))"
         return f"SELECT * EXCEPT ({column}), to_json({marked}) AS {column} FROM ({self.query})"
 
     def failing(self, columns: Sequence[Column], kept: str) -> str:
-        """The input, with an error in place of each value that did not fit, unless `kept` gives its mark."""
+        """Return the input with an error in place of each value that did not fit, unless `kept` gives its marker."""
         unkept = f"""SELECT *, map_filter({self._entries}, (key, _) -> NOT array_contains(
                 coalesce({_KEPT}, array()), {self._id("key")}
             )) AS {_ENTRIES}
@@ -85,25 +90,28 @@ def refuse_lost_values(
     keeping: str | None = None,
     remedy: Callable[[Rescue], str] | None = None,
 ) -> None:
-    """`reading` is a query over the inputs. Its rows are stored, or if there is `keeping`, that query's are."""
+    """Raise DataError if a rescued value would be kept nowhere.
+
+    `reading` is a query over the inputs. Its rows are stored, or if there is `keeping`, that query's are.
+    """
     for rescue in (each for each in rescues if each.query in reading):
         columns = spark.columns_of(rescue.query)
         fault = _first_fault(spark, rescue, columns, reading, keeping or reading, in_each_value=False)
         if fault is None:
             continue
-        # The query may take single values out of the rescue column. If it casts them, their marks make it fail.
+        # The query may take single values out of the rescue column. If it casts them, their markers make it fail.
         with suppress(SparkError):
             fault = _first_fault(spark, rescue, columns, reading, keeping or reading, in_each_value=True)
         if fault:
-            raise DataError(f"{fault}. Nothing was written.", (remedy or _ways_on)(rescue))
+            raise DataError(f"{fault}. Nothing was written.", (remedy or _default_remedy)(rescue))
 
 
 def _first_fault(
     spark: Spark, rescue: Rescue, columns: Sequence[Column], reading: str, keeping: str, in_each_value: bool
 ) -> str | None:
     marked = f"SELECT {', '.join(column.sql for column in columns)} FROM ({rescue.marked(in_each_value)})"
-    marks = f"regexp_extract_all(to_json(struct(*)), '{_MARK}([0-9A-F]+_[0-9A-F]+)')"
-    kept = f"SELECT explode({marks}) AS mark FROM {subquery(keeping.replace(rescue.query, marked))}"
+    markers = f"regexp_extract_all(to_json(struct(*)), '{_MARKER}([0-9A-F]+_[0-9A-F]+)')"
+    kept = f"SELECT explode({markers}) AS mark FROM {subquery(keeping.replace(rescue.query, marked))}"
     try:
         rows = reading.replace(rescue.query, rescue.failing(columns, kept))
         spark.execute(f"SELECT count(to_json(struct(*))) FROM {subquery(rows)}")
@@ -114,7 +122,7 @@ def _first_fault(
     return None
 
 
-def _ways_on(rescue: Rescue) -> str:
+def _default_remedy(rescue: Rescue) -> str:
     return (
         f"The model would keep that text nowhere. To keep it, select `{rescue.column}` too, and let the rows that have "
         "it pass any filter. Or correct the file, or leave it out with `exclude_files`. Or give the column a type that "

@@ -1,4 +1,4 @@
-"""Find the streams of a model's flows, and recognise those that have progress already."""
+"""Find the streams of a model's flows, and recognise those that the checkpoint has already."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ class Streams:
 
 
 def find_streams(model: ModelSpec, resolver: PathResolver, known: Sequence[Stream]) -> Streams:
+    """Split a model's query into flows, and match their streams with the `known` ones of its checkpoint."""
     flows = split_flows(model.sql) if model.copy is None else [Flow(None, model.sql)]
     limits.FLOWS.check(len(flows), "Its query", "Spread them over several models, and stream those into this one.")
     if model.is_operation:
@@ -53,7 +54,10 @@ def find_streams(model: ModelSpec, resolver: PathResolver, known: Sequence[Strea
 
 
 def recognise(written: Sequence[Stream], known: Sequence[Stream]) -> dict[Stream, Stream]:
-    """Each with the tag that it had before, or with a new one. A flow may gain or lose its name."""
+    """Map each stream to itself with the tag that it had before, or with a new one.
+
+    A flow may gain or lose its name.
+    """
     found: dict[Stream, Stream] = {}
     unclaimed = list(known)
 
@@ -90,7 +94,7 @@ def recognise(written: Sequence[Stream], known: Sequence[Stream]) -> dict[Stream
 
 
 def _refuse_repeats(new: Stream, gone: Sequence[Stream]) -> None:
-    """A new stream is read from its start. If it is an old one in disguise, that would repeat every row."""
+    """Refuse a new stream that may be an old one in disguise. It would be read from its start, and repeat every row."""
     for old in gone:
         if old.input == new.input:
             way_back = (

@@ -9,7 +9,10 @@ from dbt.adapters.lakeflow.sql.tokens import is_script
 
 
 def execute_translated(transport: Transport, sql: str) -> Result:
-    """Only Spark knows whether a colon path is on text or on a variant. It says so before it runs anything."""
+    """Translate a statement into Spark's dialect, and run it.
+
+    Only Spark knows whether a colon path is on text or on a variant. It says so before it runs anything.
+    """
     sql = in_spark_dialect(sql)
     try:
         return transport.execute(sql)

@@ -24,6 +24,7 @@ _CONVERSIONS = {
 
 
 def portable_result(spark: Spark, sql: str, repeatable: bool) -> Result:
+    """Run a user's statement, and return its result in values that are the same on every transport."""
     columns = _columns(spark, sql) if only_reads(sql) and first_word(sql) in ("select", "with", "") else []
     conversions = [_conversion(type_) for _, type_ in columns]
     if not any(conversions):
@@ -36,7 +37,7 @@ def portable_result(spark: Spark, sql: str, repeatable: bool) -> Result:
 
 
 def _columns(spark: Spark, sql: str) -> list[tuple[str, str]]:
-    """None for a query that Spark refuses, whose own error says why."""
+    """Return a query's column names and types, or none if Spark refuses it. Running it then gives the error."""
     try:
         return [(column.name, column.type) for column in spark.columns_of(without_terminator(sql))]
     except SparkError:
@@ -48,7 +49,10 @@ def _conversion(type_: str) -> str | None:
 
 
 def _in_session_zone(spark: Spark, result: Result) -> Result:
-    """For a command such as DESCRIBE HISTORY, which cannot be a subquery."""
+    """Move a result's times into the session's zone.
+
+    It is for a command such as DESCRIBE HISTORY, which cannot be a subquery.
+    """
     zoned = [index for index, (_, type_) in enumerate(result.columns) if type_ == "timestamp" and result.is_in_utc]
     times = sorted({row[index].isoformat() for row in result.rows for index in zoned if row[index]})
     if not times:

@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.spark.errors import spark_error
 
 
 def run_python_model(session: Any, code: str, file: str, query_of: Callable[[str], str]) -> str:
-    """`query_of` gives the SQL for a ref or a source. Returns a query for the model's rows."""
+    """Run a Python model, and return a query for its rows. `query_of` gives the SQL for a ref or a source."""
     scope: dict[str, Any] = {"__name__": "model", "spark": session}
     view = f"__lakeflow_python_{uuid.uuid4().hex}"
     try:

@@ -24,7 +24,9 @@ from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 
 @dataclass
 class Backfills:
-    # One that has run gives no rows.
+    """The backfills of one update: their queries, and which of them are due."""
+
+    # The query of a backfill that has run gives no rows.
     queries: dict[Flow, str] = field(default_factory=dict)
     # Those that the query no longer has are kept, so that putting one back repeats nothing.
     known: list[Backfill] = field(default_factory=list)
@@ -75,7 +77,7 @@ def _inputs(sql: str, resolver: PathResolver) -> list[str]:
 
 
 def _with_evidence(spark: Spark, backfill: Backfill, sql: str, resolver: PathResolver) -> Backfill:
-    """With what will tell a full refresh whether its input is still there."""
+    """Add to a backfill what will tell a full refresh whether its input is still there."""
     forms = find_forms(sql)
     locations = [form.source.location for form in forms if isinstance(form.source, FileCall)]
     listed = {each: list_files(spark, read_files_spec(FileCall(each, ()), resolver)).new for each in locations}
@@ -93,7 +95,10 @@ def _with_evidence(spark: Spark, backfill: Backfill, sql: str, resolver: PathRes
 
 
 def recognise(current: Sequence[Backfill], done: Sequence[Backfill]) -> list[Backfill | None]:
-    """For each, what it was when it ran. One that gains or loses its name is known by its SQL."""
+    """Return, for each backfill, what it was when it ran, or None.
+
+    One that gains or loses its name is known by its SQL.
+    """
     keys = [backfill.label for backfill in current]
     for key in keys:
         if keys.count(key) > 1:
@@ -110,7 +115,10 @@ def recognise(current: Sequence[Backfill], done: Sequence[Backfill]) -> list[Bac
 def refuse_repeats(
     streamed: set[str], streams: Sequence[Stream], due: Sequence[Backfill], dropped: Sequence[Backfill]
 ) -> None:
-    """An edit must not pass for a new flow, whose rows would then be there twice. `streams` are those of before."""
+    """Refuse an edit that would pass for a new flow, whose rows would then be there twice.
+
+    `streams` are the checkpoint's.
+    """
     backfilled = {name for backfill in dropped for name in backfill.inputs}
     if again := (streamed - {stream.input for stream in streams}) & backfilled:
         raise StateError(

@@ -27,15 +27,20 @@ class _Call:
 
 
 def with_aggregates_marked(spark: Spark, sql: str) -> str:
-    """For before the query's inputs are read."""
+    """Add the FILTER to each call of a user's aggregate. It works before the query's inputs are read."""
     calls = [call for call in _users_calls(spark, sql) if _is_aggregate(spark, call)]
     return splice(sql, (Edit(call.end, call.end, _FILTER) for call in calls))
 
 
 def refuse_unmarked_aggregates(spark: Spark, sql: str, query: str) -> None:
-    """For those that took none of the trial arguments. `query` is the flow `sql` over its inputs."""
+    """Refuse an aggregate that went unmarked, as it took none of the test arguments.
+
+    `query` is the flow `sql` over its inputs.
+    """
     names = {call.name for call in _users_calls(spark, sql) if _is_aggregate(spark, call) is None}
-    for call in (call for call in _calls(query) if call.name in names) if names else ():
+    if not names:
+        return
+    for call in (call for call in _calls(query) if call.name in names):
         try:
             spark.columns_of(splice(query, [Edit(call.end, call.end, _FILTER)]))
         except SparkError:
@@ -53,11 +58,14 @@ def _users_calls(spark: Spark, sql: str) -> list[_Call]:
 
 
 def _is_aggregate(spark: Spark, call: _Call) -> bool | None:
-    """Over no rows, only an aggregate gives one. None if Spark takes none of the arguments that are tried."""
+    """Return whether a function is an aggregate, or None if Spark takes none of the arguments that are tried.
+
+    Over no rows, only an aggregate gives a row.
+    """
     for argument in _ARGUMENTS:
-        trial = f"SELECT {call.name}({', '.join([argument] * call.arguments)}) FROM range(0)"
+        probe = f"SELECT {call.name}({', '.join([argument] * call.arguments)}) FROM range(0)"
         try:
-            return bool(spark.cached_result(f"SELECT 1 FROM ({trial})", no_codegen=True).rows)
+            return bool(spark.cached_result(f"SELECT 1 FROM ({probe})", no_codegen=True).rows)
         except SparkError as error:
             if error.is_any("UNRESOLVED_ROUTINE", "PARSE_SYNTAX_ERROR", "ROUTINE_NOT_FOUND", "SCHEMA_NOT_FOUND"):
                 return False
@@ -65,7 +73,7 @@ def _is_aggregate(spark: Spark, call: _Call) -> bool | None:
 
 
 def _calls(sql: str) -> Iterator[_Call]:
-    """Every name that is followed by brackets, and by no FILTER or OVER."""
+    """Yield every name that is followed by brackets, and by no FILTER or OVER."""
     tokens = tokenize(sql)
     for index, token in enumerate(tokens):
         is_name = (word(token) or token.text).isidentifier() and word(token) not in _NO_FUNCTIONS

@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers
 
-# No guard watches over an `incremental` model, whose input the adapter does not know.
+# The adapter does not know an `incremental` model's input, so it cannot check that a rebuild loses nothing.
 _REBUILD = "Cast it back, or run it with --full-refresh, which keeps only the rows that its query gives now."
 
 
@@ -22,7 +22,7 @@ def sync_columns(
     retyped: Mapping[str, str],
     declared: Mapping[str, str],
 ) -> None:
-    """What can be refused comes first. `declared` has the model's `tblproperties`."""
+    """Retype, add and drop columns. What Delta may refuse comes first. `declared` has the model's `tblproperties`."""
     current = Table(spark, table).properties()
     if retyped and TYPE_WIDENING in declared:
         set_properties(spark, table, {TYPE_WIDENING: declared[TYPE_WIDENING]}, current)
@@ -43,6 +43,6 @@ def _retype(spark: Spark, table: TableName, name: str, type_: str, current: Mapp
     except SparkError as error:
         if not error.is_any("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", "NOT_SUPPORTED_CHANGE_COLUMN"):
             raise
-        way_on = f"If the new type is wider, add `{TYPE_WIDENING}: true` to `tblproperties`. Or: "
-        hint = "" if TYPE_WIDENING in current else way_on
+        widening = f"If the new type is wider, add `{TYPE_WIDENING}: true` to `tblproperties`. Or: "
+        hint = "" if TYPE_WIDENING in current else widening
         raise StateError(f"Delta cannot change the column `{name}` to {type_} in place.", hint + _REBUILD) from None

@@ -21,6 +21,8 @@ _REMOVES = "__lakeflow_removes"
 
 @dataclass(frozen=True)
 class Increment:
+    """The new rows of an `incremental` model, and the table that they go into."""
+
     spark: Spark
     spec: IncrementalSpec
     layout: Layout
@@ -33,7 +35,7 @@ class Increment:
     batch: tuple[str, str] | None = None
 
     def statement(self) -> str:
-        """It may need settings, which the connection then keeps."""
+        """Return the statement that writes the new rows. It may need settings, which the connection then keeps."""
         if self.stored.plain_properties.get(DELETION_VECTORS, "").lower() == "true":
             self.spark.configure(MERGE_BY_REWRITING)
         strategy = self.spec.strategy
@@ -49,7 +51,7 @@ class Increment:
         return f"INSERT INTO {self.table.sql} {self._rows()}"
 
     def _rows(self, conditions: Sequence[str] = ()) -> str:
-        """In the table's order, with NULL for a column that the query no longer has."""
+        """Return a query for the new rows in the table's column order, with NULL for a column that they lack."""
         items = padded_items(self.stored.columns, self.columns)
         where = f" WHERE {_all(conditions)}" if conditions else ""
         return f"SELECT {items} FROM {self.source} AS {self.spec.merge.source}{where}"
@@ -62,7 +64,11 @@ class Increment:
         return f"INSERT OVERWRITE {self.table.sql} {self._rows()}"
 
     def _replace_where(self, condition: str) -> str:
-        """Spark hands Delta only comparisons of columns with constants. Any other condition takes a MERGE."""
+        """Return a statement that replaces the rows that meet a condition.
+
+        For REPLACE WHERE, Spark passes Delta only comparisons of columns with constants. Any other condition takes a
+        MERGE.
+        """
         statement = f"INSERT INTO {self.table.sql} REPLACE WHERE {condition}\n{self._rows()}"
         if "does not support overwrite by expression" not in str(self.spark.execute(f"EXPLAIN {statement}").rows):
             return statement
@@ -73,7 +79,10 @@ WHEN NOT MATCHED THEN INSERT *
 WHEN NOT MATCHED BY SOURCE AND {condition} THEN DELETE"""
 
     def _replace_by(self, config: str, keys: Sequence[str], rows: str) -> str:
-        """Each new row comes twice: to delete the stored rows with its key, and to be inserted."""
+        """Return a MERGE that replaces the stored rows that share a key with a new one.
+
+        Each new row comes twice: to delete the stored rows with its key, and to be inserted.
+        """
         names = [column.name for column in self.stored.columns]
         return f"""MERGE INTO {self.table.sql} AS stored
 USING (SELECT *, explode(array(true, false)) AS {_REMOVES} FROM {subquery(rows)}) AS new
@@ -94,7 +103,7 @@ WHEN NOT MATCHED AND NOT new.{_REMOVES} THEN INSERT ({identifiers(names)}) VALUE
             values, assignments = "*", assignments if merge.updated_columns or excluded else "*"
         evolves = merge.evolves and self._leaves_columns_to_merge()
         clauses = [
-            f"MERGE {'WITH SCHEMA EVOLUTION ' * evolves}INTO {self.table.sql} AS {merge.target}",
+            f"MERGE {'WITH SCHEMA EVOLUTION ' if evolves else ''}INTO {self.table.sql} AS {merge.target}",
             f"USING {self.source} AS {merge.source} ON {_all([*self.spec.predicates, *matches])}",
             merge.updates and f"WHEN MATCHED{_and(merge.update_if)} THEN UPDATE SET {assignments}",
             merge.inserts and f"WHEN NOT MATCHED{_and(merge.insert_if)} THEN INSERT {values}",
@@ -103,7 +112,10 @@ WHEN NOT MATCHED AND NOT new.{_REMOVES} THEN INSERT ({identifiers(names)}) VALUE
         return "\n".join(clause for clause in clauses if clause)
 
     def _leaves_columns_to_merge(self) -> bool:
-        """It may widen types too, so it is taken from the MERGE only where a char(n) column stands in the way."""
+        """Return whether the MERGE itself is to evolve the schema.
+
+        It may widen types too, so the task is taken from it only where a char(n) column stands in the way.
+        """
         if not any(column.is_padded for column in self.spark.declared_columns_of(f"SELECT * FROM {self.table.sql}")):
             return True
         return SchemaDiff.of(self.stored.columns, self.columns).leaves_columns_to_merge(self.spark, self.table)
@@ -117,7 +129,10 @@ WHEN NOT MATCHED AND NOT new.{_REMOVES} THEN INSERT ({identifiers(names)}) VALUE
         return [f"{left}.{path} <=> {right}.{path}" for path in paths]
 
     def _batch_conditions(self) -> list[str]:
-        """Spark takes no cast of the column there."""
+        """Return the conditions that bound a microbatch.
+
+        They cast the bounds, as Spark takes no cast of the column there.
+        """
         if self.batch is None or self.spec.event_time is None:
             return []
         column = by_name(self.stored.columns).get(self.spec.event_time.lower().strip("`"))
@@ -135,7 +150,7 @@ def _and(condition: str | None) -> str:
 
 
 def keep_constraints(spark: Spark, table: TableName, wanted: Sequence[Constraint], columns_may_follow: bool) -> None:
-    """For an `incremental` model, whose table outlasts a change to its contract."""
+    """Update the constraints of an `incremental` model's table, which outlasts a change to its contract."""
     found = Table(spark, table).describe()
     if found is None or not found.is_delta or constraints.are_stored(wanted, found.plain_properties):
         return

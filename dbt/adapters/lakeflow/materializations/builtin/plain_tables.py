@@ -9,13 +9,14 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 
 def next_rows_of(table: TableName) -> TableName:
+    """Return the name of the hidden table that holds a table's new rows while it is replaced."""
     return table.state_schema.child(f"{table.name}__next")
 
 
 def make_way(spark: Spark, table: TableName, query: str, file_format: str, location: str | None) -> str:
     """Store the query's rows aside, so that the table stays if it fails, and then drop the table.
 
-    Gives a query for the rows. A DROP leaves the files of a table with a location, so the CREATE may overwrite them.
+    Return a query for the rows. A DROP leaves the files of a table with a location, so the CREATE may overwrite them.
     """
     found, rows = Table(spark, table).describe(), next_rows_of(table)
     was_cut_short = found is None and location is not None and Table(spark, rows).describe() is not None

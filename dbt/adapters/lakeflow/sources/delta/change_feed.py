@@ -17,7 +17,7 @@ _FEED_COLUMNS = ", _change_type, _commit_version, _commit_timestamp"
 
 
 def feed_rows(spark: Spark, change: Change, latest: TableSnapshot) -> str:
-    """A query for the changes, in the columns that the table has now."""
+    """Return a query for the changes, in the columns that the table has now."""
     earlier = [entry for entry in change.entries if entry.version < change.retyped_at]
     queries = [
         padded(spark, _rebuilt_feed(spark, latest, entry), latest.columns, _FEED_COLUMNS)
@@ -34,7 +34,10 @@ def feed_rows(spark: Spark, change: Change, latest: TableSnapshot) -> str:
 
 
 def _rebuilt_feed(spark: Spark, snapshot: TableSnapshot, entry: LogEntry) -> str:
-    """One commit's changes. Delta would read them in the table's present types, unless it maps its columns."""
+    """Return a query for one commit's changes.
+
+    Delta would read them in the table's present types, unless it maps its columns.
+    """
     version = entry.version
     if is_mapped(Table(spark, snapshot.name).properties()):
         return f"SELECT * FROM table_changes_by_path({literal(snapshot.location)}, {version}, {version})"
@@ -56,7 +59,7 @@ def _rebuilt_feed(spark: Spark, snapshot: TableSnapshot, entry: LogEntry) -> str
 
 
 def _only_in(spark: Spark, snapshot: TableSnapshot, version: int, other: int, columns: Sequence[Column]) -> str:
-    """The rows of one version that the other lacks, told apart by where they are stored."""
+    """Return a query for the rows of one version that the other lacks, told apart by where they are stored."""
 
     def placed(at: int) -> str:
         table, file = with_file_metadata(snapshot.at(at), columns)

@@ -30,7 +30,7 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class Change:
-    """The commits after a recorded position, up to a pin."""
+    """The commits after a checkpoint's position, up to a snapshot."""
 
     snapshot: TableSnapshot
     since: TablePosition
@@ -49,7 +49,7 @@ class Change:
         return replace(self, entries=entries, skipped=skipped)
 
     def up_to(self, spark: Spark, count: int) -> "Change":
-        """Its first commits, pinned at the last of them."""
+        """Return its first `count` commits, with a snapshot at the last of them."""
         if count == len(self.entries):
             return self
         entries, version = self.entries[:count], self.since.version + count
@@ -63,7 +63,7 @@ class Change:
         )
 
     def after(self, count: int) -> "Change":
-        """All but its first commits."""
+        """Return all but its first `count` commits."""
         switches = [self.since.change_feed, *(e.change_feed for e in self.entries[:count] if e.change_feed is not None)]
         since = replace(self.since, version=self.since.version + count, change_feed=switches[-1])
         return replace(self, since=since, entries=self.entries[count:])
@@ -89,11 +89,11 @@ class Change:
         return sum(entry.growth for entry in self.entries)
 
     def overdue(self, clock: int) -> bool:
-        """Whether the position should move past commits with no rows, before log clean-up takes them."""
+        """Return whether the position should move past commits with no rows, before log clean-up takes them."""
         return any(entry.timestamp < clock - _DAY_MILLISECONDS for entry in self.entries)
 
     def feed(self) -> str | None:
-        """The change data feed of these commits, if it was on for all that matter."""
+        """Return the change data feed of these commits, if it was on for all that matter."""
         enabled, first = self.since.change_feed, None
         for entry in self.entries:
             enabled = enabled if entry.change_feed is None else entry.change_feed
@@ -105,7 +105,7 @@ class Change:
 
 
 def can_pass_over(spark: Spark, snapshot: TableSnapshot, since: TablePosition) -> bool:
-    """Whether skipChangeCommits would get a stream past what the table has had."""
+    """Return whether skipChangeCommits would get a stream past what the table has had."""
     try:
         read_change(spark, snapshot, since, passes_restarts=True)
     except Unreadable:
@@ -114,7 +114,10 @@ def can_pass_over(spark: Spark, snapshot: TableSnapshot, since: TablePosition) -
 
 
 def read_change(spark: Spark, snapshot: TableSnapshot, since: TablePosition, passes_restarts: bool = False) -> Change:
-    """With `passes_restarts`, a table may have been replaced or restored, as long as its history goes on."""
+    """Return the commits between a position and a snapshot, or raise Unreadable.
+
+    With `passes_restarts`, a table may have been replaced or restored, as long as its history goes on.
+    """
     name, version = snapshot.name, snapshot.position.version
     if not snapshot.is_table_of(since) and not (passes_restarts and has_commit(spark, name, since)):
         is_put_back = snapshot.has_diverged and snapshot.position.table_id == since.table_id
@@ -137,14 +140,14 @@ def read_change(spark: Spark, snapshot: TableSnapshot, since: TablePosition, pas
 
 
 def padded(spark: Spark, query: str, columns: Sequence[Column], more_items: str = "") -> str:
-    """The rows of an earlier version, in the types of a later one and with NULL in the columns that came since."""
+    """Return a query for an earlier version's rows, in a later one's types and with NULL in the columns added since."""
     then = {name: column.tree for name, column in by_name(spark.columns_of(query)).items()}
     items = ", ".join(f"{conformed(c.sql, then.get(c.name.lower()), c.tree)} AS {c.sql}" for c in columns)
     return f"SELECT {items}{more_items} FROM ({query})"
 
 
 def appended_rows(spark: Spark, change: Change) -> str:
-    """A query for the rows of a change that removed none."""
+    """Return a query for the rows of a change that removed none."""
     snapshot = change.snapshot
     if not change.has_rows:
         return f"SELECT {snapshot.column_list} FROM {snapshot.at()} WHERE false"

@@ -33,7 +33,7 @@ def certain_loss(name: str, at: TablePosition, is_mirror: bool) -> str | None:
 
 
 def mirrors_its_source(checkpoint: Checkpoint, model: ModelSpec | None) -> bool:
-    """Whether the table is, and is to be, a plain copy of one table, which that table's rows can give again."""
+    """Return whether the table is, and is to be, a plain copy of one table, which that table's rows can give again."""
     changes, state = model.changes if model else None, checkpoint.state
     if changes is None or state.changes is None:
         return False
@@ -45,7 +45,10 @@ def mirrors_its_source(checkpoint: Checkpoint, model: ModelSpec | None) -> bool:
 
 
 def lost_rows(spark: Spark, name: str, at: TablePosition) -> Iterator[str]:
-    """A table holds them if it has only gained rows, was rebuilt with no loss, or is found to have each of them."""
+    """Yield a loss unless the table still holds the rows that were read from it.
+
+    It holds them if it has only gained rows, was rebuilt with no loss, or is found to have each of them.
+    """
     if (snapshot := _snapshot_of(spark, name, at)) is None:
         yield f"would lose the rows that it has read from {name}, which is gone"
         return
@@ -61,7 +64,10 @@ def lost_rows(spark: Spark, name: str, at: TablePosition) -> Iterator[str]:
 
 
 def lost_changes(spark: Spark, name: str, at: TablePosition, first: int) -> Iterator[str]:
-    """For a change feed that was read from the version `first` on, which is read again to find out."""
+    """Yield a loss unless the change feed can still be read from the version `first` on.
+
+    It is read again to find out.
+    """
     try:
         if (snapshot := _snapshot_of(spark, name, at)) is None or not snapshot.is_table_of(at):
             raise Unreadable(f"{name} is gone or was replaced")
@@ -83,7 +89,10 @@ def _snapshot_of(spark: Spark, name: str, at: TablePosition) -> TableSnapshot | 
 
 
 def _first_removal(entries: list[LogEntry]) -> LogEntry | None:
-    """A full refresh that lost nothing has made up for a RESTORE before it."""
+    """Return the first commit that took rows or values away.
+
+    A full refresh that lost nothing has made up for a RESTORE before it.
+    """
     rebuilt = max((entry.version for entry in entries if entry.loses_nothing), default=-1)
     for entry in entries:
         is_made_up_for = entry.loses_nothing or (entry.operation == "RESTORE" and entry.version < rebuilt)

@@ -65,13 +65,13 @@ def read_new_rows(
             return _rows_of_version(spark, stream, snapshot, since)
         change = read_change(spark, snapshot, since, passes_restarts=stream.skips_changes)
     except Unreadable as why:
-        way_on = f"{_KEEP_AND_GO_ON}. Or: " if can_pass_over(spark, snapshot, since) and not stream.change_feed else ""
-        raise StateError(f"The stream cannot go on, because {why}.", way_on + FULL_REFRESH) from None
+        remedy = f"{_KEEP_AND_GO_ON}. Or: " if can_pass_over(spark, snapshot, since) and not stream.change_feed else ""
+        raise StateError(f"The stream cannot go on, because {why}.", remedy + FULL_REFRESH) from None
     return _commits(spark, stream, change, until)
 
 
 def as_inserts(table: str, version: int, time: str) -> str:
-    """A table's rows in the shape of its change feed."""
+    """Return a query for a table's rows in the shape of its change feed."""
     return (
         f"SELECT *, 'insert' AS _change_type, {version}L AS _commit_version, {time} AS _commit_timestamp FROM {table}"
     )
@@ -117,7 +117,7 @@ def _first_rows(spark: Spark, stream: TableStream, snapshot: TableSnapshot) -> N
 
 
 def _rows_of_version(spark: Spark, stream: TableStream, snapshot: TableSnapshot, at: TablePosition) -> NewRows:
-    """The rows of one version; under a limit, those of its next files, oldest first."""
+    """Read the rows of one version, or under a rate limit those of its next files, oldest first."""
     rows, position, later = snapshot.at(at.version), at, None
     if stream.is_limited or at.files_read is not None:
         rows, file = with_file_metadata(rows, spark.columns_of(f"SELECT * FROM {rows}"))
@@ -143,7 +143,9 @@ def _commits(spark: Spark, stream: TableStream, change: Change, until: int | Non
     since, warnings = change.since, []
     change = change.without_changes() if stream.skips_changes else change
     waiting = [entry for entry in change.entries if until is None or entry.version <= until]
-    count = _fitting(stream, [(len(entry.new_files), entry.change_bytes * entry.changes_rows) for entry in waiting])
+    count = _fitting(
+        stream, [(len(entry.new_files), entry.change_bytes if entry.changes_rows else 0) for entry in waiting]
+    )
     part = change.up_to(spark, count)
     if skipped := [entry for entry in part.entries if entry.version in part.skipped]:
         rows = counted(sum(entry.rows for entry in skipped), "row")
@@ -160,7 +162,10 @@ def _commits(spark: Spark, stream: TableStream, change: Change, until: int | Non
 
 
 def _fitting(stream: TableStream, units: Sequence[tuple[int, int]]) -> int:
-    """How many fit the limits, given the files and bytes of each. The first that has any is always taken."""
+    """Return how many units fit the rate limit, given the files and bytes of each.
+
+    The first that has any is always taken.
+    """
     totals = accumulate(units, lambda total, unit: (total[0] + unit[0], total[1] + unit[1]))
     taken = (0, 0)
     for count, total in enumerate(totals):
@@ -177,7 +182,7 @@ def _remaining(entries: Sequence[LogEntry]) -> Remaining | None:
 
 
 def _rows_of(spark: Spark, stream: TableStream, change: Change, latest: TableSnapshot) -> str:
-    """In the columns that the table has now."""
+    """Return a query for what a change gives the stream, in the columns that the table has now."""
     snapshot = change.snapshot
     if stream.change_feed and not change.has_rows:
         return f"{as_inserts(latest.at(), 0, timestamp(0))} WHERE false"

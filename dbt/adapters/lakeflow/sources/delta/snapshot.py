@@ -36,13 +36,18 @@ class TableSnapshot:
     has_diverged: bool = False
 
     def is_table_of(self, position: TablePosition) -> bool:
+        """Return whether a position was taken in this same table, and not in an earlier one of its name."""
         return not self.has_diverged and position.table_id in (self.position.table_id, *self.former_ids)
 
     def at(self, version: int | None = None) -> str:
+        """Return SQL that names the table at this version, by default the snapshot's."""
         return f"{self.name.sql} VERSION AS OF {self.position.version if version is None else version}"
 
     def rows_in(self, files: Iterable[str], version: int, columns: Sequence[Column], holds: bool = True) -> str:
-        """A query for the rows of a version that are in these files of the log's, or else in its other files."""
+        """Return a query for the rows of a version that are in these files, or without `holds`, in its other files.
+
+        The paths are as Delta's log has them.
+        """
         table, file = with_file_metadata(self.at(version), columns)
         whole = (path if re.match(r"\w+:/|/", path) else f"{self.location.rstrip('/')}/{path}" for path in files)
         paths = (re.sub(URI_ROOT, "", path) for path in whole)
@@ -77,14 +82,16 @@ def snapshot_of_table(
 
 
 def is_other_commit(spark: Spark, location: str, at: TablePosition) -> bool:
-    """Whether the commit of that version was made after it was read. A copy of a log keeps the times in it."""
+    """Return whether the commit of that version was made after it was read. A copy of a log keeps the times in it."""
     entries = read_log(spark, location, at.version, at.version) if at.read_at else None
     return bool(entries and at.read_at and entries[0].timestamp > at.read_at)
 
 
 def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> bool:
-    """Whether the history shows the same table as before. Asking for its id makes Delta rebuild its state."""
-    for commit in commits if 0 <= latest - since.version < _COMMITS_WORTH_READING else ():
+    """Return whether the history shows the same table as before. Asking for its id makes Delta rebuild its state."""
+    if not 0 <= latest - since.version < _COMMITS_WORTH_READING:
+        return False
+    for commit in commits:
         if commit.version <= since.version:
             return (commit.version, commit.time) == (since.version, since.commit_time)
         if commit.starts_over:
@@ -93,5 +100,6 @@ def _continues(commits: Iterable[Commit], since: TablePosition, latest: int) -> 
 
 
 def has_commit(spark: Spark, name: TableName, at: TablePosition) -> bool:
+    """Return whether the table's history has the commit of this position, with the same time."""
     found = next((commit for commit in Table(spark, name).history() if commit.version <= at.version), None)
     return found is not None and (found.version, found.time) == (at.version, at.commit_time)

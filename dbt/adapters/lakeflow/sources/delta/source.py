@@ -26,7 +26,7 @@ class NewCommits(NewInput):
     # None for the rows that the table had when the stream began.
     change: Change | None
     reads_change_feed: bool
-    # Those that change rows.
+    # The commits that change rows.
     commits: Sequence[LogEntry]
 
     def must_be_recorded(self, clock: int) -> bool:

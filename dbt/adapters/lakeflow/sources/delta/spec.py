@@ -7,8 +7,8 @@ from dbt.adapters.lakeflow.config import values
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
 from dbt.adapters.lakeflow.sql.names import TableName
 
-_RIVALS = (("readChangeFeed", "skipChangeCommits"), ("startingVersion", "startingTimestamp"))
-_OPTIONS = (*_RIVALS[0], *_RIVALS[1], "maxFilesPerTrigger", "maxBytesPerTrigger")
+_EXCLUSIVE_PAIRS = (("readChangeFeed", "skipChangeCommits"), ("startingVersion", "startingTimestamp"))
+_OPTIONS = (*_EXCLUSIVE_PAIRS[0], *_EXCLUSIVE_PAIRS[1], "maxFilesPerTrigger", "maxBytesPerTrigger")
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class TableStream:
 
 
 def read_table_stream(name: TableName, written: Sequence[tuple[str, str]]) -> TableStream:
-    spellings = {option.lower(): option for option in _OPTIONS}
-    options = {spellings.get(key.lower(), key): value for key, value in written}
+    proper_names = {option.lower(): option for option in _OPTIONS}
+    options = {proper_names.get(key.lower(), key): value for key, value in written}
     for key in options.keys() - set(_OPTIONS):
         raise ConfigError(f"`{key}` is not an option of a stream.", choose_from(key, _OPTIONS))
-    for rivals in _RIVALS:
-        if all(options.get(key, "false").lower() != "false" for key in rivals):
-            raise ConfigError(f"`{rivals[0]}` and `{rivals[1]}` are both set.", "Remove one of them.")
+    for pair in _EXCLUSIVE_PAIRS:
+        if all(options.get(key, "false").lower() != "false" for key in pair):
+            raise ConfigError(f"`{pair[0]}` and `{pair[1]}` are both set.", "Remove one of them.")
     latest = options.get("startingVersion", "").lower() == "latest"
     return TableStream(
         name,

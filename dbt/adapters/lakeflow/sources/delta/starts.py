@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.sql.quoting import literal
 
 
 def first_version(spark: Spark, stream: TableStream, snapshot: TableSnapshot) -> int | None:
-    """None if it begins with the rows that the table has."""
+    """Return the first version that a new stream reads, or None if it begins with the rows that the table has."""
     latest = snapshot.position.version
     if stream.starting_time is not None:
         return _first_since(spark, stream.starting_time, snapshot)
@@ -25,8 +25,8 @@ def first_version(spark: Spark, stream: TableStream, snapshot: TableSnapshot) ->
 
 
 def _first_since(spark: Spark, time: str, snapshot: TableSnapshot) -> int:
-    moment, now = spark.row(f"SELECT unix_millis(try_cast({literal(time)} AS timestamp)), unix_millis(now())")
-    if moment is None or moment > now:
+    start, now = spark.row(f"SELECT unix_millis(try_cast({literal(time)} AS timestamp)), unix_millis(now())")
+    if start is None or start > now:
         raise ConfigError(
             f"`startingTimestamp` cannot be '{time}'.", "Give a past time, such as '2024-01-31 12:00:00'."
         )
@@ -36,8 +36,8 @@ def _first_since(spark: Spark, time: str, snapshot: TableSnapshot) -> int:
         raise Superseded(f"The log of {snapshot.name} was cleaned up while it was read.")
     # Delta moves a commit's time past that of the one before.
     times = list(accumulate((entry.commit_time for entry in entries), lambda before, own: max(before + 1, own)))
-    if oldest and times[0] > moment:
+    if oldest and times[0] > start:
         raise ConfigError(
             f"The log of {snapshot.name} no longer goes back to {time}.", "Choose a later `startingTimestamp`."
         )
-    return next((entry.version for entry, at in zip(entries, times, strict=True) if at >= moment), latest + 1)
+    return next((entry.version for entry, at in zip(entries, times, strict=True) if at >= start), latest + 1)

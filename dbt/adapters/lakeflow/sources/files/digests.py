@@ -27,7 +27,10 @@ def is_small(spec: FilesSpec, file: File) -> bool:
 
 
 def digests_of(spark: Spark, spec: FilesSpec, files: Sequence[File], kind: str | None = None) -> dict[str, str]:
-    """By name, each of the `kind` given or else of the one for its size. A file that cannot be unpacked has none."""
+    """Return the files' digests by name, each of the `kind` given or else of the one for its size.
+
+    A file that cannot be unpacked has none.
+    """
     if kind is None:
         small, large = ([file for file in files if is_small(spec, file) == wanted] for wanted in (True, False))
         return digests_of(spark, spec, small, WHOLE) | digests_of(spark, spec, large, BY_LINES)

@@ -26,6 +26,8 @@ LEDGER_FIELDS = ", ".join(f"{column.name}: {column.type}" for column in _COLUMNS
 
 @dataclass(frozen=True)
 class Entry:
+    """One version of a file in the ledger."""
+
     file: File
     loaded: bool
     # None if the file was never read, or was loaded before the ledger had digests.
@@ -39,7 +41,7 @@ class Entry:
 
 @dataclass
 class Ledger:
-    """One stream's part of it."""
+    """One stream's part of a model's ledger."""
 
     spark: Spark
     spec: FilesSpec
@@ -54,6 +56,7 @@ class Ledger:
             GROUP BY name, size, modified HAVING 2 * count(moved_to) < count(*)"""
 
     def among(self, names: Sequence[str]) -> set[str]:
+        """Return those of these file names that the ledger has."""
         query = f"SELECT name FROM ({self.entries}) WHERE name IN ({literals(names)})"
         return {name for (name,) in self.spark.execute(query).rows}
 

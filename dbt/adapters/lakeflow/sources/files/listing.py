@@ -31,7 +31,10 @@ class File:
     modified: int
 
     def is_same_version(self, other: "File") -> bool:
-        """MinIO and Ceph give milliseconds in a listing, and whole seconds when a file is asked for by its name."""
+        """Return whether the size and the time are the same.
+
+        MinIO and Ceph give milliseconds in a listing, and whole seconds when a file is asked for by its name.
+        """
         is_coarse = 0 in (self.modified % 1000, other.modified % 1000)
         return self.size == other.size and abs(self.modified - other.modified) < (1000 if is_coarse else 1)
 
@@ -45,7 +48,7 @@ class Listing:
 
 
 def list_files(spark: Spark, spec: FilesSpec, known: str | None = None) -> Listing:
-    """`known` is a query for the name, size and time of the files that are not new."""
+    """List a location's files. `known` is a query for the name, size and time of the files that are not new."""
     query = f"SELECT *, false FROM ({_selected(spec)})"
     if known is not None:
         query = f"""SELECT found.*, seen.name IS NOT NULL FROM ({_selected(spec)}) AS found
@@ -70,7 +73,10 @@ def changed_or_gone(spark: Spark, spec: FilesSpec, files: Collection[File]) -> s
 
 
 def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> None:
-    """Spark reads on without a file that vanished after it was listed, and it must not count as loaded."""
+    """Raise Superseded if a file has changed or vanished since it was listed.
+
+    Spark reads on without a file that vanished, and it must not count as loaded.
+    """
     if different := sorted(changed_or_gone(spark, spec, files)):
         raise Superseded(
             f"{spec.shown(different[0].name)} changed or vanished while it was being loaded.",
@@ -79,17 +85,17 @@ def confirm_unchanged(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> N
 
 
 def name_in_folder(spec: FilesSpec, path: str) -> str:
-    """SQL for a file's name relative to the location."""
+    """Return SQL for a file's name relative to the location."""
     return f"substring(regexp_replace({path}, {literal(URI_ROOT)}, ''), {len(spec.folder_path) + 2})"
 
 
 def name_of_uri(spec: FilesSpec, uri: str = URI) -> str:
-    """The same for a URI as a reader gives it, which is encoded."""
+    """Return SQL for a file's name relative to the location, from the encoded URI that a reader gives."""
     return name_in_folder(spec, decoded(uri))
 
 
 def shown_file(spec: FilesSpec) -> str:
-    """SQL for the name of a row's file, as messages show it."""
+    """Return SQL for the name of a row's file, as messages show it."""
     folder, declared = f"(?s)^(?>{URI_ROOT})?.{{{len(spec.folder_path)}}}", re.sub(r"[\\$]", r"\\\g<0>", spec.declared)
     return f"regexp_replace({decoded(URI)}, {literal(folder)}, {literal(declared)})"
 
@@ -103,14 +109,14 @@ def oldest_first(files: Iterable[File]) -> list[File]:
 
 
 def halves(files: Sequence[File]) -> tuple[Sequence[File], Sequence[File]]:
-    """For finding the files at fault when Spark does not name them."""
+    """Split the files in two, to find by bisection those at fault when Spark does not name them."""
     return files[: len(files) // 2], files[len(files) // 2 :]
 
 
 def open_files(
     spark: Spark, spec: FilesSpec, files: Sequence[File], reader: str, options: Mapping[str, str], schema: str = ""
 ) -> str:
-    """A temporary view of these files. It lists them once, so one that vanishes later fails the read."""
+    """Return a temporary view of these files. It lists them once, so one that vanishes later fails the read."""
     options = {**options, "path": _exact_glob(spec, [file.name for file in files]), "recursiveFileLookup": "true"}
     try:
         return spark.temporary_view(f"{schema} USING {reader} OPTIONS {assignments(options)}")
@@ -144,9 +150,9 @@ def _tests(spec: FilesSpec) -> Iterator[str]:
         selection.only or any(re.search(UNFINISHED, glob or "") for glob in (selection.glob, selection.name_pattern))
     ):
         yield f"name NOT RLIKE {literal(UNFINISHED)}"
-    for comparison, moment in ((">", selection.modified_after), ("<", selection.modified_before)):
-        if moment:
-            yield f"modified {comparison} unix_millis(timestamp {literal(moment)})"
+    for comparison, bound in ((">", selection.modified_after), ("<", selection.modified_before)):
+        if bound:
+            yield f"modified {comparison} unix_millis(timestamp {literal(bound)})"
     if not selection.recursive:
         yield f"regexp_count(name, '/') <= {selection.glob.count('/')}"
     if selection.excluded:

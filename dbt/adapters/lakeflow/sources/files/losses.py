@@ -10,7 +10,10 @@ from dbt.adapters.lakeflow.sources.files.spec import FilesSpec
 
 
 def lost_files(ledger: Ledger, selections: Sequence[FilesSpec]) -> Iterator[str]:
-    """Each loaded version of a file must be there, or a file with the same content that one of `selections` reads."""
+    """Yield a loss for the loaded files that are gone, and one for those that were overwritten.
+
+    Each loaded version of a file must be there, or a file with the same content that one of `selections` reads.
+    """
     spec = ledger.spec
     present = {file.name: file for file in list_files(ledger.spark, spec).new}
     loaded = ledger.loaded()

@@ -19,6 +19,8 @@ _PACKING = rf"(?i)({'|'.join(map(re.escape, COMPRESSED))})$"
 
 @dataclass(frozen=True)
 class Move:
+    """A file that the ledger knows under another name."""
+
     origin: Entry
     file: File
     is_copy: bool
@@ -31,8 +33,8 @@ class Move:
 
 
 def find_moves(ledger: Ledger, files: Sequence[File]) -> list[Move]:
-    """Those of these files that the ledger knows under another name."""
-    pairs = [(old, file) for old, file in _lookalikes(ledger, files) if _may_be(old, file)]
+    """Return a move for each of these files that the ledger knows under another name."""
+    pairs = [(old, file) for old, file in _candidates(ledger, files) if _may_be(old, file)]
     if not pairs:
         return []
     gone = changed_or_gone(ledger.spark, ledger.spec, {old.file for old, _ in pairs})
@@ -51,13 +53,13 @@ def find_moves(ledger: Ledger, files: Sequence[File]) -> list[Move]:
 
 
 def packed_twins(files: Sequence[File]) -> set[File]:
-    """The packed files whose originals are among these too. Once those are loaded, they can be compared."""
+    """Return the packed files whose originals are among these too. Once those are loaded, they can be compared."""
     names = {file.name for file in files}
     return {file for file in files if unpacked(file.name) != file.name and unpacked(file.name) in names}
 
 
-def _lookalikes(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File]]:
-    """Each entry with each file that has its own name, packed or not, or its size and time."""
+def _candidates(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File]]:
+    """Pair each file with each entry that has its base name, packed or not, or its size and time."""
     rows = rows_from_json(
         [{"stem": _stem(file.name), "size": file.size, "modified": file.modified} for file in files],
         "stem: string, size: bigint, modified: bigint",
@@ -71,11 +73,11 @@ def _lookalikes(ledger: Ledger, files: Sequence[File]) -> list[tuple[Entry, File
         WHERE {stem} IN (SELECT stem FROM files) OR (size, modified) IN (SELECT size, modified FROM files)""",
         no_codegen=True,
     ).rows
-    alike = defaultdict[object, list[Entry]](list)
+    by_key = defaultdict[object, list[Entry]](list)
     for name, size, modified, loaded, digest in sorted(found, key=lambda row: row[:3]):
         for key in ((size, modified), _stem(name)):
-            alike[key].append(Entry(File(name, size, modified), loaded, digest))
-    return [(old, file) for file in files for old in (*alike[file.size, file.modified], *alike[_stem(file.name)])]
+            by_key[key].append(Entry(File(name, size, modified), loaded, digest))
+    return [(old, file) for file in files for old in (*by_key[file.size, file.modified], *by_key[_stem(file.name)])]
 
 
 def _may_be(old: Entry, file: File) -> bool:
@@ -100,6 +102,7 @@ def _is_repacked(old: File, file: File) -> bool:
 
 
 def unpacked(name: str) -> str:
+    """Return a file's name without the extension of its compression."""
     return re.sub(_PACKING, "", name)
 
 

@@ -15,14 +15,14 @@ from dbt.adapters.lakeflow.sql.names import TableName
 class FileSelection:
     files: list[File]
     later: list[File] = field(default_factory=list)
-    # There before a stream that takes only new files began.
+    # The files that were there before a stream that takes only new files began.
     passed_over: list[File] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 def select_new_files(spark: Spark, spec: FilesSpec, table: TableName | None, has_begun: bool) -> FileSelection:
-    """`table` is the model's ledger."""
+    """List a location, and pick the files that this update loads. `table` is the model's ledger."""
     policy, warnings = spec.policy, []
     ledger = Ledger(spark, spec, table) if table and not policy.loaded else None
     listing = list_files(spark, spec, ledger.entries if ledger else None)
@@ -53,7 +53,7 @@ def select_new_files(spark: Spark, spec: FilesSpec, table: TableName | None, has
 
 
 def next_selection(spec: FilesSpec, waiting: Sequence[File]) -> FileSelection:
-    """The oldest that fit the limits, and always at least one."""
+    """Pick the oldest files that fit the rate limit, and always at least one."""
     count, size = 0, 0
     for file in waiting[: spec.policy.max_files]:
         size += file.size

@@ -62,7 +62,10 @@ _KNOWN = (*_OWN, *_WITHOUT_EFFECT, *_ALIASES, *_NOT_BUILT, *(n for names in READ
 
 
 def named_options(written: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Under their proper names, whatever the letter case. Of two for one option, the later counts."""
+    """Return the options under their proper names, whatever the letter case.
+
+    Of two for one option, the later counts.
+    """
     proper = {name.lower(): _ALIASES.get(name, name) for name in _KNOWN}
     options = {}
     for given, value in written:

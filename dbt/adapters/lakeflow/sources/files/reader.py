@@ -34,6 +34,8 @@ _NO_ROWS = RawFiles(f"SELECT '' AS {URI} WHERE false", ())
 
 
 class NoSchemaYet(DataError):
+    """There are no records to take the columns from."""
+
     def __init__(self, spec: FilesSpec, hint: str = "") -> None:
         glob = spec.selection.glob
         super().__init__(
@@ -66,11 +68,13 @@ class Purpose:
 
 @dataclass(frozen=True)
 class FilesRead:
+    """A query for the typed rows of some files, and what reading them found."""
+
     query: str
     position: FolderPosition
     # Without those that were skipped as corrupt.
     files: Sequence[File]
-    # Those that are new, or have new fields or other types.
+    # The columns that are new, or have new fields or other types.
     changed_columns: list[str]
     rescued: int
     dropped: int
@@ -82,7 +86,7 @@ class FilesRead:
 
 @dataclass(frozen=True)
 class _CastFailures:
-    # Of rows, by their fate.
+    # The number of rows, by action: rescued or dropped.
     counts: Mapping[str, int]
     # The keys of their rescued data.
     keys: Sequence[str]
@@ -92,6 +96,7 @@ class _CastFailures:
 def read_files(
     spark: Spark, spec: FilesSpec, files: Sequence[File], known: FolderPosition | None, purpose: Purpose
 ) -> FilesRead:
+    """Read these files as one typed relation. `known` has the format and the columns of earlier reads."""
     limits.FILES.check(len(files), spec.folder, _FEWER_FILES)
     given = given_types(spark, spec, purpose.stored_types, purpose.texts)
     remembered = FileSchema.remembered(known)
@@ -122,18 +127,18 @@ def read_files(
     rescue_column = _rescue_column(spec, format_, purpose, list(schema.columns.values()))
 
     def projected(schema: FileSchema) -> list[Projection]:
-        spelled, columns = replace(spec, spelling=evolution.spelling(schema)), list(schema.columns.values())
-        return [project(spelled, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
+        with_format, columns = replace(spec, value_format=evolution.value_format(schema)), list(schema.columns.values())
+        return [project(with_format, raw, columns, given, rescue_column) for raw in parts or [_NO_ROWS]]
 
     projections = projected(schema)
-    cast_failures = _count_misfits(spark, projections)
+    cast_failures = _count_cast_failures(spark, projections)
     if cast_failures.counts and remembered.columns and (wider := evolution.schema(parts, tries_text=True)) != schema:
         schema, projections = wider, projected(wider)
-        cast_failures = _count_misfits(spark, projections)
+        cast_failures = _count_cast_failures(spark, projections)
     warnings += cast_failures.warnings
     if (
         schema.has_decimal_commas
-        and not spec.spelling.marks
+        and not spec.value_format.separators
         and (cast_failures.counts or not remembered.has_decimal_commas)
     ):
         warnings.append(
@@ -145,7 +150,7 @@ def read_files(
 
     rows = "\nUNION ALL\n".join(projection.query for projection in projections)
     query = _with_metadata(spec, files, rows) if purpose.with_metadata else f"SELECT * EXCEPT ({URI}) FROM ({rows})"
-    rescued, dropped = (cast_failures.counts.get(fate, 0) for fate in ("rescued", "dropped"))
+    rescued, dropped = (cast_failures.counts.get(action, 0) for action in ("rescued", "dropped"))
     digests = {name: digest for raw in parts for name, digest in raw.digests.items()}
     if purpose.is_continued and not digests:
         digests = digests_of(spark, spec, files)
@@ -164,17 +169,17 @@ def read_files(
     )
 
 
-def _count_misfits(spark: Spark, projections: Sequence[Projection]) -> _CastFailures:
-    troubled = "\nUNION ALL\n".join(filter(None, (projection.troubled for projection in projections)))
+def _count_cast_failures(spark: Spark, projections: Sequence[Projection]) -> _CastFailures:
+    failed = "\nUNION ALL\n".join(filter(None, (projection.troubled for projection in projections)))
     keys = "to_json(array_distinct(flatten(collect_set(json_object_keys(account)))))"
-    tally = f"SELECT fate, count(*), left(min(account), 400), {keys} FROM ({troubled}) GROUP BY fate"
-    rows = sorted(spark.execute(tally).rows) if troubled else []
+    tally = f"SELECT fate, count(*), left(min(account), 400), {keys} FROM ({failed}) GROUP BY fate"
+    rows = sorted(spark.execute(tally).rows) if failed else []
     return _CastFailures(
-        {fate: count for fate, count, _, _ in rows},
+        {action: count for action, count, _, _ in rows},
         [key for *_, names in rows for key in json.loads(names)],
         [
-            f"Rows with values that do not fit their columns were {fate} ({count:,}), as in {example}"
-            for fate, count, example, _ in rows
+            f"Rows with values that do not fit their columns were {action} ({count:,}), as in {example}"
+            for action, count, example, _ in rows
         ],
     )
 
@@ -220,7 +225,7 @@ def _likely_renames(parts: Sequence[RawFiles], columns: Sequence[tuple[str, Type
 
 
 def _with_metadata(spec: FilesSpec, files: Sequence[File], rows: str) -> str:
-    """A view of files has no `_metadata`, so it is rebuilt from the listing."""
+    """Add `_metadata` to the rows. A view of files has none, so it is rebuilt from the listing."""
     listing = rows_from_json([vars(file) for file in files], "name: string, size: bigint, modified: bigint")
     path = decoded(f"rows.{URI}")
     return f"""SELECT rows.* EXCEPT ({URI}), named_struct(

@@ -26,7 +26,7 @@ from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, uses_file_metad
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.wording import counted
 
-# Of files that are passed over, the newest show the columns.
+# Of the files that are passed over, this many of the newest are read to find the columns.
 _SAMPLED_FILES = 100
 
 

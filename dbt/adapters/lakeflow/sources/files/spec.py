@@ -36,7 +36,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class LoadPolicy:
-    """Which of those an update takes."""
+    """Which of the selected files an update loads, and its rate limit."""
 
     existing: bool = True
     overwritten: bool = False
@@ -65,16 +65,16 @@ class Schema:
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ValueFormat:
     """How text files write dates and numbers, where that is not as SQL does."""
 
     # A pattern by type.
     patterns: Mapping[str, str] = field(default_factory=dict)
-    # The decimal mark, and the one between thousands.
-    marks: tuple[str, str] | None = None
+    # The decimal separator, and the one between thousands.
+    separators: tuple[str, str] | None = None
     # The files' words for floats that are not finite, each with Spark's.
     floats: Mapping[str, str] = field(default_factory=dict)
-    # Whether some columns have them, though there is no `locale`. Then 1.200 may be a thousand and two hundred.
+    # Whether some columns have decimal commas, though there is no `locale`. Then 1.200 may mean 1200.
     has_decimal_commas: bool = False
     # Whether 01 is a number, as it is in the name of a folder.
     pads_numbers: bool = False
@@ -89,17 +89,17 @@ class FilesSpec:
     selection: Selection
     policy: LoadPolicy
     schema: Schema
-    spelling: Spelling
+    value_format: ValueFormat
     encoding: str
     skips_corrupt: bool
-    # All of them, for the reader of each format.
+    # All the options, for the reader of each format.
     options: Mapping[str, str]
     # Sets a stream apart from others of the same location.
     tag: str = ""
 
     @property
     def key(self) -> str:
-        """What its progress is stored under."""
+        """The key that its ledger rows are stored under."""
         return self.declared + self.tag
 
     @property
@@ -111,10 +111,11 @@ class FilesSpec:
         return codecs.lookup(self.encoding).name
 
     def shown(self, name: str) -> str:
+        """Return a file's name as messages show it."""
         return f"{self.declared}/{name}" if name else self.declared
 
     def relative(self, name: str) -> str:
-        """A file's name below the location, whether the user wrote it so or as a message shows it."""
+        """Return a file's name below the location, whether the user wrote it so or as a message shows it."""
         return name.removeprefix("./").removeprefix(f"{self.declared}/").removeprefix(f"{self.folder}/")
 
     def excluding(self, names: tuple[str, ...]) -> "FilesSpec":
@@ -153,7 +154,7 @@ def read_files_spec(call: FileCall, resolver: PathResolver, overrides: Mapping[s
             max_bytes=values.byte_count(options, "maxBytesPerTrigger"),
         ),
         schema=_schema(options),
-        spelling=_spelling(options),
+        value_format=_value_format(options),
         encoding=_encoding(options.get("encoding", "UTF-8")),
         skips_corrupt=values.flag(options, "ignoreCorruptFiles"),
         options=options,
@@ -202,17 +203,17 @@ def _hint(item: str) -> tuple[tuple[str, ...], str]:
     return tuple(map(values.unquoted, re.findall(_NAME, hint[1]))), hint[2]
 
 
-def _spelling(options: Mapping[str, str]) -> Spelling:
+def _value_format(options: Mapping[str, str]) -> ValueFormat:
     patterns = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}
     floats = {"nanValue": "NaN", "positiveInf": "Infinity", "negativeInf": "-Infinity"}
-    return Spelling(
+    return ValueFormat(
         patterns={type_: options[name] for type_, name in patterns.items() if name in options},
-        marks=_marks(options["locale"]) if "locale" in options else None,
+        separators=_separators(options["locale"]) if "locale" in options else None,
         floats={options[name]: word for name, word in floats.items() if name in options},
     )
 
 
-def _marks(tag: str) -> tuple[str, str]:
+def _separators(tag: str) -> tuple[str, str]:
     try:
         locale = Locale.parse(tag.replace("-", "_"))
     except (ValueError, UnknownLocaleError):

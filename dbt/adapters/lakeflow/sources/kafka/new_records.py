@@ -30,7 +30,7 @@ class NewRecords:
 
 
 def read_new_records(spark: Spark, spec: KafkaSpec, since: TopicPosition | None, known: Ranges | None) -> NewRecords:
-    """`known` is what an earlier step of this run found, and left."""
+    """Read the records after `since`. `known` has the ranges that an earlier step of this run found, and left."""
     topic, before = Topic(spark, spec), since or TopicPosition({}, {})
     offsets, warnings = flat(before.offsets), []
     with explaining_failures(spec):
@@ -55,7 +55,7 @@ def read_new_records(spark: Spark, spec: KafkaSpec, since: TopicPosition | None,
 
 
 def missing_since_read(spark: Spark, spec: KafkaSpec, position: TopicPosition) -> str | None:
-    """A partition that no longer has all the records that were read from it."""
+    """Return a partition that no longer has all the records that were read from it."""
     topic, offsets, counts = Topic(spark, spec), flat(position.offsets), _counts(position)
     present = set(topic.partitions())
     read = {part: (first, offsets.get(part, first)) for part, first in flat(position.first).items() if part in present}
@@ -66,6 +66,7 @@ def missing_since_read(spark: Spark, spec: KafkaSpec, position: TopicPosition) -
 
 @contextmanager
 def explaining_failures(spec: KafkaSpec) -> Iterator[None]:
+    """Replace Spark's errors about Kafka by clearer ones."""
     try:
         yield
     except SparkError as error:
@@ -131,7 +132,7 @@ def _new_offsets(topic: Topic, starts: dict[Partition, int]) -> tuple[dict[Parti
 
 
 def _made_anew(topic: Topic, position: TopicPosition) -> str | None:
-    """A partition whose record at the last offset that was read has another time now."""
+    """Return a partition whose record at the last offset that was read has another time now."""
     times, present = flat(position.last_times), flat(position.offsets)
     lasts = {part: (offset, offset + 1) for part, offset in flat(position.last_offsets).items() if part in present}
     found = topic.lenient.records_in(lasts)
@@ -139,10 +140,10 @@ def _made_anew(topic: Topic, position: TopicPosition) -> str | None:
 
 
 def _past_markers(topic: Topic, offsets: Mapping[Partition, int]) -> dict[Partition, int]:
-    """A transaction ends with a marker, which has an offset and is no record.
+    """Return the offsets that can be moved past transaction markers, each at its new place.
 
-    A position before it would look like a loss once retention has removed it. The first partition shows whether the
-    topic has any, as each takes a query.
+    A transaction ends with a marker, which has an offset and is no record. A position before it would look like a loss
+    once retention has removed it. The first partition shows whether the topic has any, as each takes a query.
     """
     moved: dict[Partition, int] = {}
     for partition, offset in offsets.items():
@@ -168,14 +169,17 @@ def _position(topic: Topic, before: TopicPosition, offsets: Mapping[Partition, i
 
 
 def _counts(position: TopicPosition) -> dict[Partition, int]:
-    """A position from before they were counted may have had a record at each offset."""
+    """Return how many records were read from each partition.
+
+    For a position from before records were counted, each offset is taken to have had one.
+    """
     offsets = flat(position.offsets)
     spans = {partition: offsets.get(partition, first) - first for partition, first in flat(position.first).items()}
     return spans | flat(position.counts)
 
 
 def _within_limit(ranges: Ranges, limit: int | None) -> Ranges:
-    """Each partition gets its share, and at least one offset, as in Spark."""
+    """Cut the ranges down to the rate limit. Each partition gets its share, and at least one offset, as in Spark."""
     total = sum(end - first for first, end in ranges.values())
     if limit is None or total <= limit:
         return ranges

@@ -48,19 +48,22 @@ class KafkaSpec:
 
     @property
     def declared(self) -> str:
-        """Brokers come and go, so only its topics tell one stream from another."""
+        """The source's name. Brokers come and go, so only its topics tell one stream from another."""
         return f"kafka:{self.subscription[1]}"
 
     @property
     def secrets(self) -> list[str]:
-        """Whole values, and the quoted parts of a JAAS line, which Kafka's errors may repeat on their own."""
+        """The texts to conceal.
+
+        They are whole values, and the quoted parts of a JAAS line, which Kafka's errors may repeat on their own.
+        """
         whole = [value for key, value in self.options.items() if _SECRET.search(key) and value]
         return [*whole, *(found[2] for value in whole for found in _QUOTED_SECRET.finditer(value))]
 
 
 def read_kafka_spec(call: KafkaCall, resolver: PathResolver) -> KafkaSpec:
-    spellings = {option.lower(): option for option in _OPTIONS} | {_SERVERS: "bootstrapServers"}
-    given = {spellings.get(key.lower(), key): value for key, value in call.options}
+    proper_names = {option.lower(): option for option in _OPTIONS} | {_SERVERS: "bootstrapServers"}
+    given = {proper_names.get(key.lower(), key): value for key, value in call.options}
     for key in given:
         if key not in _OPTIONS and not key.startswith("kafka."):
             raise ConfigError(f"`{key}` is not an option of read_kafka().", choose_from(key, (*_OPTIONS, "kafka.*")))

@@ -20,7 +20,10 @@ _BEYOND_ANY_END = 1 << 62
 
 @dataclass(frozen=True)
 class Records:
-    """Those in a range of one partition. Transactions and compaction leave offsets that have none."""
+    """A summary of the records in a range of one partition.
+
+    Transactions and compaction leave offsets that have none.
+    """
 
     first: int
     last: int
@@ -38,14 +41,14 @@ class Topic:
 
     @property
     def lenient(self) -> "Topic":
-        """The same, read past any records that are gone."""
+        """The same topic, read past any records that are gone."""
         return Topic(self.spark, replace(self.spec, options={**self.spec.options, "failOnDataLoss": "false"}))
 
     def rows(self, ranges: Ranges | None = None) -> str:
         return f"SELECT * FROM {self._open(_exactly(ranges) if ranges else dict([self.spec.subscription]))}"
 
     def ranges_from(self, starts: Mapping[Partition, int], condition: str = "true") -> Ranges:
-        """Of the partitions that have records from these offsets on."""
+        """Return the range of each partition that has records from these offsets on."""
         options = dict([self.spec.subscription]) | {"startingOffsets": json.dumps(nested(starts))}
         return {part: (found.first, found.last + 1) for part, found in self._summarise(options, condition).items()}
 
@@ -55,7 +58,7 @@ class Topic:
         return known | (self._summarise(_exactly(unknown)) if unknown else {})
 
     def partitions(self) -> list[Partition]:
-        """Spark lists them only when it refuses offsets that are for others."""
+        """Return the subscribed partitions. Spark lists them only when it refuses offsets that are for others."""
         try:
             self.ranges_from(NO_SUCH_PARTITION)
         except SparkError as error:
@@ -63,7 +66,10 @@ class Topic:
         raise AssertionError("Spark took offsets for a topic that cannot exist.")
 
     def end_of(self, partition: Partition) -> int | None:
-        """The offset that its next record will get. Spark tells it only when it refuses a start beyond it."""
+        """Return the offset that a partition's next record will get.
+
+        Spark tells it only when it refuses a start beyond it.
+        """
         strict = Topic(self.spark, replace(self.spec, options={**self.spec.options, "failOnDataLoss": "true"}))
         try:
             strict.records_in({partition: (_BEYOND_ANY_END, LATEST)})

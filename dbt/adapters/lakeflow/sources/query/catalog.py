@@ -33,12 +33,15 @@ class Catalog:
 
     @property
     def settings(self) -> dict[str, str]:
-        """Those of the session that a query's result may depend on."""
+        """The session's settings that a query's result may depend on."""
         rarer = {key: value for key, value in self._spark.execute("SET").rows if _RARER_SETTINGS.match(key)}
         return rarer | self._usual_settings
 
     def expand_views(self, sql: str, namespace: str | None = None) -> str:
-        """`namespace` is where a view's own text looks for tables that it names without a schema."""
+        """Replace each view in a query by its text.
+
+        `namespace` is where a view's own text looks for tables that it names without a schema.
+        """
 
         def expanded(table: exp.Table) -> str | None:
             name = table_name(table)
@@ -54,6 +57,7 @@ class Catalog:
         return parse(sql).rewrite_tables(expanded)
 
     def obstacle(self, table: exp.Table) -> str | None:
+        """Return why a table in a query cannot be fixed at a snapshot, or None if it is no obstacle."""
         name = table_name(table)
         if name is None:
             called = (table.this.name if isinstance(table.this, exp.Anonymous) else table.this.key).lower()
@@ -76,7 +80,7 @@ class Catalog:
         return None if "/" in name.name else Table(self._spark, name).describe()
 
     def view_body(self, name: TableName) -> str | None:
-        """None for a view that would not give the same rows if its text were written out."""
+        """Return a view's query, or None if writing out its text would not give the same rows."""
         view: dict[str, Any] = json.loads(self._spark.row(f"DESCRIBE TABLE EXTENDED {name.sql} AS JSON")[0])
         made_under = view.get("view_creation_spark_configuration", {})
         outputs = view.get("view_query_output_columns", [])
@@ -91,7 +95,7 @@ class Catalog:
 
 
 def query_of_view(spark: Spark, name: TableName) -> str | None:
-    """None for anything but a view."""
+    """Return the query of a view that is to be streamed, or None for anything but a view."""
     description = Table(spark, name).describe()
     if description is None or not description.is_view:
         return None

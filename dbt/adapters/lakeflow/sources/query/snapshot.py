@@ -1,4 +1,4 @@
-"""Fix a query to one moment, and to one version of each table that it reads, looking through views."""
+"""Fix a query to one evaluation time, and to one version of each table that it reads, looking through views."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot, snapshot_of_table
 from dbt.adapters.lakeflow.sources.query.catalog import Catalog
-from dbt.adapters.lakeflow.sources.query.hidden_inputs import has_moments, hidden_input
+from dbt.adapters.lakeflow.sources.query.hidden_inputs import has_time_strings, hidden_input
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, stop_clock, time_functions_in
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
@@ -25,20 +25,20 @@ from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, subquery
 class QuerySnapshot:
     # With views written out.
     sql: str
-    # The same, with each Delta table at its pin. The clock still runs.
+    # The same, with each Delta table at its snapshot. Time functions are not yet fixed.
     snapshot_sql: str
     snapshots: Mapping[TableName, TableSnapshot]
     settings: Mapping[str, str]
-    # With marks where it reads the clock.
+    # Parsed, with markers in place of its time functions.
     query: Query | None
-    # What can change the result while the pinned tables and the moment stay the same.
+    # What can change the result while the snapshots and the evaluation time stay the same.
     volatile_because: str | None
-    # For each hand of the clock that it reads.
+    # The value of each time function that it calls.
     evaluation_time: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def stopped_sql(self) -> str:
-        """The query at its pins and its moment."""
+        """The query at its snapshots and its evaluation time."""
         if not self.evaluation_time:
             return self.snapshot_sql
         return stop_clock(
@@ -48,7 +48,7 @@ class QuerySnapshot:
         )
 
     def exact_sql(self, columns: Sequence[Column]) -> str:
-        """The same under the names of `columns`, as Spark names a column with no alias after its SQL."""
+        """Return `stopped_sql` under the names of `columns`, as Spark names a column with no alias after its SQL."""
         if not self.evaluation_time:
             return self.snapshot_sql
         return f"SELECT * FROM {subquery(self.stopped_sql)} AS result({identifiers(c.name for c in columns)})"
@@ -62,6 +62,7 @@ class QuerySnapshot:
 
 
 def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> QuerySnapshot:
+    """Take a snapshot of each table that a query reads, and of the clock. `positions` are those of its last update."""
     catalog = Catalog(spark)
     try:
         expanded = catalog.expand_views(sql)
@@ -90,7 +91,7 @@ def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosit
 
 
 def is_repeatable(spark: Spark, model: ModelSpec, expressions: Iterable[str]) -> bool:
-    """Whether its query, and these expressions over it, depend on nothing but each new row."""
+    """Return whether its query, and these expressions over it, depend on nothing but each new row."""
     sql, forms = model.sql, find_forms(model.sql)
     if model.copy is None and not all(form.streamed for form in forms):
         return False
@@ -103,7 +104,7 @@ def is_repeatable(spark: Spark, model: ModelSpec, expressions: Iterable[str]) ->
     # These may pick among equal rows, and a copy_into can have them.
     picks = tree.find(exp.Window, exp.Limit, exp.Group) or any(map(is_arbitrary, tree.find_all(exp.Func)))
     return not (
-        reads_more or picks or has_moments(text) or volatile_part(text, tree, spark.capabilities.builtin_functions)
+        reads_more or picks or has_time_strings(text) or volatile_part(text, tree, spark.capabilities.builtin_functions)
     )
 
 
@@ -116,7 +117,7 @@ def _at_snapshots(query: Query, snapshots: Mapping[TableName, TableSnapshot]) ->
             return None
         # A hint finds a version of a table only by an alias.
         needs_alias = name.name in hinted and not (table.alias or table.args.get("pivots"))
-        return snapshots[name].at() + f" AS {identifier(name.name)}" * needs_alias
+        return snapshots[name].at() + (f" AS {identifier(name.name)}" if needs_alias else "")
 
     return query.rewrite_tables(at_snapshot)
 
@@ -126,7 +127,7 @@ def _column_names(snapshots: Mapping[TableName, TableSnapshot]) -> set[str]:
 
 
 def _read_clock(spark: Spark, time_functions: Sequence[str]) -> dict[str, int]:
-    """The server's, in its session's time zone."""
+    """Return the value of each time function by the server's clock, in its session's time zone."""
     if not time_functions:
         return {}
     today, now = spark.row("SELECT unix_date(current_date()), unix_micros(current_timestamp())")

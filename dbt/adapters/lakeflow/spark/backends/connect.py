@@ -95,6 +95,7 @@ class ConnectTransport:
 
     @contextmanager
     def python_session(self) -> Iterator[Any]:
+        """Yield a pyspark session that shares this connection's session on the server."""
         from pyspark.sql.connect.session import SparkSession
 
         self._builder.set(self._builder.PARAM_SESSION_ID, self._session["session_id"])
@@ -116,7 +117,7 @@ class ConnectTransport:
         self._try(self._stub.Interrupt, proto.InterruptRequest(interrupt_type=everything, **self._session))
 
     def close(self) -> None:
-        """The server ends the statements of a session that is released."""
+        """Release the session, which makes the server end its statements, and close the channel."""
         self._session.pop("client_observed_server_side_session_id", None)
         self._try(self._stub.ReleaseSession, proto.ReleaseSessionRequest(**self._session))
         self._channel.close()

@@ -98,7 +98,7 @@ class ThriftTransport:
         return result
 
     def provide_kafka(self) -> None:
-        """A server has the connector, or does not."""
+        """Do nothing: a server has the connector, or does not."""
 
     def python_session(self) -> NoReturn:
         raise ConfigError(
@@ -177,21 +177,21 @@ class ThriftTransport:
         self._checked.add((self._server, *self._settings.items()))
 
     def _shares_its_session(self) -> bool:
-        """Whether a second connection sees what this one sets."""
-        mark = uuid.uuid4().hex
+        """Return whether a second connection sees what this one sets."""
+        marker = uuid.uuid4().hex
         other = ThriftTransport(self._server, self._settings, is_probe=True)
         try:
-            self.execute(f"SET {_PROBE}={mark}")
+            self.execute(f"SET {_PROBE}={marker}")
             seen = other.execute(f"SET {_PROBE}").rows[0][1]
             self.execute(f"RESET {_PROBE}")
         finally:
             with suppress(ConnectionLost):
                 other.close()
-        return bool(seen == mark)
+        return bool(seen == marker)
 
 
 class _Socket(TSocket):  # type: ignore[misc]
-    """Thrift's own keeps to itself why it could not connect."""
+    """A socket that says why it could not connect, which Thrift's own does not."""
 
     def __init__(self, server: ThriftServer) -> None:
         super().__init__(server.host, server.port)
@@ -212,7 +212,7 @@ def _refused(server: ThriftServer, reason: str) -> EngineError:
 
 
 def _not_connected(server: ThriftServer, error: Exception) -> EngineError:
-    """Only a server that does not answer is worth another try."""
+    """Return the error for a failed connection. Only a server that does not answer is worth another try."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return EngineError(
             f"The certificate of {server} is not trusted ({error.verify_message}).",

@@ -13,7 +13,7 @@ from platformdirs import user_cache_path
 
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 
-# A list without it comes from a command that wrote nothing, and lacks most of what a run needs.
+# A class list without this class comes from a command that wrote nothing, and lacks most of what a run needs.
 _SIGN_OF_A_WRITE = "org/apache/spark/sql/delta/files/DelayedCommitProtocol"
 # Each has about 300 MB.
 _ARCHIVES_KEPT = 2
@@ -33,15 +33,16 @@ class ClassArchive:
 
     @property
     def java_option(self) -> str:
+        """The JVM option that uses the archive, or that lists the loaded classes if there is no archive yet."""
         if self._archive.exists():
             return shlex.quote(f"-XX:SharedArchiveFile={self._archive}")
         return shlex.quote(f"-XX:DumpLoadedClassList={self._list}")
 
     def build_in_background(self, java_home: str, class_path: str) -> None:
-        """Call it once the JVM has ended. It takes longer than a start, so nobody waits for it."""
+        """Start building the archive, once the JVM has ended. It takes longer than a start, so nobody waits for it."""
         classes = self._list.read_bytes() if self._list.exists() else b""
         listed = self._archive.with_suffix(".list")
-        # It is there while another engine's job runs, and after one that failed.
+        # The list is there while another engine's job runs, and after one that failed.
         was_tried = listed.exists() and time.time() - listed.stat().st_mtime < _SECONDS_BETWEEN_TRIES
         if _SIGN_OF_A_WRITE.encode() not in classes or was_tried or self._archive.exists():
             return

@@ -25,10 +25,11 @@ _LOCKED_DOWN = {
 }
 
 
-def serve(warm: DaemonClient) -> None:
+def serve(client: DaemonClient) -> None:
+    """Start an engine, publish its state, and keep it until it is idle, stopped or dead."""
     token, stopping = secrets.token_hex(32), threading.Event()
     os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = token
-    config = replace(warm.config, settings={**_LOCKED_DOWN, **warm.config.settings})
+    config = replace(client.config, settings={**_LOCKED_DOWN, **client.config.settings})
     try:
         engine = Engine(config, lambda message: _report(NOTICE + message))
     except LakeflowError as error:
@@ -37,24 +38,24 @@ def serve(warm: DaemonClient) -> None:
     unused: IO[str] | None = None
     try:
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-        state = State(os.getpid(), engine.serve_connect(), token, warm.made_for, time.time(), warm.idle_timeout)
-        warm.publish(state)
-        # The command that started it reads to the end.
+        state = State(os.getpid(), engine.serve_connect(), token, client.made_for, time.time(), client.idle_timeout)
+        client.publish(state)
+        # The command that started the daemon reads its output to the end, so that pipe must close.
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         # The state goes if someone removes the warehouse.
-        while not (stopping.wait(0.2) or unused) and engine.alive and warm.state == state:
-            unused = _lock_if_idle(warm)
+        while not (stopping.wait(0.2) or unused) and engine.alive and client.state == state:
+            unused = _lock_if_idle(client)
     finally:
-        if warm.state is not None and warm.state.process == os.getpid():
-            warm.withdraw()
+        if client.state is not None and client.state.process == os.getpid():
+            client.withdraw()
         engine.stop()
 
 
-def _lock_if_idle(warm: DaemonClient) -> IO[str] | None:
-    if time.time() - warm.used.stat().st_mtime < warm.idle_timeout:
+def _lock_if_idle(client: DaemonClient) -> IO[str] | None:
+    if time.time() - client.used.stat().st_mtime < client.idle_timeout:
         return None
-    if (unused := try_lock(warm.used)) is None:
-        warm.used.touch()
+    if (unused := try_lock(client.used)) is None:
+        client.used.touch()
     return unused
 
 

@@ -1,6 +1,6 @@
-"""Development mode: an engine that outlives commands, as they see it. `keeper.py` is the process that holds it.
+"""The client of the daemon (`daemon.py`), which keeps an engine running between commands in development mode.
 
-Its folder has three files, which only the user can read. The keeper locks `alive` for as long as it lives, and writes
+Its folder has three files, which only the user can read. The daemon locks `alive` for as long as it lives, and writes
 `state` once the engine answers. Each connection holds a shared lock on `used`, so that nothing stops an engine in use.
 """
 
@@ -22,13 +22,15 @@ from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, try_lock
 from dbt.adapters.lakeflow.spark.transport import Transport
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
 
-# How the keeper marks the lines by which it reports on its start.
+# How the daemon marks the lines by which it reports on its start.
 NOTICE, FAILURE = "notice ", "failure "
 _SECONDS_TO_STOP = _SECONDS_TO_ANSWER = 60
 
 
 @dataclass(frozen=True)
 class State:
+    """What a running daemon publishes for its clients."""
+
     process: int
     port: int
     token: str = field(repr=False)
@@ -44,6 +46,8 @@ class State:
 
 
 class DaemonClient:
+    """Starts, connects to and stops the daemon of one warehouse."""
+
     def __init__(self, config: EngineConfig, idle_timeout: float = 0) -> None:
         self.config, self.idle_timeout = config, idle_timeout
         self._folder = config.warehouse / "server"
@@ -55,7 +59,7 @@ class DaemonClient:
 
     @property
     def is_alive(self) -> bool:
-        """It may still be starting."""
+        """Whether the daemon's process exists. It may still be starting."""
         if not self._folder.exists():
             return False
         if free := try_lock(self._alive, shared=True):
@@ -76,10 +80,11 @@ class DaemonClient:
         draft.replace(self._state)
 
     def withdraw(self) -> None:
+        """Remove the published state."""
         self._state.unlink(missing_ok=True)
 
     def connect(self, notify: Callable[[str], None]) -> Transport:
-        # A production engine, which needs the rest of this file, can do without the client.
+        # Imported late: a production engine needs the rest of this file, but not Spark Connect's client.
         from dbt.adapters.lakeflow.spark.backends.connect import ConnectTransport
 
         def opened(state: State, using: IO[str]) -> Transport:
@@ -99,7 +104,10 @@ class DaemonClient:
         return opened(*self._use(notify))
 
     def _use(self, notify: Callable[[str], None]) -> tuple[State, IO[str]]:
-        """Starts or restarts it if need be. It stays for as long as the file is open."""
+        """Return the daemon's state and an open lock file, after starting or restarting it if need be.
+
+        The daemon stays for as long as the file is open.
+        """
         self.config.create_folders()
         self._folder.mkdir(mode=0o700, exist_ok=True)
         deadline, announced = time.monotonic() + self.config.lock_timeout, False
@@ -135,14 +143,14 @@ class DaemonClient:
             return self.stop()
 
     def stop(self) -> bool:
-        """Whether there was one. One that is starting is waited for."""
+        """Stop the daemon, and return whether there was one. One that is starting is waited for."""
         while (state := self.state) is None:
             if not self.is_alive:
                 return False
             time.sleep(0.1)
         for way in (signal.SIGTERM, signal.SIGKILL):
             with suppress(ProcessLookupError):
-                # The keeper leads a group, which has its JVM too.
+                # The daemon leads a group, which has its JVM too.
                 (os.kill if way == signal.SIGTERM else os.killpg)(state.process, way)
             deadline = time.monotonic() + _SECONDS_TO_STOP
             while time.monotonic() < deadline:
@@ -152,13 +160,13 @@ class DaemonClient:
         raise EngineError(f"The development engine (process {state.process}) does not stop.")
 
     def _start(self, notify: Callable[[str], None]) -> None:
-        """Does nothing if another process gets there first."""
+        """Start the daemon, unless another process gets there first."""
         if (alive := try_lock(self._alive)) is None:
             return
         self.withdraw()
         notify("Starting the development engine. Later commands reuse it.")
         with alive, (self._folder / "keeper.log").open("w") as log:
-            keeper = subprocess.Popen(
+            daemon = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.daemon"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -167,12 +175,12 @@ class DaemonClient:
                 pass_fds=[alive.fileno()],
                 start_new_session=True,
             )
-        assert keeper.stdin is not None and keeper.stdout is not None
+        assert daemon.stdin is not None and daemon.stdout is not None
         # The settings may hold secrets, so they stay off its command line.
-        with keeper.stdin:
-            pickle.dump(self, keeper.stdin)
-        with keeper.stdout:
-            for line in map(bytes.decode, keeper.stdout):
+        with daemon.stdin:
+            pickle.dump(self, daemon.stdin)
+        with daemon.stdout:
+            for line in map(bytes.decode, daemon.stdout):
                 if line.startswith(FAILURE):
                     raise EngineError(line.removeprefix(FAILURE).strip())
                 if line.startswith(NOTICE):

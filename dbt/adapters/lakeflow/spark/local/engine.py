@@ -59,7 +59,7 @@ class Engine:
         return self._gateway.proc.poll() is None
 
     def serve_connect(self) -> int:
-        """Gives the port. The settings say where to listen, and for which token."""
+        """Start Spark Connect, and return its port. The settings say where to listen, and for which token."""
         service = getattr(getattr(self._gateway.jvm, _CONNECT_SERVICE), "MODULE$")
         service.start(self.session._jsc.sc())
         return int(service.localPort())
@@ -101,7 +101,7 @@ _starting = threading.Lock()
 
 
 def running_engine(config: EngineConfig, notify: Callable[[str], None]) -> Engine:
-    """This process's engine, started first if there is none, or it died, or it has other settings."""
+    """Return this process's engine, started first if there is none, or it died, or it has other settings."""
     global _running
     with _starting:
         if _running is None or _running.config != config or not _running.alive:
@@ -123,7 +123,10 @@ def _conf(settings: Mapping[str, str]) -> SparkConf:
 
 
 def _lock_warehouse(config: EngineConfig, notify: Callable[[str], None]) -> IO[str]:
-    """Neither Derby nor Delta's commits on a local disk are safe between two JVMs."""
+    """Lock the warehouse, waiting for it if need be.
+
+    Neither Derby nor Delta's commits on a local disk are safe between two JVMs.
+    """
     deadline, announced = time.monotonic() + config.lock_timeout, False
     while (lock := try_lock(config.warehouse / "lock")) is None:
         if DaemonClient(config).stop_if_unused():

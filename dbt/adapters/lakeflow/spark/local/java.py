@@ -16,7 +16,7 @@ _REMEDY = (
 
 
 def require_java() -> str:
-    """Check the Java that Spark's launcher will pick, and give what it says of its version."""
+    """Check the Java that Spark's launcher will pick, and return what it says of its version."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which(str(Path(home, "bin", "java")) if home else "java")
     where = f"under JAVA_HOME ({home})" if home else "on the PATH"

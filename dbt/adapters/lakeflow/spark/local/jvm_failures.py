@@ -11,12 +11,12 @@ from pyspark.errors.exceptions.captured import CapturedException
 from dbt.adapters.lakeflow.spark.errors import spark_error
 
 JVM_FAILURES = (PySparkException, Py4JError, OSError)
-# How Java and spark-submit begin their last words.
+# How Java and spark-submit begin a fatal error.
 _FATAL = r'^(?:Exception in thread "main" |Error: |(?=Invalid |Unrecognized |Too small |Could not reserve ))(.+)'
 
 
 def trace_of(error: Exception) -> str | None:
-    """The text of a Java exception comes from the JVM, which may be gone by now."""
+    """Return an error's trace, or None. The text of a Java exception comes from the JVM, which may be gone by now."""
     with suppress(*JVM_FAILURES):
         if isinstance(error, CapturedException):
             return error._stackTrace or str(error)
@@ -28,11 +28,13 @@ def trace_of(error: Exception) -> str | None:
 
 
 def last_words(log: Path) -> str | None:
+    """Return the fatal error in the JVM's log, or None."""
     said = re.search(_FATAL, log.read_text(errors="replace"), re.MULTILINE)
     return said[1] if said else None
 
 
 def why_not_started(trace: str | None) -> str:
+    """Return the cause of a failed start in one line, without passwords."""
     cause = spark_error(trace or "its JVM exited").cause.partition("\n")[0].rstrip(".")
     # A setting such as spark.jars may hold an address with a password.
     return re.sub(r"//[^/\s]*@", "//*****@", cause)

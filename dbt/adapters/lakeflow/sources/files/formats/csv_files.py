@@ -44,32 +44,34 @@ class _Group:
 def read_csv(spark: Spark, spec: FilesSpec, files: Sequence[File], expected: Expected) -> list[RawFiles]:
     found = list(_layouts(spark, spec, files, expected))
     groups: defaultdict[_Group, list[File]] = defaultdict(list)
-    for alike, layout in found:
+    for file_group, layout in found:
         # Without its place in the file, a header is known only by its names, and one name alone may be a value.
         is_plain = len(layout.header) > 1 if layout.plain_header else not (layout.preamble or layout.skipped_lines)
-        groups[_Group(layout, alike.is_small, alike.splittable and is_plain, _encoding(spec, alike))] += alike.files
+        groups[
+            _Group(layout, file_group.is_small, file_group.splittable and is_plain, _encoding(spec, file_group))
+        ] += file_group.files
     fields: dict[str, RawField] = {}
     for group in groups:
         for name in group.layout.names:
             fields.setdefault(name.lower(), RawField(name, f"field_{len(fields)}", shape=TEXT))
     reads = [_read_group(spark, spec, group, members, list(fields.values())) for group, members in groups.items()]
     warnings = [
-        f"Lines above the header were skipped, such as {layout.title[:80]!r} in {alike.shown}. "
+        f"Lines above the header were skipped, such as {layout.title[:80]!r} in {file_group.shown}. "
         "Set `skipRows` to say so."
-        for alike, layout in found
+        for file_group, layout in found
         if layout.title
     ][:1]
     warnings += [
-        f"The header comes again further down in {spec.shown(alike.repeating)}, where it was skipped too."
-        for alike, layout in found
-        if alike.repeating is not None and layout.plain_header and len(layout.header) > 1
+        f"The header comes again further down in {spec.shown(file_group.repeating)}, where it was skipped too."
+        for file_group, layout in found
+        if file_group.repeating is not None and layout.plain_header and len(layout.header) > 1
     ][:1]
-    digests = digests_in(alike for alike, _ in found)
+    digests = digests_in(file_group for file_group, _ in found)
     return [RawFiles("\nUNION ALL\n".join(reads), list(fields.values()), True, warnings, digests)] if reads else []
 
 
 def _checks(spec: FilesSpec) -> Checks:
-    """The bytes of a file show its quotes only in the usual dialect."""
+    """Return the checks that apply to these files. Their bytes show their quotes only in the usual dialect."""
     is_usual = all(spec.options.get(name, '"') == '"' for name in ("quote", "escape"))
     is_usual &= not spec.codec.startswith(("utf-16", "utf-32")) and "lineSep" not in spec.options
     return Checks(
@@ -86,43 +88,43 @@ def _layouts(
     checks = _checks(spec)
     special = not checks.repeats
     first_lines = f"regexp_extract(head, {literal(_FIRST_RECORD)}, 0), head RLIKE {literal(_ROWS_END_IN_A_SEPARATOR)}"
-    likeness = "head" if special else first_lines
+    group_by = "head" if special else first_lines
     lines = HEAD_LINES + skipped_lines(spec) + _LINES_OF_COMMENTS * ("comment" in spec.options)
 
-    def layout_of(alike: FileGroup) -> CsvLayout | None:
-        layout = read_layout(spec, alike.shown, alike.text(spec), expected)
-        if layout is None and alike.is_cut(lines):
-            raise DataError(f"{alike.shown} has no record in its first lines.", "Set `skipRows` to get past them.")
-        if layout and not layout.goes_on and len(alike.start) >= HEAD_BYTES:
+    def layout_of(file_group: FileGroup) -> CsvLayout | None:
+        layout = read_layout(spec, file_group.shown, file_group.text(spec), expected)
+        if layout is None and file_group.is_cut(lines):
+            raise DataError(f"{file_group.shown} has no record in its first lines.", "Set `skipRows` to get past them.")
+        if layout and not layout.goes_on and len(file_group.start) >= HEAD_BYTES:
             raise DataError(
-                f"The header of {alike.shown} does not end within the limit of {HEAD_BYTES >> 10} KB.",
+                f"The header of {file_group.shown} does not end within the limit of {HEAD_BYTES >> 10} KB.",
                 "Shorten its names, or set skipRows => 1 and header => false, and name the columns in `schema`.",
             )
         return layout
 
     alone = []
-    for alike in group_by_start(spark, spec, files, likeness, checks, lines):
-        head, layout = alike.text(spec), layout_of(alike)
+    for file_group in group_by_start(spark, spec, files, group_by, checks, lines):
+        head, layout = file_group.text(spec), layout_of(file_group)
         opens_with_data = layout is not None and (layout.plain_header or not layout.preamble)
         if (
-            alike.files[1:]
+            file_group.files[1:]
             and not special
             and (not opens_with_data or head.lstrip()[:1] == spec.options.get("comment"))
         ):
             # What they share says nothing of their headers.
-            alone += alike.files
+            alone += file_group.files
         elif layout is not None:
-            yield alike, layout
-    for alike in group_by_start(spark, spec, alone, "head", Checks(), lines):
-        if layout := layout_of(alike):
-            yield alike, layout
+            yield file_group, layout
+    for file_group in group_by_start(spark, spec, alone, "head", Checks(), lines):
+        if layout := layout_of(file_group):
+            yield file_group, layout
 
 
-def _encoding(spec: FilesSpec, alike: FileGroup) -> str:
-    """With the byte order that only the start of a file shows."""
+def _encoding(spec: FilesSpec, file_group: FileGroup) -> str:
+    """Return the files' encoding, with the byte order that only the start of a file shows."""
     if spec.codec not in ("utf-16", "utf-32"):
         return spec.encoding
-    return spec.codec.upper() + ("LE" if alike.start.startswith(codecs.BOM_LE) else "BE")
+    return spec.codec.upper() + ("LE" if file_group.start.startswith(codecs.BOM_LE) else "BE")
 
 
 def _read_group(spark: Spark, spec: FilesSpec, group: _Group, files: list[File], fields: Sequence[RawField]) -> str:
@@ -161,7 +163,10 @@ def _read_group(spark: Spark, spec: FilesSpec, group: _Group, files: list[File],
 
 
 def _is_no_header(spec: FilesSpec, grammar: csv_split.Grammar, parsed: str) -> str:
-    """Files that were joined have a header for each part. One in another order fails the read."""
+    """Return SQL for whether a record is not a header.
+
+    Files that were joined have a header for each part. One with its columns in another order fails the read.
+    """
     layout = grammar.layout
     header = layout.header[: len(layout.names) + layout.spare]
     if not any(header[1:]):

@@ -19,6 +19,8 @@ _PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}")
 
 @dataclass(frozen=True)
 class CsvLayout:
+    """How a CSV file is built: its separator, its column names, and what comes before its rows."""
+
     separator: str
     names: tuple[str, ...]
     # Fields beyond the named ones, which a separator at the end of each line makes.
@@ -42,8 +44,8 @@ def skipped_lines(spec: FilesSpec) -> int:
 
 
 def read_layout(spec: FilesSpec, file: str, head: str, expected: Expected) -> CsvLayout | None:
-    """None for a file with no records."""
-    # Further on, it may be part of a value.
+    """Work out a file's layout from `head`, its first lines. Return None for a file with no records."""
+    # Past the first line, a NUL character may be part of a value.
     if "\0" in head.partition("\n")[0] or head.startswith("\n\0"):
         raise DataError(f"{file} is not {spec.encoding} text.", "Name its encoding, as in encoding => 'UTF-16'.")
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n|$)", head.replace(spec.options.get("lineSep", "\n"), "\n"))
@@ -106,11 +108,14 @@ def _names(file: str, header: Record, known: Collection[str]) -> tuple[str, ...]
 
 
 def _header_position(spec: FilesSpec, file: str, records: list[Record], known: Collection[str], separator: str) -> int:
-    """Lines above the header are passed over only where none of them could be the header."""
+    """Return the index of the header among the records.
+
+    Lines above the header are passed over only where none of them could be the header.
+    """
     width = usual_width(records)
     if (at := _known_header(records, known)) is not None:
         for record in records[:at]:
-            is_like_a_row = all(_alike(record, row) for row in records[at + 1 : at + 2])
+            is_like_a_row = all(_same_shape(record, row) for row in records[at + 1 : at + 2])
             if len(record) == len(records[at]) and is_like_a_row and not _is_title(record, width):
                 raise DataError(
                     f"{file} has a line above its header that may be a row: {separator.join(record)[:80]!r}.",
@@ -123,15 +128,17 @@ def _header_position(spec: FilesSpec, file: str, records: list[Record], known: C
         return at
     overflows = bool(rows) and all(any(row[len(candidate) :]) for row in rows) and len(rows) >= min(len(candidate), 2)
     if at:
-        doubtful = overflows or not (_reads_as_header(records[at:]) or (width > 2 and not _has_values(candidate)))
+        is_unclear = overflows or not (_reads_as_header(records[at:]) or (width > 2 and not _has_values(candidate)))
         # A header with unnamed columns, as pandas writes for an index.
-        if doubtful and len(records[0]) == width == 2 and not records[0][0]:
+        if is_unclear and len(records[0]) == width == 2 and not records[0][0]:
             return 0
     else:
-        headless = spec.flag("header") is None and bool(rows) and _has_values(candidate) and _alike(candidate, rows[0])
+        headless = (
+            spec.flag("header") is None and bool(rows) and _has_values(candidate) and _same_shape(candidate, rows[0])
+        )
         second_header = "skipRows" not in spec.options and len(rows) > 2 and _reads_as_header(rows)
-        doubtful = overflows or headless or second_header
-    if doubtful:
+        is_unclear = overflows or headless or second_header
+    if is_unclear:
         raise DataError(
             f"The first line of {file} does not clearly name its columns: {separator.join(records[0])[:80]!r}.",
             "Set `skipRows` to the number of lines above the header, or set `sep`. "
@@ -141,7 +148,10 @@ def _header_position(spec: FilesSpec, file: str, records: list[Record], known: C
 
 
 def _known_header(records: Sequence[Record], known: Collection[str]) -> int | None:
-    """Below the first line, one known name could be a value that happens to read the same."""
+    """Return the index of the record that has known column names, or None.
+
+    Below the first line it takes two, as one could be a value that happens to read the same.
+    """
     counts = [len({cell.lower() for cell in record}.intersection(known)) for record in records]
     return 0 if counts[0] else next((n for n, count in enumerate(counts) if count > 1), None)
 
@@ -163,12 +173,12 @@ def _has_values(record: Record) -> bool:
     return any(_is_value(cell) and not _PERIOD.fullmatch(cell) for cell in record)
 
 
-def _alike(one: Record, other: Record) -> bool:
+def _same_shape(one: Record, other: Record) -> bool:
     return all(_is_value(a) == _is_value(b) for a, b in zip(one, other, strict=False) if a and b)
 
 
 def _reads_as_header(records: Sequence[Record]) -> bool:
-    """Whether the first is all distinct words, above a column of nothing but numbers or dates."""
+    """Return whether the first is all distinct words, above a column of nothing but numbers or dates."""
     first, *rows = records
     words = all(first) and len(set(first)) == len(first) and not any(map(_is_value, first))
     columns = ([row[n] for row in rows if len(row) > n and row[n]] for n in range(len(first)))

@@ -16,7 +16,7 @@ _STAND_IN = "\x1f"
 
 
 def filled_records(spec: FilesSpec, text: str, separator: str) -> list[Record]:
-    """Without comments, and without rows that are blank, which spreadsheets save as a line of separators."""
+    """Parse text into records. Leave out comments, and blank rows, which spreadsheets save as a line of separators."""
     quote, escape, comment = (spec.options.get(name) for name in ("quote", "escape", "comment"))
     if any(len(option or "") > 1 for option in (quote, escape, comment)):
         raise ConfigError("`quote`, `escape` and `comment` must each be one character.")
@@ -34,12 +34,13 @@ def filled_records(spec: FilesSpec, text: str, separator: str) -> list[Record]:
 
 
 def usual_width(records: Sequence[Record]) -> int:
+    """Return the most common number of fields in a record."""
     counts = Counter(map(len, records))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
 def find_separator(spec: FilesSpec, file: str, text: str, known: Collection[str]) -> str:
-    """The one that gives the known names, or else splits the most lines into as many fields."""
+    """Return the separator that gives the known names, or else splits the most lines into the same number of fields."""
 
     def fit(separator: str) -> tuple[int, int, bool]:
         records = filled_records(spec, text, separator)

@@ -36,17 +36,17 @@ class Grammar:
 
     @property
     def filled(self) -> str:
-        """Found in any record but a blank one, which spreadsheets save as a line of separators."""
+        """A pattern found in any record but a blank one, which spreadsheets save as a line of separators."""
         return rf"[^\s{_exactly(self.layout.separator)}]"
 
     @property
     def record(self) -> str:
-        """With its line end. Its one group is the text without."""
+        """A pattern for a record with its line end. Its one group is the text without the line end."""
         return rf"(?s)(?!\z)({self._comment}{self._field}(?:{self._separator}{self._field})*+){self._end}"
 
     @property
     def preamble(self) -> str:
-        """All that comes before the first row."""
+        """A pattern for all that comes before the first row."""
         nothing = rf"(?:(?!{self.line_end})[\s{_exactly(self.layout.separator + self.quote)}])*+"
         blank = f"(?:(?:{self._comment}{nothing}){self.line_end})*+"
         record = f"{self._field}(?:{self._separator}{self._field})*+{self._end}"
@@ -55,7 +55,7 @@ class Grammar:
 
     @property
     def start_of_a_header(self) -> str:
-        """Matches few rows, and any line of the header's names in any order."""
+        """A pattern that matches any line of the header's names, in any order, and few rows."""
         padding = rf"[\s\uFEFF{_exactly(self.layout.separator + self.quote + chr(34))}]*"
         # A name is written otherwise from its first quote on, and the lower case of İ has gained a dot.
         cuts = (re.split(r"[\"'\\\u0307]", name) for name in self.layout.header if name)
@@ -64,7 +64,7 @@ class Grammar:
 
     @property
     def left_open(self) -> str:
-        """Matches text that starts outside quotes, and ends inside them."""
+        """A pattern for text that starts outside quotes, and ends inside them."""
         before = f"(?:{self._field}(?:{self._separator}|{self.line_end}))"
         return rf"(?s)\A(?:(?!{self._opened}\z){before})*+{self._opened}\z"
 
@@ -82,13 +82,13 @@ class Grammar:
 
     @property
     def _comment(self) -> str:
-        """An alternative that goes before others."""
+        """A pattern for a comment line, as an alternative to put before others."""
         comment = self.spec.options.get("comment")
         return f"{_exactly(comment)}{self._rest_of_line}|" if comment else ""
 
     @property
     def _opened(self) -> str:
-        """A quoted field, all but its closing quote."""
+        """A pattern for a quoted field, all but its closing quote."""
         if not self.quote:
             return "(?!)"
         quote, escape = _exactly(self.quote), _exactly(self.spec.options.get("escape") or self.quote)
@@ -107,14 +107,17 @@ class Grammar:
 
 
 def whole_files(spark: Spark, grammar: Grammar, files: Sequence[File]) -> str:
-    """Like the next two, gives a query for each record's `text` and URI. This one holds each file in memory."""
+    """Return a query for each record's `text` and URI, which holds each file in memory."""
     view = open_files(spark, grammar.spec, files, "text", {"wholetext": "true"})
     text = _decoded(grammar.spec.codec, grammar.spec.encoding)
     return _records(grammar, f"SELECT {text} AS piece, true AS is_first, input_file_name() AS {URI} FROM {view}")
 
 
 def lines(spark: Spark, grammar: Grammar, files: Sequence[File]) -> str:
-    """For files with a record on each line, which are read in parallel. The header is among them."""
+    """Return a query for each record's `text` and URI, for files with a record on each line.
+
+    They are read in parallel. The header is among the records.
+    """
     view = open_files(spark, grammar.spec, files, "text", {})
     return (
         f"SELECT {_decoded(grammar.spec.codec, grammar.spec.encoding)} AS text, input_file_name() AS {URI} FROM {view}"
@@ -122,7 +125,10 @@ def lines(spark: Spark, grammar: Grammar, files: Sequence[File]) -> str:
 
 
 def pieces(spark: Spark, grammar: Grammar, files: Sequence[File], encoding: str) -> str:
-    """For any large file: its lines are put in order, and joined into pieces that end outside quotes."""
+    """Return a query for each record's `text` and URI, for any large file.
+
+    Its lines are put in order, and joined into pieces that end outside quotes.
+    """
     spec = grammar.spec
     line_end = spec.options.get("lineSep", "\n")
     view = open_files(spark, spec, files, "text", {"lineSep": line_end, "encoding": encoding})
@@ -160,5 +166,5 @@ def _decoded(codec: str, encoding: str) -> str:
 
 
 def _exactly(text: str) -> str:
-    """A pattern for this text, which also serves between square brackets."""
+    """Return a pattern for this text, which also serves between square brackets."""
     return "".join(f"\\x{{{ord(character):x}}}" for character in text)

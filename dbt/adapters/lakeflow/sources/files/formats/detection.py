@@ -1,4 +1,4 @@
-"""Tell the format of some files, and hand them to its reader."""
+"""Tell the format of some files, and pass them to its reader."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -43,13 +43,13 @@ _BEGINNINGS = {
 
 
 def detect_format(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
-    """By their extensions, and where they have none that tells, by their first bytes."""
+    """Return the files' format, by their extensions, or by their first bytes where the extension does not tell."""
     examples = {_by_extension(spec, file): spec.shown(file.name) for file in files}
     if examples.pop("", None):
         untold = [file for file in files if not _by_extension(spec, file)]
-        for alike in group_by_start(spark, spec, untold, "left(head, 4)", Checks()):
-            found = (name for name, beginning in _BEGINNINGS.items() if re.match(beginning, alike.start))
-            examples[next(found, "")] = alike.shown
+        for group in group_by_start(spark, spec, untold, "left(head, 4)", Checks()):
+            found = (name for name, beginning in _BEGINNINGS.items() if re.match(beginning, group.start))
+            examples[next(found, "")] = group.shown
     if "" in examples or len(examples) > 1:
         mixed = " and ".join(f"{file} is {name}" for name, file in list(examples.items())[:2])
         raise ConfigError(
@@ -60,7 +60,7 @@ def detect_format(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
 
 
 def refuse_other_formats(spec: FilesSpec, format_: str, files: Sequence[File]) -> None:
-    """Where the format was detected, a later file's name may show that it would be misread."""
+    """Refuse a file whose name shows another format than the one that was detected, as it would be misread."""
     for file in files:
         if (found := _by_extension(spec, file)) not in ("", format_):
             raise DataError(
@@ -72,7 +72,10 @@ def refuse_other_formats(spec: FilesSpec, format_: str, files: Sequence[File]) -
 def corrupt_files(
     spark: Spark, spec: FilesSpec, format_: str, files: Sequence[File], expected: Expected
 ) -> Iterator[tuple[File, str]]:
-    """Each with why. Spark's own option would keep the rows before the damage, and not say which file it skipped."""
+    """Yield each file that cannot be read, with why.
+
+    Spark's own option would keep the rows before the damage, and not say which file it skipped.
+    """
     try:
         for raw in READERS[format_](spark, spec, files, expected):
             spark.execute(f"SELECT count(to_json(struct(*))) FROM ({raw.query})")

@@ -40,7 +40,7 @@ _MAY_ESCAPE = r"""(contains(value, '\\') AND contains(value, '"'))"""
 
 @dataclass(frozen=True)
 class FileGroup:
-    """Files that begin alike, and the start of one of them."""
+    """Files that begin in the same way, and the start of one of them."""
 
     files: list[File]
     shown: str
@@ -53,10 +53,11 @@ class FileGroup:
     repeating: str | None = None
 
     def is_cut(self, lines: int) -> bool:
-        """Whether the file may go on after `start`."""
+        """Return whether the file may go on after `start`."""
         return len(self.start) >= HEAD_BYTES or self.start.count(b"\n") >= lines - 1
 
     def text(self, spec: FilesSpec) -> str:
+        """Return `start` as text. Refuse a file that is an archive."""
         for magic, (fact, remedy) in _PACKED.items():
             if self.start.startswith(magic):
                 raise DataError(f"{self.shown} {fact}.", remedy)
@@ -66,37 +67,42 @@ class FileGroup:
 
 @dataclass(frozen=True)
 class Checks:
+    """Which checks to make of the files' bytes."""
+
     utf8: bool = False
-    # Those of CSV: whether its first line comes again, that backslashes escape nothing, and that each quote is closed.
+    # For CSV: whether its first line comes again, that backslashes escape nothing, and that each quote is closed.
     repeats: bool = False
     escapes: bool = False
     quotes: bool = False
 
 
 def group_by_start(
-    spark: Spark, spec: FilesSpec, files: Sequence[File], likeness: str, checks: Checks, lines: int = HEAD_LINES
+    spark: Spark, spec: FilesSpec, files: Sequence[File], group_by: str, checks: Checks, lines: int = HEAD_LINES
 ) -> list[FileGroup]:
-    """`likeness` is SQL over `head`, a file's first bytes as Latin-1 text."""
+    """Check the files, and group them by `group_by`, which is SQL over `head`, a file's first bytes as Latin-1 text.
+
+    Each large file is a group of its own.
+    """
     large = [file for file in files if not is_small(spec, file)]
     small = sorted(set(files) - set(large))
-    groups = [*_small(spark, spec, small, likeness, checks, lines), *_large(spark, spec, large, checks, lines)]
+    groups = [*_small(spark, spec, small, group_by, checks, lines), *_large(spark, spec, large, checks, lines)]
     return sorted(groups, key=lambda group: group.files)
 
 
 def require_text(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> dict[str, str]:
-    """Gives their digests."""
+    """Refuse files that are not text, and return the digests of the files."""
     groups = group_by_start(spark, spec, files, "true", Checks(utf8=True))
-    for alike in groups:
-        alike.text(spec)
+    for group in groups:
+        group.text(spec)
     return digests_in(groups)
 
 
 def digests_in(groups: Iterable[FileGroup]) -> dict[str, str]:
-    return {name: digest for alike in groups for name, digest in alike.digests.items()}
+    return {name: digest for group in groups for name, digest in group.digests.items()}
 
 
 def _small(
-    spark: Spark, spec: FilesSpec, files: Sequence[File], likeness: str, checks: Checks, lines: int
+    spark: Spark, spec: FilesSpec, files: Sequence[File], group_by: str, checks: Checks, lines: int
 ) -> Iterator[FileGroup]:
     if not files:
         return
@@ -121,7 +127,7 @@ def _small(
                    decode(substring(CAST(value AS binary), 1, {HEAD_BYTES}), 'ISO-8859-1') AS head
             FROM {open_files(spark, spec, files, "text", READ_OPTIONS[WHOLE])}
         )
-        GROUP BY {likeness}""").rows
+        GROUP BY {group_by}""").rows
     by_name = {file.name: file for file in files}
     for names, sample, start, repeating, *faults in rows:
         digests = dict(json.loads(names))
@@ -176,8 +182,10 @@ def _valid(spec: FilesSpec, checks: Checks) -> str:
 
 
 def _backslash_tests(checks: Checks) -> tuple[str, str, str]:
-    """Tests for text whose quoted fields are whole only if a backslash escapes a quote, whose quoted backslashes are
-    all doubled, and whose are not.
+    """Return three SQL tests of how a text uses backslashes.
+
+    They are for text whose quoted fields are whole only if a backslash escapes a quote, text whose quoted backslashes
+    are all doubled, and text whose are not.
     """
     if not checks.escapes:
         return "false", "false", "false"

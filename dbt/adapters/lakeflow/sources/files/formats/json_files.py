@@ -77,10 +77,10 @@ def read_json(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected)
     fields, items = [], []
     for index, key in enumerate(keys):
         field = RawField(key.name, f"field_{index}", "variant", _shape(spec, key.type))
-        value = f"coalesce({', '.join(f'try_element_at(record, {literal(each)})' for each in key.spellings)})"
-        if key.spellings[1:]:
+        value = f"coalesce({', '.join(f'try_element_at(record, {literal(each)})' for each in key.casings)})"
+        if key.casings[1:]:
             field = replace(field, refusal=f"refusal_{index}")
-            items.append(f"{_clash(key.spellings)} AS {field.refusal}")
+            items.append(f"{_clash(key.casings)} AS {field.refusal}")
         fields.append(field)
         items.append(f"{value} AS {field.column}")
     nested: defaultdict[str, set[str]] = defaultdict(set)
@@ -88,13 +88,13 @@ def read_json(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected)
         nested[name.lower()].add(name)
     # The filter keeps Spark from parsing the record once for each field.
     query = f"SELECT {', '.join((*items, MALFORMED, URI))} FROM ({records}) WHERE {opaque('true')}"
-    return [RawFiles(query, fields, True, digests=digests, key_spellings=nested)]
+    return [RawFiles(query, fields, True, digests=digests, key_casings=nested)]
 
 
 @dataclass(frozen=True)
 class _Key:
     name: str
-    spellings: list[str]
+    casings: list[str]
     type: Type
 
 
@@ -113,20 +113,20 @@ def _keys(spark: Spark, records: str) -> list[_Key]:
             FROM ({records}) LATERAL VIEW explode(record) AS key, value
             WHERE lower(key) IN ({literals(mixed)}) AND schema_of_variant(value) NOT IN ({_EMPTY_SHAPES}) GROUP BY 1""")
         types = {name: dict(others.rows).get(name.lower(), type_) for name, type_ in types.items()}
-    return [_Key(name, sorted(json.loads(spellings)), _parsed(name, types[name])) for name, spellings, _ in found]
+    return [_Key(name, sorted(json.loads(casings)), _parsed(name, types[name])) for name, casings, _ in found]
 
 
 def _parsed(name: str, type_: str) -> Type:
-    """Python cannot walk one that is far past the limit of nesting."""
+    """Parse a column's type. Refuse one that is far past the limit of nesting, which Python cannot walk."""
     steps = ({"<": 1, ">": -1}.get(each, 0) for each in re.findall("`[^`]*`|[<>]", type_))
     if (depth := max(accumulate(steps), default=0)) > 2 * limits.NESTING.most:
         limits.NESTING.check(depth, f"The column `{name}`", _READ_IT_WHOLE)
     return parse_type(type_)
 
 
-def _clash(spellings: Sequence[str]) -> str:
-    """SQL for a refusal of a record that has a key in two spellings, which would be one column."""
-    present = f"filter(array({literals(spellings)}), key -> map_contains_key(record, key))"
+def _clash(casings: Sequence[str]) -> str:
+    """Return SQL for a refusal of a record that has a key in two letter cases, which would be one column."""
+    present = f"filter(array({literals(casings)}), key -> map_contains_key(record, key))"
     rest = (
         "` differ only in letter case, so they cannot both be columns. Nothing was loaded. Leave them out of the "
         "query, or read each record whole with singleVariantColumn => 'record', and select them by path."
@@ -136,9 +136,9 @@ def _clash(spellings: Sequence[str]) -> str:
 
 def _texts(spark: Spark, spec: FilesSpec, groups: Sequence[FileGroup]) -> str:
     by_form: dict[bool, list[File]] = {False: [], True: []}
-    for alike in groups:
+    for group in groups:
         # Spark finds the ends of lines in UTF-8 only.
-        by_form[re.match(_DOCUMENT, alike.text(spec)) is not None or spec.codec != "utf-8"] += alike.files
+        by_form[re.match(_DOCUMENT, group.text(spec)) is not None or spec.codec != "utf-8"] += group.files
     for file in by_form[True]:
         if file.size > _LARGEST_DOCUMENT:
             raise DataError(
@@ -164,7 +164,10 @@ def _texts(spark: Spark, spec: FilesSpec, groups: Sequence[FileGroup]) -> str:
 
 
 def _documents_or_lines(spec: FilesSpec, whole_files: str) -> str:
-    """A bad line near its start makes a file of lines look like a document, and must not take the others with it."""
+    """Return a query for the text of each file that is a document, and for the lines of each other file.
+
+    A bad line near its start makes a file of lines look like a document, and must not take the other lines with it.
+    """
     document = f"regexp_replace(text, {literal(_BETWEEN_VALUES)}, '$1,')"
     may_be_lines = f"text NOT RLIKE {literal(_ARRAY_OF_RECORDS)} AND text RLIKE {literal(_RECORD_ON_ONE_LINE)}"
     parts = f"if({may_be_lines} AND {_values(spec, document)} IS NULL, split(text, '[\\r\\n]+'), array({document}))"
@@ -172,7 +175,7 @@ def _documents_or_lines(spec: FilesSpec, whole_files: str) -> str:
 
 
 def _values(spec: FilesSpec, text: str) -> str:
-    """NULL if the text is not JSON."""
+    """Return SQL for the array of the JSON values in a text, which is NULL if the text is not JSON."""
     # Spark's parser ignores whatever follows the first value. Inside brackets, that is an error.
     bracketed = f"concat('[', {text}, {literal(chr(10) + ']')})"
     settings = literals(part for pair in spec.reader_options("json").items() for part in pair)
@@ -182,7 +185,10 @@ def _values(spec: FilesSpec, text: str) -> str:
 
 
 def _elements(spec: FilesSpec, texts: str) -> str:
-    """A row for each record, with NULL for a text that is not JSON. A bare `null` is none: it marks a tombstone."""
+    """Return a query with a row for each record, and NULL for a text that is not JSON.
+
+    A bare `null` is no record: it marks a tombstone.
+    """
     values = _values(spec, "text")
     elements = f"flatten(transform({values}, v -> coalesce(try_cast(v AS array<variant>), array(v))))"
     return f"""SELECT {URI}, text, element
@@ -200,7 +206,10 @@ def _records(elements: str) -> str:
 
 
 def _keys_and_types(records: str) -> str:
-    """In the order of the files, which a variant forgets. Of an array, `written` has the first record's keys."""
+    """Return a query for the records' keys and their types, in the order of the files, which a variant forgets.
+
+    Of an array, `written` has the first record's keys.
+    """
     written = "json_object_keys(trim(LEADING '[ \\t\\r\\n' FROM text))"
     among_later = """greatest(size(written), 0) + instr(text, concat('"', key, '"'))"""
     return f"""SELECT min_by(key, {URI}), to_json(collect_set(key)), schema_of_variant_agg(value)
@@ -211,7 +220,7 @@ def _keys_and_types(records: str) -> str:
 
 
 def _shape(spec: FilesSpec, found: Type) -> Type:
-    """From the type that Spark gives variants. Keys that differ only in letter case are one field."""
+    """Return the shape for a type that Spark gives to variants. Keys that differ only in letter case are one field."""
     if isinstance(found, str):
         leaf = _LEAVES.get(found.partition("(")[0], "string")
         return "string" if spec.flag("primitivesAsString") and leaf not in (VOID, MIXED) else leaf

@@ -57,7 +57,10 @@ def _schemas(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> Iterator[t
 
 
 def _nested(arrow: Any, leaf_types: Iterator[str]) -> Type:
-    """Arrow's type gives the structure, and the file's own columns, in their order, the leaves."""
+    """Return a column's type.
+
+    Arrow's type gives the structure, and the file's own columns, in their order, the leaves.
+    """
     if hasattr(arrow, "key_type"):
         return Nested(
             "map", (("key", _nested(arrow.key_type, leaf_types)), ("value", _nested(arrow.item_type, leaf_types)))

@@ -17,6 +17,8 @@ NANOSECONDS = {"timestamp_ns": "timestamp", "timestamp_ntz_ns": "timestamp_ntz"}
 
 @dataclass(frozen=True)
 class RawField:
+    """A field of some files, as their reader gives it."""
+
     name: str
     # Its column in the raw query, and that column's type.
     column: str
@@ -30,6 +32,8 @@ class RawField:
 
 @dataclass(frozen=True)
 class RawFiles:
+    """A query for the unconverted values of some files, and its fields."""
+
     # Has each field's column and URI, and MALFORMED (the text of a record that could not be split up) if it can.
     query: str
     fields: Sequence[RawField]
@@ -38,7 +42,7 @@ class RawFiles:
     # By the names of the files whose bytes the reader has seen.
     digests: Mapping[str, str] = field(default_factory=dict)
     # How JSON writes each nested key, by its lower case.
-    key_spellings: Mapping[str, Collection[str]] = field(default_factory=dict)
+    key_casings: Mapping[str, Collection[str]] = field(default_factory=dict)
     # For XML, the field that holds an element's own text.
     value_tag: str | None = None
 
@@ -58,6 +62,7 @@ class Expected:
 
 
 def as_they_are(view: str, columns: Sequence[Column], is_text: bool = False) -> RawFiles:
+    """Return the columns of a view of files as raw fields. With `is_text`, strings may yet get other types."""
     fields = [
         RawField(column.name, f"field_{n}", column.tree, TEXT if is_text and column.type == "string" else column.tree)
         for n, column in enumerate(columns)
@@ -67,5 +72,5 @@ def as_they_are(view: str, columns: Sequence[Column], is_text: bool = False) -> 
 
 
 def decoded(uri: str) -> str:
-    """In a path, unlike a query string, a plus sign is not a space."""
+    """Return SQL that decodes a URI. In a path, unlike a query string, a plus sign is not a space."""
     return f"try_url_decode(replace({uri}, '+', '%2B'))"

@@ -41,12 +41,15 @@ def read_orc(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) 
 
 
 def read_avro(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) -> list[RawFiles]:
-    """Spark would read all files by the schema of one, and drop the fields that it lacks."""
+    """Read Avro files in groups that share a schema.
+
+    Spark would read all by the schema of one, and drop the fields that it lacks.
+    """
     groups = group_by_start(spark, spec, files, f"regexp_extract(head, {literal(_AVRO_SCHEMA)}, 0)", Checks())
-    for alike in groups:
-        if not alike.start.startswith(AVRO_MAGIC):
-            raise DataError(f"{alike.shown} is not an Avro file.", "Leave it out with a glob or `exclude_files`.")
-    return _read(spark, spec, "avro", [alike.files for alike in groups])
+    for group in groups:
+        if not group.start.startswith(AVRO_MAGIC):
+            raise DataError(f"{group.shown} is not an Avro file.", "Leave it out with a glob or `exclude_files`.")
+    return _read(spark, spec, "avro", [group.files for group in groups])
 
 
 def _read(spark: Spark, spec: FilesSpec, format_: str, groups: Sequence[Sequence[File]]) -> list[RawFiles]:

@@ -23,7 +23,7 @@ def read_xml(spark: Spark, spec: FilesSpec, files: Sequence[File], _: Expected) 
 
 
 def _refuse_files_without_rows(spark: Spark, spec: FilesSpec, files: Sequence[File], raw: RawFiles) -> None:
-    """Unless they hold nothing but an empty root element."""
+    """Refuse a file with no `rowTag` element, unless it holds nothing but an empty root element."""
     names = {name for (name,) in spark.execute(f"SELECT {name_of_uri(spec)} FROM ({raw.query}) GROUP BY {URI}").rows}
     if rowless := [file for file in files if file.name not in names]:
         view = open_files(spark, spec, rowless, "text", {"wholetext": "true"})
@@ -38,7 +38,7 @@ def _refuse_files_without_rows(spark: Spark, spec: FilesSpec, files: Sequence[Fi
 
 
 def _open(spark: Spark, spec: FilesSpec, files: Sequence[File]) -> str:
-    """Spark does not say which file it cannot parse, so that is found by halves."""
+    """Return a view of the files. Spark does not say which file it cannot parse, so that is found by bisection."""
     options = {**spec.reader_options("xml"), "encoding": spec.encoding, "inferSchema": "false", "mode": "FAILFAST"}
     try:
         return open_files(spark, spec, files, "xml", options)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.sources.files.formats.raw import NANOSECONDS, RawField, RawFiles
 from dbt.adapters.lakeflow.sources.files.schema.scalars import from_text, from_typed
-from dbt.adapters.lakeflow.sources.files.spec import Spelling
+from dbt.adapters.lakeflow.sources.files.spec import ValueFormat
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, literal, literals
 from dbt.adapters.lakeflow.sql.types import Nested, Path, Type
 from dbt.adapters.lakeflow.sql.values import has_content
@@ -18,6 +18,8 @@ _EMPTY = "'[]', '{}'"
 
 @dataclass(frozen=True)
 class Conversion:
+    """SQL for a converted value, and for the tests of whether the conversion lost anything."""
+
     # NULL where the raw value does not fit.
     value: str
     # Whether there is a raw value to lose. None when every value fits.
@@ -28,7 +30,10 @@ class Conversion:
     whole: str | None = None
 
     def losses(self, value: str | None = None) -> tuple[str, ...]:
-        """`value` is a column that already holds the converted value."""
+        """Return the SQL tests for a lost value or a lost part of one.
+
+        `value` is a column that already holds the converted value.
+        """
         if self.given is None:
             return self.lost_inside
         return (f"{value or self.whole or self.value} IS NULL AND {self.given}", *self.lost_inside)
@@ -39,22 +44,27 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Converter:
-    spelling: Spelling
+    """Builds the SQL that converts one field's raw values."""
+
+    value_format: ValueFormat
     # The paths into the value whose types the user has declared. Any other must keep each value as it is written.
     declared: Sequence[Path] = ()
     drops_unknown_fields: bool = False
-    key_spellings: Mapping[str, Collection[str]] = field(default_factory=dict)
+    key_casings: Mapping[str, Collection[str]] = field(default_factory=dict)
     value_tag: str | None = None
     depth: int = 0
     # The variant and the path that the raw value is taken from. Spark plans one long path far faster than its steps.
     origin: tuple[str, str] | None = None
 
     @classmethod
-    def of(cls, spelling: Spelling, raw: RawFiles, source: RawField, declared: Sequence[Path] = ()) -> "Converter":
-        spelling = replace(spelling, pads_numbers=source.is_folder)
-        return cls(spelling, declared, key_spellings=raw.key_spellings, value_tag=raw.value_tag)
+    def of(
+        cls, value_format: ValueFormat, raw: RawFiles, source: RawField, declared: Sequence[Path] = ()
+    ) -> "Converter":
+        value_format = replace(value_format, pads_numbers=source.is_folder)
+        return cls(value_format, declared, key_casings=raw.key_casings, value_tag=raw.value_tag)
 
     def convert(self, raw: str, found: Type, type_: Type) -> Conversion:
+        """Convert the SQL value `raw` from the type `found` to `type_`."""
         if found == type_:
             return Conversion(raw)
         if found == "void":
@@ -99,12 +109,12 @@ class Converter:
         text = as_text(raw, found)
         if type_ == "string":
             return Conversion(text)
-        value = from_text(text, type_, self.spelling, self._is_inferred)
+        value = from_text(text, type_, self.value_format, self._is_inferred)
         if found == "string":
             return Conversion(value, f"trim({text}) <> ''")
-        if self.spelling.marks:
+        if self.value_format.separators:
             # JSON's own numbers always have a point.
-            bare = from_text(text, type_, replace(self.spelling, marks=None), self._is_inferred)
+            bare = from_text(text, type_, replace(self.value_format, separators=None), self._is_inferred)
             value = f"if(schema_of_variant({raw}) = 'STRING', {value}, {bare})"
         return Conversion(value, f"trim({text}) NOT IN ('', {_EMPTY})")
 
@@ -117,7 +127,10 @@ class Converter:
         return replace(time, lost_inside=(f"{raw} % 1000 <> 0",)) if self._is_inferred else time
 
     def _xml(self, value_tag: str, raw: str, found: Type, type_: Type) -> Conversion | None:
-        """Spark gives all rows the shape of the richest: a list for one element, or a struct for bare text."""
+        """Convert an XML value that has another structure than its column, or return None.
+
+        Spark gives all rows the shape of the richest: a list for one element, or a struct for bare text.
+        """
         found_kind, kind = (each.kind if isinstance(each, Nested) else "plain" for each in (found, type_))
         if found_kind == kind or kind == "map":
             return None
@@ -158,7 +171,7 @@ class Converter:
                 return replace(inner, origin=(root, path)).convert(value, "variant", part)
             values = ", ".join(f"try_element_at({opened}, {literal(key)})" for key in keys)
             conversion = inner.convert(f"coalesce({values})", "variant", part)
-            # An object that has the key in two spellings has one value too many.
+            # An object that has the key in two letter cases has one value too many.
             clash = (f"size(array_compact(array({values}))) > 1",) if keys[1:] else ()
             return replace(conversion, lost_inside=(*conversion.lost_inside, *clash))
 
@@ -172,7 +185,7 @@ class Converter:
         return replace(self, drops_unknown_fields=False)._fields(opened, parts, [unknown])
 
     def _keys(self, name: str) -> list[str]:
-        return sorted({name, *self.key_spellings.get(name.lower(), ())})
+        return sorted({name, *self.key_casings.get(name.lower(), ())})
 
     def _fields(self, whole: str, parts: dict[str, Conversion], unknown: list[str]) -> Conversion:
         items = ", ".join(f"{literal(name)}, {part.value}" for name, part in parts.items())

@@ -16,7 +16,7 @@ from dbt.adapters.lakeflow.sources.files.schema.conversion import as_text
 from dbt.adapters.lakeflow.sources.files.schema.file_schema import FileSchema, keys_of, storable
 from dbt.adapters.lakeflow.sources.files.schema.given_types import GivenTypes
 from dbt.adapters.lakeflow.sources.files.schema.inference import Leaf, Probe
-from dbt.adapters.lakeflow.sources.files.spec import FilesSpec, Spelling
+from dbt.adapters.lakeflow.sources.files.spec import FilesSpec, ValueFormat
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.types import Nested, Path, Type, common_type, grown, leaves, type_at, widens
 
@@ -40,7 +40,10 @@ class Evolution:
     may_retype: bool
 
     def schema(self, parts: Sequence[RawFiles], tries_text: bool) -> FileSchema:
-        """Whether text widens a known column takes a pass to find out, which is made only with `tries_text`."""
+        """Return the schema for these files.
+
+        Whether text widens a known column takes a pass to find out, which is made only with `tries_text`.
+        """
         start, mode = self._start(), self.spec.schema
         if not start.columns and parts and all(map(self._has_only_names, parts)):
             return start
@@ -55,9 +58,9 @@ class Evolution:
             schema.undecided.clear()
         return schema
 
-    def spelling(self, schema: FileSchema) -> Spelling:
-        spelling = self.spec.spelling
-        return replace(spelling, has_decimal_commas=schema.has_decimal_commas and not spelling.marks)
+    def value_format(self, schema: FileSchema) -> ValueFormat:
+        value_format = self.spec.value_format
+        return replace(value_format, has_decimal_commas=schema.has_decimal_commas and not value_format.separators)
 
     def _start(self) -> FileSchema:
         declared = {name.lower(): (name, type_) for name, type_ in self.given.declared}
@@ -68,15 +71,16 @@ class Evolution:
         return start
 
     def _add_hinted(self, schema: FileSchema) -> None:
-        """Give the user's types their say. A hinted column exists even if no file has it, unless there are none."""
-        for path, _ in self.given.hints if schema.columns else ():
-            schema.columns.setdefault(path[0].lower(), (path[0], "string"))
+        """Apply the user's types. A hinted column exists even if no file has it, unless there are no columns at all."""
+        if schema.columns:
+            for path, _ in self.given.hints:
+                schema.columns.setdefault(path[0].lower(), (path[0], "string"))
         schema.columns = {key: (name, self.given.applied(name, t)) for key, (name, t) in schema.columns.items()}
         present = {each for key, (_, type_) in schema.columns.items() for each in keys_of((key,), type_)}
         schema.undecided = {key for key in schema.undecided & present if not self.given.covers(key)}
 
     def _has_only_names(self, raw: RawFiles) -> bool:
-        """A header alone says nothing of the types."""
+        """Return whether the files have only a header, which says nothing of the types."""
         untyped = any(field.shape == TEXT and not self.given.fixes(field.name) for field in raw.fields)
         return (
             untyped
@@ -107,7 +111,7 @@ class Evolution:
         return "string" if is_untyped and not self.given.mentions(field.name) else field.shape
 
     def _leaves(self, schema: FileSchema, field: RawField) -> Iterator[Leaf]:
-        """The column's leaves that the field may have a value for, and that are ours to give a type."""
+        """Yield the column's leaves that the field may have a value for, and that are ours to give a type."""
         for path, _ in leaves(schema.columns[field.name.lower()][1]):
             leaf = Leaf(field, path)
             if any(type_at(field.shape, path[:depth]) == MIXED for depth in range(len(path))):
@@ -117,15 +121,15 @@ class Evolution:
                 yield leaf
 
     def _decide(self, schema: FileSchema, raw: RawFiles, new: Sequence[Leaf], tries_text: bool) -> list[Leaf]:
-        """Give each leaf that has a value its first type. Returns those that later files must widen."""
-        probe = Probe(self.spark, self.spec, raw, self.spelling(schema))
+        """Give each leaf that has a value its first type. Return those that later files must widen."""
+        probe = Probe(self.spark, self.spec, raw, self.value_format(schema))
         candidates = {leaf: _CANDIDATES.get(str(leaf.shape), ()) for leaf in new}
         if sum(file.size for file in self.files) > _WORTH_A_SAMPLE:
             candidates = self._likely(probe.sampled(), candidates)
         # A shape that is not the field's own type comes from its values.
         asked = [leaf for leaf in new if leaf.shape in _CANDIDATES or leaf.source.shape == leaf.source.type]
         commas = probe.decimal_comma_tests() if tries_text or any(leaf.shape == TEXT for leaf in new) else []
-        tests = [probe.misfit_at_first_sight(leaf, type_) for leaf, types in candidates.items() for type_ in types]
+        tests = [probe.first_type_failure(leaf, type_) for leaf, types in candidates.items() for type_ in types]
         tests += [*map(probe.has_value, asked), *(test for _, *pair in commas for test in pair)]
         is_ordered = self.is_continued and self.spec.schema.adds_columns and any(candidates.values())
         first = probe.first_files(tests, oldest_first(self.files) if is_ordered else ())
@@ -138,7 +142,7 @@ class Evolution:
             since = first[probe.has_value(leaf)] if leaf in asked else 0
             if since is None:
                 continue
-            cast_failures = {type_: first[probe.misfit_at_first_sight(leaf, type_)] for type_ in candidates[leaf]}
+            cast_failures = {type_: first[probe.first_type_failure(leaf, type_)] for type_ in candidates[leaf]}
             oldest = next((type_ for type_, at in cast_failures.items() if at is None or at > since), None)
             if oldest and cast_failures[oldest] is not None and _wider(oldest):
                 schema.decide(leaf.key, oldest)
@@ -151,7 +155,7 @@ class Evolution:
         return to_widen
 
     def _likely(self, sample: Probe, candidates: dict[Leaf, tuple[str, ...]]) -> dict[Leaf, tuple[str, ...]]:
-        """Without those that some values would not fit even once they were widened."""
+        """Return the candidate types, without those that a sampled value would not fit even once widened."""
         tests = {
             (leaf, t): sample.cast_failure(leaf, _wider(t) or t) for leaf, types in candidates.items() for t in types
         }
@@ -159,7 +163,7 @@ class Evolution:
         return {leaf: tuple(t for t in types if first[tests[leaf, t]] is None) for leaf, types in candidates.items()}
 
     def _widen(self, schema: FileSchema, raw: RawFiles, known: Sequence[Leaf], start: FileSchema) -> None:
-        probe, stored = Probe(self.spark, self.spec, raw, self.spelling(schema)), _decided(start)
+        probe, stored = Probe(self.spark, self.spec, raw, self.value_format(schema)), _decided(start)
         options: dict[Leaf, list[tuple[str, str]]] = {}
         for leaf in known:
             before, shape = str(schema.type_at(leaf.key)), str(leaf.shape)
@@ -198,7 +202,7 @@ def _wider(type_: str) -> str | None:
 
 
 def _for_all(before: str, shape: str) -> tuple[str, ...]:
-    """The types that a column with no stored values may take where no wider one holds them all."""
+    """Return the types that a column with no stored values may take where no wider one holds them all."""
     if {before, storable(shape)} == {"timestamp", "timestamp_ntz"}:
         return ()
     return ("timestamp" if before == "date" else "double", "string")

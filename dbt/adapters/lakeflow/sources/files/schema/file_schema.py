@@ -33,6 +33,7 @@ class FileSchema:
         return type_at(self.columns[key[0]][1], key[1:]) if key[0] in self.columns else None
 
     def decide(self, key: Path, type_: Type) -> None:
+        """Set the type of a leaf, which is then no longer undecided."""
         name, whole = self.columns[key[0]]
         self.columns[key[0]] = name, with_type_at(whole, key[1:], type_)
         self.undecided.discard(key)
@@ -57,11 +58,12 @@ class FileSchema:
 
 
 def storable(shape: Type) -> Type:
-    """A type for a shape, with text in the place of each leaf that has none yet."""
+    """Return a type for a shape, with text in the place of each leaf that has none yet."""
     if isinstance(shape, str):
         return _PLACEHOLDERS.get(shape, shape)
     return Nested(shape.kind, tuple((name, storable(part)) for name, part in shape.parts))
 
 
 def keys_of(key: Path, type_: Type) -> Iterator[Path]:
+    """Return the path of each leaf of a type, in lower case, beginning with `key`."""
     return (tuple(name.lower() for name in path) for path, _ in leaves(type_, key))

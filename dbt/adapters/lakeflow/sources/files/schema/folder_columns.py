@@ -12,6 +12,7 @@ from dbt.adapters.lakeflow.sql.quoting import literal
 
 
 def folder_keys(spec: FilesSpec, files: Sequence[File]) -> list[str]:
+    """Return the names of the folder columns: those of `partitionColumns`, or else all that the paths have."""
     if spec.schema.partition_columns is not None:
         return list(spec.schema.partition_columns)
     found = (key for file in files for key in re.findall(r"(?:^|/)(\w[\w -]*)=[^/]*(?=/)", file.name))
@@ -19,7 +20,10 @@ def folder_keys(spec: FilesSpec, files: Sequence[File]) -> list[str]:
 
 
 def with_folder_columns(spec: FilesSpec, keys: Sequence[str], raw: RawFiles) -> RawFiles:
-    """A field of the same name must agree with its folder, unless `partitionColumns` has chosen the folder."""
+    """Add the folder columns to raw files.
+
+    A field of the same name must agree with its folder, unless `partitionColumns` has chosen the folder.
+    """
     fields = {field.name.lower(): field for field in raw.fields}
     items = []
     for number, key in enumerate(keys):
@@ -42,7 +46,7 @@ def with_folder_columns(spec: FilesSpec, keys: Sequence[str], raw: RawFiles) -> 
 
 
 def _disagreement(key: str, in_folder: str, in_file: str) -> str:
-    """SQL for a refusal of a row whose two values differ in more than their spelling."""
+    """Return SQL for a refusal of a row whose two values differ in more than how they are written."""
     types = ("decimal(38,18)", "timestamp")
     same = "".join(f" OR ({cast_text(in_folder, t)} = {cast_text(in_file, t)}) IS TRUE" for t in types)
     start, middle = literal(f"`{key}` is '"), literal("', and '")

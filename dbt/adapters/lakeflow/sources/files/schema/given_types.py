@@ -18,22 +18,22 @@ class GivenTypes:
     # The `schema` option.
     declared: list[tuple[str, Type]]
     hints: list[tuple[tuple[str, ...], Type]]
-    # Those of the table's columns, by lower-case name.
+    # The types of the table's columns, by lower-case name.
     stored: Mapping[str, Type]
-    # Lower-case names of those that a rule casts. They are text, whatever else is given.
+    # Lower-case names of the columns that a rule casts. They are text, whatever else is given.
     texts: Collection[str]
 
     def fixes(self, name: str) -> bool:
-        """Whether the column's whole type is the user's."""
+        """Return whether the column's whole type is the user's."""
         whole = [*(own for own, _ in self.declared), *(path[0] for path, _ in self.hints if not path[1:]), *self.stored]
         return name.lower() in (*map(str.lower, whole), *self.texts)
 
     def paths_in(self, name: str) -> list[Path]:
-        """The paths into a column whose types are the user's. The empty one stands for all of it."""
+        """Return the paths into a column whose types are the user's. The empty one stands for all of it."""
         return [()] if self.fixes(name) else [path[1:] for path, _ in self.hints if path[0].lower() == name.lower()]
 
     def covers(self, path: Path) -> bool:
-        """Whether the type at this path, which begins with a column, is the user's."""
+        """Return whether the type at this path, which begins with a column, is the user's."""
         inside = [part.lower() for part in path[1:]]
         return any(inside[: len(own)] == [part.lower() for part in own] for own in self.paths_in(path[0]))
 
@@ -41,6 +41,7 @@ class GivenTypes:
         return bool(self.paths_in(name))
 
     def applied(self, name: str, type_: Type) -> Type:
+        """Return a column's type once the user's types are laid over `type_`."""
         if name.lower() in self.texts:
             return "string"
         if not self.declared:

@@ -7,7 +7,7 @@ from dbt.adapters.lakeflow.sources.files.formats.raw import FRACTION, TEXT, URI,
 from dbt.adapters.lakeflow.sources.files.listing import File, name_of_uri
 from dbt.adapters.lakeflow.sources.files.schema.conversion import Converter
 from dbt.adapters.lakeflow.sources.files.schema.scalars import matches
-from dbt.adapters.lakeflow.sources.files.spec import FilesSpec, Spelling
+from dbt.adapters.lakeflow.sources.files.spec import FilesSpec, ValueFormat
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.quoting import rows_from_json
 from dbt.adapters.lakeflow.sql.types import Nested, Path, Type, type_at
@@ -40,10 +40,13 @@ class Probe:
     spark: Spark
     spec: FilesSpec
     raw: RawFiles
-    spelling: Spelling
+    value_format: ValueFormat
 
     def first_files(self, tests: Sequence[str], oldest_first: Sequence[File] = ()) -> dict[str, int | None]:
-        """For each test, the place of the first file with a row that meets it. With no files, all rows are in 0."""
+        """Return, for each test, the index of the first file with a row that meets it.
+
+        With no files, all rows are in 0.
+        """
         tests = list(dict.fromkeys(tests))
         if not tests:
             return {}
@@ -63,17 +66,22 @@ class Probe:
         return replace(self, raw=replace(self.raw, query=f"SELECT * FROM ({self.raw.query}) LIMIT {_SAMPLE_ROWS}"))
 
     def cast_failure(self, leaf: Leaf, type_: str) -> str:
-        converter = replace(Converter.of(self.spelling, self.raw, leaf.source), drops_unknown_fields=True)
+        """Return SQL for whether a leaf's value does not fit this type."""
+        converter = replace(Converter.of(self.value_format, self.raw, leaf.source), drops_unknown_fields=True)
         wanted = _only(leaf.source.shape, leaf.path, type_)
         return converter.convert(leaf.source.column, leaf.source.type, wanted).cast_failure() or "false"
 
-    def misfit_at_first_sight(self, leaf: Leaf, type_: str) -> str:
-        """A column of whole numbers takes 1.0, and one from a folder 01, but neither makes a column one."""
+    def first_type_failure(self, leaf: Leaf, type_: str) -> str:
+        """Return SQL for whether a value rules out this type as a leaf's first, which is stricter than `cast_failure`.
+
+        A column of whole numbers takes 1.0, and 01 from a folder, but neither value makes a new column one of whole
+        numbers.
+        """
         if type_ != "bigint":
             return self.cast_failure(leaf, type_)
         if leaf.shape == FRACTION:
             return self._any(leaf, "variant", "schema_of_variant({}) NOT IN ('BIGINT', 'VOID')")
-        point = self.spelling.marks[0] if self.spelling.marks else "."
+        point = self.value_format.separators[0] if self.value_format.separators else "."
         plain = replace(leaf, source=replace(leaf.source, is_folder=False))
         return f"({self.cast_failure(plain, type_)} OR contains({leaf.source.column}, '{point}'))"
 
@@ -85,8 +93,8 @@ class Probe:
         return _somewhere(leaf.source.column, leaf.source.type, leaf.path, "{} IS NOT NULL")
 
     def decimal_comma_tests(self) -> list[tuple[RawField, str, str]]:
-        """For each field of text: a test for a number with a decimal comma, and one for what is no such number."""
-        if self.spelling.marks or self.spelling.has_decimal_commas:
+        """Return each text field with two tests: for a number with a decimal comma, and for what is no such number."""
+        if self.value_format.separators or self.value_format.has_decimal_commas:
             return []
         texts = [(each, f"trim({each.column})") for each in self.raw.fields if each.shape == TEXT]
         return [
@@ -99,7 +107,7 @@ class Probe:
         ]
 
     def _any(self, leaf: Leaf, as_type: str, test: str) -> str:
-        converter = replace(Converter.of(self.spelling, self.raw, leaf.source), drops_unknown_fields=True)
+        converter = replace(Converter.of(self.value_format, self.raw, leaf.source), drops_unknown_fields=True)
         wanted = _only(leaf.source.shape, leaf.path, as_type)
         return _somewhere(
             converter.convert(leaf.source.column, leaf.source.type, wanted).value, wanted, leaf.path, test
@@ -107,7 +115,7 @@ class Probe:
 
 
 def _only(shape: Type, path: Path, type_: str) -> Type:
-    """The part of a shape that leads to one leaf, with this type there."""
+    """Return the part of a shape that leads to one leaf, with this type there."""
     if not path or isinstance(shape, str):
         return type_
     inner = _only(shape.part(path[0]) or type_, path[1:], type_)
@@ -115,7 +123,7 @@ def _only(shape: Type, path: Path, type_: str) -> Type:
 
 
 def _somewhere(value: str, type_: Type, path: Path, test: str) -> str:
-    """`test` of any value at the path. It has `{}` in that value's place."""
+    """Return SQL for whether any value at the path meets `test`, which has `{}` in that value's place."""
     if not path or isinstance(type_, str):
         return test.replace("{}", value)
     part = type_.part(path[0]) or "void"
