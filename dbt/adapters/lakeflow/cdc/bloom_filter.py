@@ -1,4 +1,4 @@
-"""A constant test that lets through a batch's keys, and few others.
+"""A Bloom filter, as a constant SQL condition that lets through a batch's keys, and few others.
 
 Delta's MERGE joins source and table three times, shuffling the whole table for each. This thins it out in the scan.
 """
@@ -29,17 +29,19 @@ class BloomFilter:
         return cls(words)
 
     def passes(self, keys: Sequence[str]) -> str:
+        """Return a condition on these key expressions that is true for the batch's keys, and few others."""
         bit = _bit(", ".join(keys), len(self.words) * _WORD)
         words = f"from_json({literal(json.dumps(self.words, separators=(',', ':')))}, 'array<bigint>')"
         return f"bit_get({words}[CAST({bit} DIV {_WORD} AS int)], CAST({bit} % {_WORD} AS int)) = 1"
 
 
 def bloom_filter_size(events: int) -> int | None:
-    """In bits. None where a sieve does not pay."""
+    """Return the size in bits for this many events, or None where a Bloom filter does not pay."""
     return (events * _BITS_PER_KEY // _WORD + 1) * _WORD if events <= _MOST_KEYS else None
 
 
 def bits_query(shape: EventShape, events: str, size: int) -> str:
+    """Return a query for the bits that the events' keys set, as a JSON list."""
     return f"SELECT to_json(collect_set({_bit(shape.keys, size)})) FROM ({events})"
 
 

@@ -17,7 +17,7 @@ from dbt.adapters.lakeflow.cdc.timeline import (
 
 
 def compacted(shape: EventShape, events: str, has_truncates: bool, horizon: str | None) -> str:
-    """No event that is added may lie below the horizon."""
+    """Return a query for fewer events with the same effect. No event that is added later may lie below the horizon."""
     if horizon is not None:
         old = f"SELECT * FROM ({events}) WHERE {is_below(shape, horizon)}"
         baseline = versions(shape, old, truncates_among(old) if has_truncates else None).as_upserts()
@@ -25,33 +25,34 @@ def compacted(shape: EventShape, events: str, has_truncates: bool, horizon: str 
     if shape.spec.scd_type == 2:
         return _distinct(shape, events)
     if not has_truncates:
-        return _still_telling(shape, with_cuts(shape, events, None))
+        return _still_needed(shape, with_cuts(shape, events, None))
     uncut = f"SELECT * FROM ({with_cuts(shape, events, truncates_among(events))}) WHERE {CUT} IS NULL"
     last_truncate = f"SELECT * FROM ({events}) WHERE {EVENT_KIND} = {TRUNCATE} ORDER BY {SEQUENCE} DESC LIMIT 1"
-    return f"{_still_telling(shape, uncut)}\nUNION ALL\n({last_truncate})"
+    return f"{_still_needed(shape, uncut)}\nUNION ALL\n({last_truncate})"
 
 
 def _distinct(shape: EventShape, events: str) -> str:
-    """Even an upsert that changes nothing opens a version, once a late event comes before it."""
+    """Drop only exact duplicates.
+
+    Even an upsert that changes nothing opens a version, once a late event precedes it.
+    """
     alike = ", ".join((shape.keys, SEQUENCE, EVENT_KIND, *shape.compared(shape.values)))
     return f"""SELECT {shape.event} FROM (
   SELECT *, row_number() OVER (PARTITION BY {alike} ORDER BY {EVENT_KIND}) AS {POSITION} FROM ({events})
 ) WHERE {POSITION} = 1"""
 
 
-def _still_telling(shape: EventShape, events: str) -> str:
-    """A key's last delete and last event, and those between them that were the last to supply a value.
+def _still_needed(shape: EventShape, events: str) -> str:
+    """Keep a key's last delete and last event, and those between them that were the last to supply a value.
 
     They stay as they came: folded into one, they would keep values that a late delete between them should end.
     """
     of_key = f"OVER (PARTITION BY {shape.keys})"
     partial = [value for name, type_ in shape.types.items() for value in partial_values(shape, (name,), type_)]
     suppliers = [f"max(if({supplies(value)}, {POSITION}, NULL)) {of_key}" for value in partial]
-    tests = [
-        f"{NEXT} IS NULL",
-        f"{EVENT_KIND} = {DELETE}",
-        *[f"{POSITION} IN ({', '.join(suppliers)})"] * bool(partial),
-    ]
+    tests = [f"{NEXT} IS NULL", f"{EVENT_KIND} = {DELETE}"]
+    if partial:
+        tests.append(f"{POSITION} IN ({', '.join(suppliers)})")
     return f"""SELECT {shape.event} FROM (
   SELECT *, {LIFE} = max({LIFE}) {of_key} AND ({" OR ".join(tests)}) AS __lakeflow_telling
   FROM ({numbered(shape, events)})

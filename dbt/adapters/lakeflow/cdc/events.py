@@ -23,10 +23,10 @@ END_AT = "__END_AT"
 
 @dataclass(frozen=True)
 class EventShape:
-    """A query of events has SEQUENCE, KIND and these columns."""
+    """The columns of a query of events: SEQUENCE, EVENT_KIND and those in `types`."""
 
     spec: ChangesSpec
-    # Those that the table stores, keys included.
+    # The columns that the table stores, keys included.
     types: Mapping[str, Type]
     sequence: Type
 
@@ -44,13 +44,16 @@ class EventShape:
 
     @property
     def event(self) -> str:
+        """The select list of a whole event."""
         return f"{SEQUENCE}, {EVENT_KIND}, {self.columns}"
 
     @property
     def values(self) -> list[str]:
+        """The names of the columns that are not keys, sorted."""
         return sorted((name for name in self.types if not self.spec.is_key(name)), key=str.lower)
 
     def compared(self, names: Sequence[str]) -> list[str]:
+        """Return SQL for these columns in a form that Spark can sort and compare."""
         return [comparable(identifier(name), self.types[name]) for name in names]
 
     @property
@@ -59,7 +62,7 @@ class EventShape:
         return f"PARTITION BY {self.keys} ORDER BY {', '.join((SEQUENCE, EVENT_KIND, *self.compared(self.values)))}"
 
     def stored_as(self, found: Sequence[Column], qualifier: str = "") -> dict[str, str]:
-        """SQL for each column, over rows that have the `found` ones."""
+        """Return SQL for each column in its present type, over rows that have the `found` columns."""
         known = {column.name.lower(): column.tree for column in found}
         return {
             name: conformed(qualifier + identifier(name), known.get(name.lower()), type_)
@@ -67,17 +70,18 @@ class EventShape:
         }
 
     def events(self, rows: str, found: Sequence[Column], sequence: str = SEQUENCE, kind: str | int = EVENT_KIND) -> str:
-        """`rows` is what follows FROM."""
+        """Return a query that reads rows as events. `rows` is what follows FROM."""
         items = ", ".join(f"{value} AS {identifier(name)}" for name, value in self.stored_as(found).items())
         return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {EVENT_KIND}, {items} FROM {rows}"
 
     def sharing(self, names: Sequence[str], events: str, batch: str) -> str:
-        """Those events that agree with one of the batch in these columns."""
+        """Return a query for those events that agree with one of the batch in these columns."""
         alike = same_values(names, "earlier", "batch")
         return f"SELECT * FROM ({events}) AS earlier LEFT SEMI JOIN ({batch}) AS batch ON {alike}"
 
 
 def check_columns(spec: ChangesSpec, columns: Sequence[Column]) -> None:
+    """Raise ConfigError unless the query's columns suit the config."""
     names = [column.name for column in columns]
     _require("keys", spec.keys, names)
     _require(spec.stored.key, spec.stored.listed, names)
@@ -94,6 +98,7 @@ def check_columns(spec: ChangesSpec, columns: Sequence[Column]) -> None:
 
 
 def sequence_of(spec: ChangesSpec, columns: Sequence[Column]) -> str:
+    """Return SQL for the sequence value, which is a struct if `sequence_by` has several parts."""
     known = by_name(columns)
     named = [known.get(unquoted(part).lower()) for part in spec.sequence_by]
     parts = [column.sql if column else subquery(part) for column, part in zip(named, spec.sequence_by, strict=True)]
@@ -104,31 +109,37 @@ def sequence_of(spec: ChangesSpec, columns: Sequence[Column]) -> str:
 
 
 def is_sequenced(type_: Type) -> str:
-    """A NULL in any field leaves an event with no place in the order."""
+    """Return a condition that an event has a place in the order, which a NULL in any field denies it."""
     parts = [field(SEQUENCE, name) for name, _ in fields_of(type_)] or [SEQUENCE]
     return f"({' AND '.join(f'{part} IS NOT NULL' for part in parts)})"
 
 
 def as_events(query: str, spec: ChangesSpec, sequence: str) -> str:
-    """The adapter's columns come first, as Delta keeps statistics on the first 32 only."""
-    marks = ((spec.truncates, TRUNCATE), (spec.deletes, DELETE))
-    cases = "".join(f"WHEN {subquery(condition)} THEN {kind} " for condition, kind in marks if condition)
+    """Add SEQUENCE and EVENT_KIND to a query.
+
+    They come first, as Delta keeps statistics on the first 32 columns only.
+    """
+    conditions = ((spec.truncates, TRUNCATE), (spec.deletes, DELETE))
+    cases = "".join(f"WHEN {subquery(condition)} THEN {kind} " for condition, kind in conditions if condition)
     kind = f"CASE {cases}ELSE {UPSERT} END" if cases else UPSERT
     return f"SELECT {sequence} AS {SEQUENCE}, {kind} AS {EVENT_KIND}, * FROM {subquery(query)}"
 
 
 def exemptions(spec: ChangesSpec, rules: Sequence[Rule], columns: Sequence[Column]) -> Mapping[str, str]:
-    """Deletes and truncates carry no values, so they answer only to rules on key and sequence columns."""
+    """Return, by rule name, a condition for the events that are exempt from the rule.
+
+    Deletes and truncates carry no values, so only rules on key and sequence columns apply to them.
+    """
     carried = {key.lower() for key in spec.keys}
     for part in spec.sequence_by:
         carried |= {part.lower(), *names_in(part)}
     value_columns = by_name(columns).keys() - carried
-    judged = {rule.name: {rule.cast.column.lower()} if rule.cast else names_in(rule.condition) for rule in rules}
-    return {name: f"{EVENT_KIND} <> {UPSERT}" for name, names in judged.items() if names & value_columns}
+    columns_read = {rule.name: {rule.cast.column.lower()} if rule.cast else names_in(rule.condition) for rule in rules}
+    return {name: f"{EVENT_KIND} <> {UPSERT}" for name, names in columns_read.items() if names & value_columns}
 
 
 def ties_query(shape: EventShape, events: str) -> str:
-    """How many keys and sequence values have events that differ, and one of them."""
+    """Return a query for how many pairs of key and sequence value have upserts that differ, and an example."""
     # A hash passes over NULL, wherever it stands.
     nulls = [f"{identifier(name)} IS NULL" for name in shape.values]
     content = f"xxhash64({', '.join((EVENT_KIND, *shape.compared(shape.values), *nulls))})"

@@ -10,15 +10,15 @@ from dbt.adapters.lakeflow.sql.clock import FAR_AHEAD_MILLISECONDS
 from dbt.adapters.lakeflow.sql.quoting import timestamp
 from dbt.adapters.lakeflow.sql.types import is_number
 
-# A reading of the clock, and the highest sequence value by then.
-Mark = tuple[int, str]
+# The time of an update, and the highest sequence value that had arrived by then.
+Arrival = tuple[int, str]
 _TIMES = ("date", "timestamp", "timestamp_ntz")
-_MARKS_PER_RETENTION = 8
+_ARRIVALS_PER_RETENTION = 8
 _SPREADS_TO_AN_OUTLIER = 1000
 
 
-def horizon(shape: EventShape, frontier: str | None, arrivals: Sequence[Mark], clock: int) -> str | None:
-    """A constant, of the type of the sequence's leading part."""
+def horizon(shape: EventShape, frontier: str | None, arrivals: Sequence[Arrival], clock: int) -> str | None:
+    """Return the horizon as a constant of the type of the sequence's leading part, or None if there is none yet."""
     retention, type_ = shape.spec.retention, leading_type(shape.sequence)
     if isinstance(retention, int) and not is_number(type_):
         raise ConfigError(f"`history_retention` is a number, and the sequence is {type_}.", "Give a time: '30 days'.")
@@ -29,9 +29,9 @@ def horizon(shape: EventShape, frontier: str | None, arrivals: Sequence[Mark], c
         passed = [value for time, value in arrivals if time <= clock - waited]
         if not passed:
             return None
-        # A mark has the highest value of its time. Once that is an outlier, no value is known to be old.
-        mark = leading(constant(passed[-1], shape.sequence), shape.sequence)
-        return f"if({mark} <= {newest}, {mark}, NULL)"
+        # An arrival has the highest value of its time. Once that is an outlier, no value is known to be old.
+        arrived = leading(constant(passed[-1], shape.sequence), shape.sequence)
+        return f"if({arrived} <= {newest}, {arrived}, NULL)"
     if isinstance(retention, int):
         return f"try_cast(try_subtract({newest}, {retention}L) AS {type_})"
     present = f"least({newest}, CAST({timestamp(clock)} AS {type_}))"
@@ -39,7 +39,7 @@ def horizon(shape: EventShape, frontier: str | None, arrivals: Sequence[Mark], c
 
 
 def frontier_query(shape: EventShape, events: str, before: str | None, clock: int) -> str:
-    """The text of the highest leading value among these events and `before`, less those that lie far out.
+    """Return a query for the text of the highest leading value among these events and `before`, less outliers.
 
     One event of the year 2204, or with a few digits too many, must not make all the others late.
     """
@@ -61,21 +61,25 @@ def frontier_query(shape: EventShape, events: str, before: str | None, clock: in
 
 
 def is_below(shape: EventShape, horizon_: str) -> str:
+    """Return a condition for the events below the horizon."""
     return f"({leading(SEQUENCE, shape.sequence)} < {horizon_}) IS TRUE"
 
 
-def marked(shape: EventShape, highest: str | None, arrivals: Sequence[Mark], clock: int) -> list[Mark]:
-    """The marks after this update. They stay few: one that has passed, and some that will."""
+def marked(shape: EventShape, highest: str | None, arrivals: Sequence[Arrival], clock: int) -> list[Arrival]:
+    """Return the arrivals to store after this update. They stay few: one older than the retention, and some newer."""
     waited = _by_arrival(shape)
     if not waited or highest is None:
         return []
     passed = sum(time <= clock - waited for time, _ in arrivals)
-    is_due = not arrivals or clock - arrivals[-1][0] >= waited / _MARKS_PER_RETENTION
-    return [*arrivals[max(passed - 1, 0) :], *[(clock, highest)] * is_due]
+    is_due = not arrivals or clock - arrivals[-1][0] >= waited / _ARRIVALS_PER_RETENTION
+    kept = list(arrivals[max(passed - 1, 0) :])
+    if is_due:
+        kept.append((clock, highest))
+    return kept
 
 
 def _by_arrival(shape: EventShape) -> int | None:
-    """In milliseconds, if the retention is a time and the sequence is not."""
+    """Return the retention in milliseconds if it is a time and the sequence is not, and otherwise None."""
     retention = shape.spec.retention
     if isinstance(retention, timedelta) and leading_type(shape.sequence) not in _TIMES:
         return max(retention // timedelta(milliseconds=1), 1)

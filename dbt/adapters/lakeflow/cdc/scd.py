@@ -16,8 +16,10 @@ _CONTINUES = "__lakeflow_continues"
 
 @dataclass(frozen=True)
 class Versions:
+    """The rows that an SCD table must hold for some keys, and the ways to write them."""
+
     shape: EventShape
-    # A row for each that the table could hold, marked if it must not.
+    # A row for each version that the table could hold, with _GONE true if it must not.
     query: str
     # Whether the table's closed versions are known to stay as they are.
     only_open: bool
@@ -27,12 +29,12 @@ class Versions:
         return (START_AT, END_AT) if self.shape.spec.scd_type == 2 else ()
 
     def rows(self) -> str:
-        """Open versions lie together, so that an update in order can skip the others."""
+        """Return a query for the table's rows. Open versions lie together, so an update in order can skip the rest."""
         rows = f"SELECT {identifiers((*self.shape.types, *self._interval))} FROM ({self.query}) WHERE NOT {_GONE}"
         return f"{rows} SORT BY {END_AT} IS NOT NULL, {self.shape.keys}" if self._interval else rows
 
     def as_upserts(self) -> str:
-        """For each key that is left, one event that stands for all of them."""
+        """Return a query with one upsert for each key that is left, which stands for all its events."""
         start, is_open = (START_AT, f"{END_AT} IS NULL") if self._interval else (SEQUENCE, "true")
         return (
             f"SELECT {start} AS {SEQUENCE}, {UPSERT} AS {EVENT_KIND}, {self.shape.columns} FROM ({self.query}) "
@@ -42,7 +44,7 @@ class Versions:
     def merge_into(
         self, table: str, stored: Sequence[Column], bloom_filter: BloomFilter | None, adds_columns: bool
     ) -> str:
-        """Writes only the rows that differ, so that the table's change feed shows real changes alone."""
+        """Return a MERGE that writes only the rows that differ, so that the change feed shows only real changes."""
         shape = self.shape
         before = shape.stored_as(stored, "target.")
         same = [
@@ -56,7 +58,8 @@ class Versions:
         if bloom_filter:
             matching += f" AND {bloom_filter.passes([before[name] for name in shape.key_names])}"
         names = (*shape.types, *self._interval)
-        return f"""MERGE {"WITH SCHEMA EVOLUTION " * adds_columns}INTO {table} AS target
+        evolution = "WITH SCHEMA EVOLUTION " if adds_columns else ""
+        return f"""MERGE {evolution}INTO {table} AS target
 USING ({self.query}) AS source
 ON {matching}
 WHEN MATCHED AND source.{_GONE} THEN DELETE
@@ -66,25 +69,27 @@ WHEN NOT MATCHED AND NOT source.{_GONE} THEN INSERT ({identifiers(names)}) VALUE
 
 
 def versions(shape: EventShape, events: str, truncates: str | None, only_open: bool = False) -> Versions:
-    moments = timeline(shape, events, truncates)
+    """Fold events into the rows of an SCD table of type 1 or 2."""
+    timeline_rows = timeline(shape, events, truncates)
     if shape.spec.scd_type == 2:
-        return Versions(shape, _history(shape, moments), only_open)
+        return Versions(shape, _history(shape, timeline_rows), only_open)
     gone = f"{EVENT_KIND} = {DELETE} OR {CUT} IS NOT NULL"
-    query = f"SELECT {shape.columns}, {SEQUENCE}, {gone} AS {_GONE} FROM ({moments}) WHERE {NEXT} IS NULL"
+    query = f"SELECT {shape.columns}, {SEQUENCE}, {gone} AS {_GONE} FROM ({timeline_rows}) WHERE {NEXT} IS NULL"
     return Versions(shape, query, only_open)
 
 
 def current_rows(shape: EventShape, table: str, stored: Sequence[Column], highest: str) -> str:
-    """The table's current rows as events, which stand for its whole past before anything above `highest`."""
+    """Return the table's current rows as events, which stand for its whole past before anything above `highest`."""
     if shape.spec.scd_type == 2:
         return shape.events(f"{table} WHERE {END_AT} IS NULL", stored, START_AT, UPSERT)
     return shape.events(table, stored, highest, UPSERT)
 
 
-def _history(shape: EventShape, moments: str) -> str:
-    """A run of upserts with the same tracked values is one version, which ends at the next change or truncate.
+def _history(shape: EventShape, timeline_rows: str) -> str:
+    """Return a query for the versions of SCD type 2.
 
-    Every stored version starts at some event, so marking the events that start none removes stale versions.
+    A run of upserts with the same tracked values is one version, which ends at the next change or truncate. Every
+    stored version starts at some event, so flagging the events that start none removes stale versions.
     """
     in_order = f"OVER (PARTITION BY {shape.keys} ORDER BY {SEQUENCE})"
     tracked = [name for name in shape.values if shape.spec.tracked.takes(name)]
@@ -92,7 +97,7 @@ def _history(shape: EventShape, moments: str) -> str:
     continues = " AND ".join(
         f"{value} <=> lag({value}) {in_order}" for value in (EVENT_KIND, CUT, *shape.compared(tracked))
     )
-    runs = f"SELECT *, {continues} AS {_CONTINUES} FROM ({moments})"
+    runs = f"SELECT *, {continues} AS {_CONTINUES} FROM ({timeline_rows})"
     if untracked:
         # A version holds the untracked values of its last event.
         at_end = (
@@ -101,7 +106,8 @@ def _history(shape: EventShape, moments: str) -> str:
         latest = f"coalesce(__lakeflow_last, lead(__lakeflow_last) IGNORE NULLS {in_order}) AS __lakeflow_latest"
         runs = f"SELECT *, {latest} FROM (SELECT *, {at_end} FROM ({runs}))"
     items = [
-        f"{'__lakeflow_latest.' * (name in untracked)}{identifier(name)} AS {identifier(name)}" for name in shape.types
+        f"{'__lakeflow_latest.' if name in untracked else ''}{identifier(name)} AS {identifier(name)}"
+        for name in shape.types
     ]
     return f"""SELECT {", ".join(items)}, {SEQUENCE} AS {START_AT},
   least(lead(if({_CONTINUES}, NULL, {SEQUENCE})) IGNORE NULLS {in_order}, {CUT}) AS {END_AT},

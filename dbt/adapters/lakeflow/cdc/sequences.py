@@ -1,4 +1,4 @@
-"""Carry sequence values of any type in a progress record, and bring them back as constants."""
+"""Carry sequence values of any type in a checkpoint, and bring them back as constants."""
 
 from dbt.adapters.lakeflow.sql.quoting import literal, literals
 from dbt.adapters.lakeflow.sql.types import Type
@@ -13,24 +13,26 @@ _EXACT = f"map({literals(('timestampFormat', _TIME, 'timestampNTZFormat', _TIME,
 
 
 def as_text(value: str, type_: Type) -> str:
-    """NULL if the text would not give the value back."""
+    """Return SQL for a value as text, which is NULL if the text would not give the value back."""
     text = f"to_json(named_struct('at', {value}), {_EXACT})"
     return f"if({_parsed(text, type_)} = {value}, {text}, NULL)"
 
 
 def constant(text: str, type_: Type) -> str:
+    """Return SQL for the value that `as_text` turned into this text."""
     return _parsed(literal(text), type_)
 
 
 def recast_text(text: str, before: Type, after: Type) -> str:
-    """SQL for the text of the same value in a wider type."""
+    """Return SQL for the text of the same value in a wider type."""
     return as_text(f"CAST({constant(text, before)} AS {after})", after)
 
 
 def mixed_numerals_query(rows: str, column: str, type_: Type) -> str | None:
-    """No row, or two texts that differ only in their numerals and in how long those are. None if there is no text.
+    """Return a query for two texts that differ only in their numerals and in how long those are.
 
-    Text is compared from its first character on, which puts 10 before 9.
+    Text is compared from its first character on, which puts 10 before 9. The query gives no row if there is no such
+    pair. Returns None if the sequence has no text.
     """
     parts = [(field(column, name), part) for name, part in fields_of(type_)] or [(column, type_)]
     texts = [value for value, part in parts if part == "string"]
@@ -50,7 +52,7 @@ GROUP BY part, pattern HAVING min(width) <> max(width) LIMIT 1"""
 
 
 def leading(value: str, type_: Type) -> str:
-    """The first part of a sequence that has several. Delta skips files by a field, but not by a struct."""
+    """Return the first part of a sequence that has several. Delta skips files by a field, but not by a struct."""
     return field(value, fields_of(type_)[0][0]) if fields_of(type_) else value
 
 

@@ -17,11 +17,12 @@ _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 
 
 def truncates_among(events: str) -> str:
+    """Return a query for the sequence values of the truncates."""
     return f"SELECT {SEQUENCE} FROM ({events}) WHERE {EVENT_KIND} = {TRUNCATE}"
 
 
 def with_cuts(shape: EventShape, events: str, truncates: str | None) -> str:
-    """Upserts and deletes. Pairing each key with each truncate would multiply them."""
+    """Return the upserts and deletes, each with its CUT. Pairing each key with each truncate would multiply them."""
     if truncates is None:
         return f"SELECT *, CAST(NULL AS {shape.sequence}) AS {CUT} FROM ({events})"
     return f"""SELECT /*+ BROADCAST(cuts) */ events.*,
@@ -32,13 +33,14 @@ WHERE {EVENT_KIND} <> {TRUNCATE}"""
 
 
 def numbered(shape: EventShape, events: str) -> str:
+    """Add NEXT, POSITION and LIFE to each event."""
     return f"""SELECT *, lead({SEQUENCE}) OVER in_order AS {NEXT}, row_number() OVER in_order AS {POSITION},
   count_if({EVENT_KIND} = {DELETE}) OVER ({shape.in_order} {_SO_FAR}) AS {LIFE}
 FROM ({events}) WINDOW in_order AS ({shape.in_order})"""
 
 
 def timeline(shape: EventShape, events: str, truncates: str | None) -> str:
-    """The last event of each key and sequence value, with NEXT and CUT, and with its NULLs filled in as configured."""
+    """Return the last event of each key and sequence value, with NEXT and CUT, and its NULLs filled as configured."""
     life = f"PARTITION BY {shape.keys}, {LIFE}, {CUT} ORDER BY {POSITION} {_SO_FAR}"
 
     def folded(value: str, path: tuple[str, ...], type_: Type) -> str:
@@ -56,7 +58,10 @@ def timeline(shape: EventShape, events: str, truncates: str | None) -> str:
 
 
 def partial_values(shape: EventShape, path: tuple[str, ...], type_: Type) -> Iterator[str]:
-    """Those at and below this path that outlast a NULL. A struct does if any of its fields does."""
+    """Yield the values at and below this path that a NULL does not overwrite.
+
+    A struct is one if any of its fields is.
+    """
     if shape.spec.partial is None or shape.spec.is_key(path[0]):
         return
     inner = [value for name, part in fields_of(type_) for value in partial_values(shape, (*path, name), part)]
@@ -65,4 +70,5 @@ def partial_values(shape: EventShape, path: tuple[str, ...], type_: Type) -> Ite
 
 
 def supplies(value: str) -> str:
+    """Return a condition for the events that set this value."""
     return f"{EVENT_KIND} = {UPSERT} AND {value} IS NOT NULL"

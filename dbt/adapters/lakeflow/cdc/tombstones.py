@@ -8,7 +8,10 @@ from dbt.adapters.lakeflow.sql.quoting import identifier, same_values
 
 
 def tombstones(shape: EventShape, journal: str, table: str) -> str:
-    """A delete at the sequence value of each upsert that the table should show and does not. A delete wins that tie."""
+    """Return a query with a delete for each upsert that the table should show and does not.
+
+    It has the upsert's sequence value, and a delete wins that tie.
+    """
     keys = shape.key_names
     stored, ended = same_values(keys, "event", "stored"), same_values(keys, "event", "deleted")
     if shape.spec.scd_type == 2:
@@ -29,7 +32,10 @@ LEFT ANTI JOIN (SELECT * FROM ({journal}) WHERE {EVENT_KIND} = {DELETE}) AS dele
 
 
 def survivors(shape: EventShape, deletes: str, table: str, stored: Sequence[Column]) -> str:
-    """Whole upserts for the versions that follow a removed one, from which they may have kept values over a NULL."""
+    """Return whole upserts for the versions that follow a removed one.
+
+    They may have kept values from it over a NULL.
+    """
     follows = f"{same_values(shape.key_names, 'stored', 'previous')} AND previous.{END_AT} = stored.{START_AT}"
     firsts = f"(SELECT * FROM {table}) AS stored LEFT ANTI JOIN (SELECT * FROM {table}) AS previous ON {follows}"
     return shape.sharing(shape.spec.keys, shape.events(firsts, stored, START_AT, UPSERT), deletes)

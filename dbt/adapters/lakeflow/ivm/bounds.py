@@ -1,4 +1,4 @@
-"""Literal ranges around the keys of a change, with which Delta skips the files of the tables that it meets."""
+"""Literal ranges around the keys of a change, with which Delta skips files of the tables that it is joined to."""
 
 import json
 from collections.abc import Callable, Collection, Iterable
@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.sql.names import Column, TableName
 WORTH_SKIPPING_BYTES = 2 * 1024 * 1024
 _RANGES = 8
 # Each range takes time to plan, so a gap counts only if it is this many times as wide as the usual one.
-_TELLING_GAP = 32
+_WIDE_GAP_FACTOR = 32
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,25 @@ _CODINGS = {
 
 @dataclass(frozen=True)
 class Bounds:
+    """Ranges that cover all of a column's values in a change. Their ends are SQL constants."""
+
     type: str
     ranges: tuple[tuple[str, str], ...]
     has_null: bool
 
-    def hold(self, value: str) -> str:
+    def contains(self, value: str) -> str:
+        """Return a condition that is true if `value` lies within the bounds."""
         tests = [f"({value}) >= {low} AND ({value}) <= {high}" for low, high in self.ranges]
-        return f"({' OR '.join([*tests, *[f'({value}) IS NULL'] * self.has_null]) or 'false'})"
+        if self.has_null:
+            tests.append(f"({value}) IS NULL")
+        return f"({' OR '.join(tests) or 'false'})"
 
 
 def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Iterable[TableName]) -> dict[str, Bounds]:
-    """For those of the change's columns that have these lower-case names, if a table that it meets is large."""
+    """Query the bounds of the change's columns that have these lower-case names.
+
+    Returns none unless one of the tables in `met`, which the change is joined to, is large.
+    """
     large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
     # New rows often have new keys, however many they are.
     if reads.probe is None or not (
@@ -53,9 +61,9 @@ def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Ite
     ):
         return {}
     every = reads.probe.columns_of(changes.sql)
-    spelled = [column.name.lower() for column in every]
+    lower_names = [column.name.lower() for column in every]
     columns = [
-        c for c in every if c.name.lower() in names and c.type in _CODINGS and spelled.count(c.name.lower()) == 1
+        c for c in every if c.name.lower() in names and c.type in _CODINGS and lower_names.count(c.name.lower()) == 1
     ]
     if not columns:
         return {}
@@ -65,7 +73,7 @@ def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Ite
 
 
 def is_none_within(probe: Probe, rows: str, ranges: str) -> bool:
-    """Delta can mostly tell without reading a file."""
+    """Return whether none of `rows` lies within `ranges`. Delta can mostly tell without reading a file."""
     found = f"SELECT /*+ COALESCE(1) */ 1 FROM ({rows}) AS stored WHERE {ranges} LIMIT 1"
     return not probe.row(f"SELECT count(*) FROM ({found})", no_codegen=True)[0]
 
@@ -79,7 +87,10 @@ def _ends(changes: str, columns: list[Column]) -> str:
 
 
 def _ends_and_gaps(changes: str, columns: list[Column]) -> str:
-    """Each column's extremes and its widest gaps, so that old rows and new ones do not span the whole table."""
+    """Return a query for each column's extremes and widest gaps.
+
+    Without the gaps, a change to both old rows and new ones would span the whole table.
+    """
     sets, answers = [], []
     for n, column in enumerate(columns):
         coding, values = _CODINGS[column.type], f"values_{n}"
@@ -97,7 +108,7 @@ def _bounds(column: Column, answer: dict[str, Any]) -> Bounds:
     coding, (low, high), gaps = _CODINGS[column.type], answer["ends"], answer.get("gaps", [])
     if gaps and coding.has_distance:
         usual = (high - low - sum(gap["high"] - gap["low"] for gap in gaps)) / (answer["size"] - len(gaps))
-        gaps = [gap for gap in gaps if gap["high"] - gap["low"] > _TELLING_GAP * max(usual, 1)]
+        gaps = [gap for gap in gaps if gap["high"] - gap["low"] > _WIDE_GAP_FACTOR * max(usual, 1)]
     edges = [] if low is None else sorted([low, high, *(gap[side] for gap in gaps for side in ("low", "high"))])
     constants = [coding.to_sql(edge) for edge in edges]
     return Bounds(column.type, tuple(zip(constants[::2], constants[1::2], strict=True)), bool(answer.get("nulls")))

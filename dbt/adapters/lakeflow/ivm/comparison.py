@@ -18,17 +18,19 @@ _DEPEND_ON_TIES = ("row_number", "ntile", "lag", "lead", "nth_value")
 
 
 def all_required(query: str, width: int) -> str:
+    """Return the query's rows, each flagged as one that the table must have."""
     return f"SELECT *, 1 AS {_MUST} FROM {subquery(query)} AS result({', '.join(part_names(width))})"
 
 
 def candidates(tree: exp.Query, columns: Sequence[Column]) -> str:
-    """The rows that a query with LIMIT may give, marked like those of `all_required` if it must give them."""
+    """Return the rows that a query with LIMIT may give, flagged as in `all_required` if it must give them."""
     query = tree.copy()
     order, limit, offset = (query.args.pop(clause, None) for clause in ("order", "limit", "offset"))
     hidden = select_sort_keys(query, order) if order and isinstance(query, exp.Select) else ()
-    for key in [ordered.this for ordered in order.expressions] if order else ():
-        if isinstance(key, exp.Literal) and key.is_int:
-            key.replace(exp.column(columns[int(key.name) - 1].name, quoted=True))
+    if order:
+        for key in [ordered.this for ordered in order.expressions]:
+            if isinstance(key, exp.Literal) and key.is_int:
+                key.replace(exp.column(columns[int(key.name) - 1].name, quoted=True))
     names = identifiers(column.name for column in columns)
     by = render(order).strip() if order else "ORDER BY 0 = 0"
     by = f"ORDER BY {names}" if by.upper() == "ORDER BY ALL" else by
@@ -43,7 +45,7 @@ WHERE last_place > {skipped} AND first_place <= {last}"""
 
 
 def differences(stored: str, expected: str, columns: Sequence[Column]) -> str:
-    """One row: how many rows the table lacks, how many it should not have, and an example of each."""
+    """Return a query for how many rows the table lacks, how many it should not have, and an example of each."""
     names = identifiers(column.name for column in columns)
     items, groups = distinct_values(columns)
     example = row_as_json(names, 500)
@@ -64,7 +66,7 @@ SELECT * FROM (
 
 
 def open_choice(tree: exp.Query) -> str | None:
-    """Something by which two right results of the query can differ, and that the comparison does not allow for."""
+    """Name a construct by which two correct results can differ and that the comparison does not allow for."""
     for node in tree.walk():
         if is_arbitrary(node) or function_name(node) in _DEPEND_ON_TIES:
             return f"{function_name(node)}()"

@@ -13,7 +13,7 @@ _READ_RATE = 45 * _MEGABYTE
 _WRITE_RATE = 20 * _MEGABYTE
 _COMMIT_SECONDS = 1.0
 _STAGE_SECONDS = 0.7
-# Scanning a table for the few rows that meet a change, against computing from all its rows.
+# The cost of scanning a table for the few rows that match a change, as a share of computing from all its rows.
 _SEARCH_SHARE = 0.35
 # New rows often have new keys, by which most files are skipped.
 _SEARCH_SHARE_FOR_NEW_ROWS = 0.15
@@ -22,7 +22,7 @@ _REWRITE_FACTOR = 10
 _MERGE_SLOWNESS = 2.5
 # Timings of updates that were estimated at under half or over twice as much say little about this one.
 _ALIKE = 2
-# A recompute must save this much, as it also shows every row as changed to whoever follows the table.
+# A recompute must save this much, as it also shows every row as changed to readers of the table's changes.
 _LEAST_SAVING_SECONDS = 0.5
 _LEAST_SAVING_SHARE = 0.1
 _WORTH_A_LOOK_SECONDS = 1.0
@@ -30,6 +30,8 @@ _WORTH_A_LOOK_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Timing:
+    """The estimated and the measured seconds of a past update."""
+
     # incremental or full.
     refresh: str
     estimated: float
@@ -38,6 +40,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The seconds that an incremental refresh and a full recompute would take."""
+
     incremental: float
     full: float
     # What a recompute would add to the views that read this one.
@@ -56,16 +60,16 @@ class Estimate:
         return self.incremental > full + max(_LEAST_SAVING_SECONDS, full * _LEAST_SAVING_SHARE)
 
     def corrected(self, timings: Sequence[Timing]) -> "Estimate":
-        """By the best recent run of each kind, as a cold or busy engine only ever adds time."""
+        """Scale the estimate by the best recent run of each kind, as a cold or busy engine only ever adds time."""
         best = {}
-        # One slow refresh is not held against it, as the first on a new engine always is.
+        # It takes two refreshes to count, as the first on a new engine is always slow.
         for kind, estimated, least in (("incremental", self.incremental, 2), ("full", self.full, 1)):
             alike = [
                 each for each in timings if each.refresh == kind and 1 / _ALIKE < each.estimated / estimated < _ALIKE
             ]
             if len(alike) >= least:
                 best[kind] = min(each.measured / each.estimated for each in alike)
-        # A way that was not taken lately is given the other's pace, so that it gets another try.
+        # A kind with no recent timing takes the other's correction, so that it gets another try.
         pace = min(best.values(), default=1)
         full = best.get("full", pace)
         return Estimate(self.incremental * best.get("incremental", pace), self.full * full, self.downstream * full)
@@ -81,6 +85,7 @@ def recompute_seconds(source_bytes: int, stages: int, stage_bytes: int, own_byte
 
 
 def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Estimate:
+    """Estimate both ways to update a view that has `own_bytes` and is read by `downstream_models` others."""
     full = recompute_seconds(work.source_bytes, work.stages, work.stage_bytes, own_bytes)
     fixed = _COMMIT_SECONDS + work.stages_written * _STAGE_SECONDS
     # The changed rows go through the same query as all rows would.
@@ -96,7 +101,8 @@ def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Es
     else:
         # The view's rows are taken to lie in its files as they do in the source's.
         written = min(max(work.scattered_share, share), 1) * _MERGE_SLOWNESS
-    seconds += own_bytes * (written / _WRITE_RATE + (not work.only_appends) * searching / _READ_RATE)
-    # Each follower would have to read all of this one, and is taken to be as large.
+    own_searched = 0 if work.only_appends else searching
+    seconds += own_bytes * (written / _WRITE_RATE + own_searched / _READ_RATE)
+    # Each downstream view would have to read all of this one, and is taken to be as large.
     downstream = downstream_models * max(1 - share, 0) * own_bytes * (1 / _READ_RATE + 1 / _WRITE_RATE)
     return Estimate(seconds, full, downstream, fixed)

@@ -1,4 +1,4 @@
-"""When two rows are the same row. SQL's equality is too loose for some types, and missing for others."""
+"""Tell when two rows are the same row. SQL's equality is too loose for some types, and missing for others."""
 
 import re
 from collections.abc import Sequence
@@ -12,16 +12,20 @@ _TOLERANCES = {"double": "1e-9", "float": "1e-5"}
 
 
 def identity(column: Column, qualifier: str = "") -> str:
-    """An expression that can be grouped, and that is equal exactly when the column's values are."""
+    """Return an expression that can be grouped, and that is equal exactly when the column's values are."""
     return _identity(f"{qualifier}.{column.sql}" if qualifier else column.sql, column.tree, 0)
 
 
 def same_rows(columns: Sequence[Column], left: str, right: str) -> str:
+    """Return a condition that the rows under two aliases are identical in these columns."""
     return " AND ".join(f"{identity(column, left)} <=> {identity(column, right)}" for column in columns)
 
 
 def nearly_same_rows(columns: Sequence[Column], left: str, right: str) -> str:
-    """A sum of floats ends in other digits when its rows come in another order."""
+    """Return a condition like `same_rows`, but with a tolerance for floats.
+
+    A sum of floats ends in other digits when its rows come in another order.
+    """
     tests = []
     for column in columns:
         first, second = f"{left}.{column.sql}", f"{right}.{column.sql}"
@@ -35,7 +39,7 @@ def nearly_same_rows(columns: Sequence[Column], left: str, right: str) -> str:
 
 
 def distinct_values(columns: Sequence[Column]) -> tuple[str, str]:
-    """The SELECT list and the GROUP BY list that give each distinct row once."""
+    """Return the SELECT list and the GROUP BY list that give each distinct row once."""
     items = (c.sql if identity(c) == c.sql else f"any_value({c.sql}) AS {c.sql}" for c in columns)
     return ", ".join(items), ", ".join(map(identity, columns))
 

@@ -1,4 +1,7 @@
-"""Keep char(n) columns what they are. Spark pads what one is compared with, but only while it is a bare column."""
+"""Preserve the meaning of char(n) columns.
+
+Spark pads a value that is compared with one, but only while it is a bare column.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +14,8 @@ from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 
 @dataclass(frozen=True)
 class Padding:
+    """Finds char(n) columns, and refuses the rewrites that would change how they compare."""
+
     # Asks Spark for a query's columns as a table made from it would have them. Nothing quicker shows char(n).
     describe: Callable[[str], Sequence[Column]] = lambda _: ()
     # A query for each table that the view reads.
@@ -21,7 +26,10 @@ class Padding:
         return any(column.is_padded for source in self.sources for column in self.describe(source))
 
     def require_alike(self, branches: Sequence[str], width: int) -> None:
-        """Spark pads a set operation's comparisons by its first branch, and a change may come from any."""
+        """Refuse a set operation whose branches differ in their char(n) columns.
+
+        Spark pads its comparisons by the first branch, and a change may come from any.
+        """
         names = ", ".join(part_names(width))
         described = (self.describe(f"SELECT * FROM ({branch}) AS branch({names})") for branch in branches)
         if len({tuple(each.type if each.is_padded else "" for each in columns) for columns in described}) > 1:
@@ -33,7 +41,7 @@ class Padding:
             raise NotUnderstood(f"{construct} over a char(n) column")
 
     def in_types_of(self, stored: str, step: Step) -> Step:
-        """A stage's next rows, in the types of its present ones. A union has the types of its first branch."""
+        """Give a stage's next rows the types of its stored ones. A union has the types of its first branch."""
         if not self.is_in_sources:
             return step
         return replace(step, sql=union_all([f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) WHERE false", step.sql]))

@@ -31,13 +31,14 @@ class Changes:
     joined: bool = False
     # Why it takes as much work as a recompute, if it does.
     sweeping: str | None = None
-    # Of the tables that its subqueries read, which no range of keys narrows.
+    # The size of the tables that its subqueries read, which no range of keys narrows.
     subquery_bytes: int = 0
     # Known only for a source's own change.
     bytes: int = 0
 
     @classmethod
     def derived(cls, sql: str, inputs: Sequence["Changes"]) -> "Changes":
+        """Return a change that is computed from `inputs`, with their properties combined."""
         return cls(
             sql,
             only_inserts=all(each.only_inserts for each in inputs),
@@ -55,18 +56,18 @@ class Changes:
 
 @dataclass(frozen=True)
 class Read:
-    """Queries for one table as it is at its pin, as it was at the last refresh, and for the difference."""
+    """Queries for one table as it is in this refresh's snapshot, as it was at the last, and for the difference."""
 
     new: str
     old: str = ""
     changes: Changes | None = None
     bytes: int = 0
-    # Of the files in which the change updated or deleted rows.
+    # The size of the files in which the change updated or deleted rows.
     rewritten_bytes: int = 0
 
 
 class Probe(Protocol):
-    """Small questions to Spark, by whose answers a refresh takes short cuts."""
+    """Runs small queries on Spark, whose results let a refresh take short cuts."""
 
     def columns_of(self, query: str) -> Sequence[Column]: ...
 
@@ -75,6 +76,8 @@ class Probe(Protocol):
 
 @dataclass(frozen=True)
 class Reads:
+    """The `Read` of each table, stage and time function that a plan refers to."""
+
     tables: dict[TableName, Read] = field(default_factory=dict)
     probe: Probe | None = None
 
@@ -89,13 +92,15 @@ class Reads:
 
 
 class Node(Protocol):
+    """An operator whose change follows from its inputs alone, with nothing stored."""
+
     @property
     def tables(self) -> frozenset[TableName]: ...
 
     def rows(self, reads: Reads, old: bool = False) -> str: ...
 
     def changes(self, reads: Reads) -> Changes | None:
-        """None when nothing beneath it changed."""
+        """Return the change of its rows, or None if nothing beneath it changed."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ class Step:
 
 
 class Stored(Protocol):
-    """A result that is kept in a table, because its change cannot be told without its old rows."""
+    """A result that is kept in a table, because its change cannot be computed without its old rows."""
 
     @property
     def tables(self) -> frozenset[TableName]: ...
@@ -120,13 +125,14 @@ class Stored(Protocol):
     def description(self) -> str: ...
 
     def rows(self, reads: Reads) -> str:
-        """Its columns are named by `part_name`."""
+        """Return a query for its rows, with columns named by `part_name`."""
 
     def refreshed(self, reads: Reads, stored: str) -> Step:
-        """A query for its rows before and after together, weighted 0 if they stay, -1 if they go, 1 if they come."""
+        """Return its old and new rows in one query, weighted 0 if they stay, -1 if they go and 1 if they come."""
 
 
 def part_name(index: int) -> str:
+    """Return the name of a stage's column at this position."""
     return f"__lakeflow_part_{index}"
 
 
@@ -135,16 +141,21 @@ def part_names(count: int) -> tuple[str, ...]:
 
 
 def reads_sources(tables: Iterable[TableName]) -> bool:
+    """Return whether any of these is a real table, and not a stage or the clock."""
     return any(table.schema not in (STAGES, CLOCK) for table in tables)
 
 
 def require_sendable(queries: Iterable[str]) -> None:
+    """Raise NotUnderstood if the queries together are too long to be worth planning."""
     if sum(map(len, queries)) > MOST_CHARACTERS:
         raise NotUnderstood(f"a change that takes more than {MOST_CHARACTERS:,} characters of SQL")
 
 
 def in_one_task(query: str) -> str:
-    """For a few rows. Grouping and joining them then needs no shuffle, each of which is a job of its own."""
+    """Make a query of few rows run as one task.
+
+    Grouping and joining them then needs no shuffle, each of which is a job of its own.
+    """
     return f"SELECT /*+ COALESCE(1) */ * FROM ({query}) AS few"
 
 

@@ -13,7 +13,7 @@ _LACKS_A_ROW = "raise_error('the table lacks a row that its sources have removed
 
 
 def write_rows(change: Changes, table: str, stored: str, columns: Sequence[Column]) -> Step:
-    """`stored` is a query for the table's rows."""
+    """Return the INSERT or MERGE that applies a change to a table. `stored` is a query for the table's rows."""
     listed = identifiers(column.name for column in columns)
     changed = f"({change.sql}) AS changed({listed}, {WEIGHT})"
     if change.only_inserts:
@@ -32,7 +32,7 @@ GROUP BY {groups}"""
 
 
 def netted(change: Changes, columns: Sequence[Column]) -> str:
-    """Under the names of `columns`, and without rows that cancel each other."""
+    """Return the change under the names of `columns`, and without rows that cancel each other."""
     changed = f"({change.sql}) AS changed({identifiers(column.name for column in columns)}, {WEIGHT})"
     if change.only_inserts:
         return f"SELECT * FROM {changed}"
@@ -42,11 +42,12 @@ def netted(change: Changes, columns: Sequence[Column]) -> str:
 
 
 def count_replacement(stored: str, fresh: str, columns: Sequence[Column]) -> str:
-    """Each distinct row once, with how many copies it gains and how many are stored."""
+    """Return each distinct row once, with how many copies `fresh` adds to it and how many are stored."""
     return _count(f"SELECT *, -1 AS {WEIGHT} FROM ({stored}) AS old", f"SELECT *, 1 FROM ({fresh}) AS new", columns)
 
 
 def count_change(stored: str, change: str, columns: Sequence[Column]) -> str:
+    """Return each distinct row once, with how many copies `change` adds to it and how many are stored."""
     return _count(f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) AS old", change, columns)
 
 
@@ -62,7 +63,7 @@ GROUP BY {groups}"""
 
 
 def weigh_counted(counted: str, columns: Sequence[Column]) -> str:
-    """Every copy of every row, weighted 0 if it stays, -1 if it goes and 1 if it comes."""
+    """Expand counted rows into their copies, weighted 0 if they stay, -1 if they go and 1 if they come."""
     after = f"{_STORED} + {WEIGHT}"
     return f"""SELECT {identifiers(column.name for column in columns)},
   CASE WHEN {_COPY} > {_STORED} THEN 1 WHEN {_COPY} > {after} THEN -1 ELSE 0 END AS {WEIGHT}
@@ -74,7 +75,7 @@ FROM (
 
 
 def merge_counted(counted: str, table: str, columns: Sequence[Column], within: Sequence[str] = ()) -> str:
-    """`within` holds conditions on `target` by which Delta can skip files."""
+    """Return the MERGE that applies counted rows. `within` has conditions on `target` by which Delta can skip files."""
     names = [column.name for column in columns]
     # MERGE can only delete every copy of a row. So for a row that lost some, copy 0 deletes them all and
     # the others put back those that remain.

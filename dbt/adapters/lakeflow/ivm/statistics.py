@@ -1,4 +1,4 @@
-"""Go through a refresh on paper: which steps it takes, and how many bytes they meet."""
+"""Plan a refresh without running it, to find which steps it takes and how many bytes they read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +13,21 @@ _LEAST_TABLE_BYTES = 1024 * 1024
 
 @dataclass(frozen=True)
 class PlanStatistics:
+    """The work that an incremental refresh would do, from which its cost is estimated."""
+
     technique: str
     # Why it takes as much work as a recompute, if it does.
     sweeping: str | None
     only_appends: bool
-    # Of the sources, each as often as the query reads it.
+    # The size of the sources, each counted as often as the query reads it.
     source_bytes: int
-    # Of the sources in which rows are looked up, each as often as that happens.
+    # The size of the sources in which rows are looked up, each counted as often as that happens.
     searched_bytes: int
     # The part of those that is read as a recompute would read it.
     subquery_bytes: int
-    # Counting both the rows that went and those that came, so up to 2.
+    # The share of the sources that changed. It counts both the rows that went and those that came, so is up to 2.
     changed_share: float
-    # Of a source's files, the most that had rows updated or deleted. None if the sources only gained rows.
+    # The largest share of a source's files that had rows updated or deleted. None if the sources only gained rows.
     scattered_share: float | None
     stages: int
     stage_bytes: int
@@ -36,10 +38,15 @@ class PlanStatistics:
 def plan_statistics(
     plan: ViewPlan, reads: Reads, stage_bytes: Mapping[TableName, int], columns: Sequence[Column]
 ) -> PlanStatistics:
-    """Raises NotUnderstood for a change that the plan cannot follow. A stage is taken to change if its inputs do."""
+    """Generate a refresh's SQL over placeholders, and count the bytes that it would read and write.
+
+    Raises NotUnderstood for a change that the plan cannot apply. A stage is taken to change if its inputs do.
+    """
     sources = {name: read for name, read in reads.tables.items() if reads_sources([name])}
-    marks = {name: f"<whole table {number}>" for number, name in enumerate(sources)}
-    on_paper = Reads({**reads.tables, **{name: _marked(read, marks[name]) for name, read in sources.items()}})
+    placeholders = {name: f"<whole table {number}>" for number, name in enumerate(sources)}
+    dry_reads = Reads(
+        {**reads.tables, **{name: _with_placeholder(read, placeholders[name]) for name, read in sources.items()}}
+    )
     stage_steps: dict[TableName, Step] = {}
 
     def store(name: TableName, step: Step) -> Read:
@@ -47,9 +54,9 @@ def plan_statistics(
         return Read("stage", "stage", Changes("change", only_inserts=step.technique == "append_only"))
 
     def bytes_read(sql: str) -> int:
-        return sum(sql.count(marks[name]) * read.bytes for name, read in sources.items())
+        return sum(sql.count(placeholders[name]) * read.bytes for name, read in sources.items())
 
-    staged = plan.refresh_stages(on_paper, dict.fromkeys(plan.stages, Read("stage", "stage")), store)
+    staged = plan.refresh_stages(dry_reads, dict.fromkeys(plan.stages, Read("stage", "stage")), store)
     last = plan.write(staged, "view", "view", columns)
     steps = [*stage_steps.values(), last]
     changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
@@ -59,7 +66,7 @@ def plan_statistics(
         technique=technique_of(steps),
         sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),
         only_appends=last.technique == "append_only",
-        source_bytes=bytes_read(plan.built(on_paper, lambda _, rows: Read(rows))),
+        source_bytes=bytes_read(plan.built(dry_reads, lambda _, rows: Read(rows))),
         searched_bytes=sum(bytes_read(step.sql) for step in steps),
         subquery_bytes=sum(min(step.changes.subquery_bytes, bytes_read(step.sql)) for step in steps),
         # New rows of one table mostly join the new rows of another.
@@ -72,5 +79,5 @@ def plan_statistics(
     )
 
 
-def _marked(read: Read, mark: str) -> Read:
-    return replace(read, new=mark, old=mark, changes=read.changes and replace(read.changes, sql="change"))
+def _with_placeholder(read: Read, placeholder: str) -> Read:
+    return replace(read, new=placeholder, old=placeholder, changes=read.changes and replace(read.changes, sql="change"))

@@ -11,7 +11,7 @@ _PRESENT = "__lakeflow_present"
 
 @dataclass(frozen=True)
 class Upsert:
-    """Conditions and values are SQL over `target`, a stored row, and `source`, the change to its key."""
+    """A change by key. Conditions and values are SQL over `target`, a stored row, and `source`, its key's change."""
 
     source: str
     same_key: str
@@ -34,7 +34,7 @@ WHEN NOT MATCHED AND {self.arrives}
 THEN INSERT ({identifiers(self.inserts)}) VALUES ({", ".join(self.inserts.values())})"""
 
     def applied_to(self, rows: str) -> str:
-        """The rows before and after together, weighted 0 if they stay, -1 if they go and 1 if they come."""
+        """Return the old and new rows in one query, weighted 0 if they stay, -1 if they go and 1 if they come."""
         values = ",\n  ".join(
             f"CASE WHEN {WEIGHT} <= 0 THEN target.{identifier(name)} WHEN target.{_PRESENT} IS NULL THEN {inserted} "
             f"ELSE {self.updates.get(name, inserted)} END AS {identifier(name)}"

@@ -13,7 +13,7 @@ from dbt.adapters.lakeflow.ivm.rows import write_rows
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import Query
 
-# From the least telling to the most. A refresh is named after the last of these that it used.
+# From the simplest to the most involved. A refresh is named after the last of these that it used.
 TECHNIQUES = ("append_only", "row_based", "top_n", "group_aggregate", "generic_aggregate", "window_function")
 
 
@@ -43,12 +43,13 @@ class ViewPlan:
 
     @classmethod
     def of(cls, root: Node, stages: dict[TableName, Stored], columns: Callable[[], Sequence[Column]]) -> "ViewPlan":
+        """Build a plan in which the view's own table stands in for the last stage, if it can."""
         last = _last_stage(root, stages, columns)
         return cls(root, {name: s for name, s in stages.items() if not (last and name == last.name)}, columns, last)
 
     @property
     def tables(self) -> frozenset[TableName]:
-        """Those that the last write reads."""
+        """The tables and stages that the last write reads."""
         return self.last.stored.tables if self.last else self.root.tables
 
     @property
@@ -59,7 +60,10 @@ class ViewPlan:
         return self._over_last(reads, self.last.stored.rows(reads)) if self.last else self.root.rows(reads)
 
     def write(self, reads: Reads, table: str, stored: str, columns: Sequence[Column]) -> Step:
-        """`stored` is a query for the table's rows. At least one of `tables` must have changed."""
+        """Return the write to the view's own table.
+
+        `stored` is a query for the table's rows. At least one of `tables` must have changed.
+        """
         if self.last is None:
             change = self.root.changes(reads)
             assert change is not None
@@ -75,7 +79,10 @@ class ViewPlan:
         )
 
     def built(self, reads: Reads, store: Callable[[TableName, str], Read]) -> str:
-        """A query for all the rows. `store` keeps a stage's rows, and tells how to read them."""
+        """Build every stage, and return a query for all the view's rows.
+
+        `store` saves a stage's rows, and returns how to read them.
+        """
         for name, stage in self.stages.items():
             reads = reads.including(name, store(name, stage.rows(reads)))
         return self.rows(reads)
@@ -83,7 +90,7 @@ class ViewPlan:
     def refresh_stages(
         self, reads: Reads, stored: Mapping[TableName, Read], store: Callable[[TableName, Step], Read]
     ) -> Reads:
-        """Takes each stage that a change reaches through `store`, and gives the reads for the last write."""
+        """Pass each stage that a change reaches to `store`, and return the reads for the last write."""
         for name, stage in self.stages.items():
             read = stored[name]
             if reads.changed(stage.tables):
@@ -129,9 +136,11 @@ def _only_copies(select: Select) -> bool:
 
 
 def _name_above(select: Select, column: str) -> str | None:
-    """Under what name, in lower case, a block passes on a column of its one input unchanged."""
+    """Return the lower-case name under which a block passes on a column of its one input unchanged, if it does."""
     (source,) = select.inputs
-    for item in () if source.column_aliases else select.items:
+    if source.column_aliases:
+        return None
+    for item in select.items:
         if isinstance(item, Copy) and item.copies(source.alias, column):
             return item.name.lower()
         if isinstance(item, Star) and item.copies(source.alias, column):

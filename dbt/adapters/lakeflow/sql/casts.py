@@ -20,7 +20,7 @@ _WHOLE_TEXT = {
 
 
 def cast_text(text: str, type_: str) -> str:
-    """Digits beyond a type's precision are rounded off, as in SQL."""
+    """Return SQL that casts text to a type, or gives NULL. Digits beyond the precision are rounded off, as in SQL."""
     name, cast = type_.strip().lower(), f"try_cast({text} AS {type_})"
     if name in _INTEGERS:
         return f"coalesce({cast}, try_cast({without_zero_fraction(text)} AS {type_}))"
@@ -36,11 +36,11 @@ def cast_text(text: str, type_: str) -> str:
 
 
 def without_zero_fraction(text: str) -> str:
-    """`101` for `101.0`, and empty for any other kind of text."""
+    """Return SQL that gives `101` for `101.0`, and an empty string for any other kind of text."""
     pattern = rf"^\s*(?!{POINT_IN_DOUBT}\s*$)([-+]?\d+)\.0+\s*$"
     return f"regexp_extract({text}, {literal(pattern)}, 1)"
 
 
 def is_out_of_range(text: str, cast: str) -> str:
-    """A test for a number that its cast to a float or a double has made infinite, or zero."""
+    """Return a condition for a number that its cast to a float or a double has made infinite, or zero."""
     return f"(abs({cast}) = double('inf') AND {text} RLIKE '[0-9]') OR ({cast} = 0 AND {text} RLIKE '^[^eE]*[1-9]')"

@@ -1,4 +1,4 @@
-"""Find where a query reads the clock, so that a recorded moment can stand in for it."""
+"""Find a query's time functions, so that a fixed evaluation time can stand in for them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from sqlglot.tokens import Token
 
 from dbt.adapters.lakeflow.sql.tokens import Edit, splice, tokenize, word, word_at
 
-# Days, and microseconds, since 1970.
+# Placeholders for the time functions. Their values are days, and microseconds, since 1970.
 TODAY = "__lakeflow_today"
 NOW = "__lakeflow_now"
 TIME_FUNCTIONS = (TODAY, NOW)
@@ -25,7 +25,7 @@ _FUNCTIONS = {
 }
 
 
-class _Reading(NamedTuple):
+class _Call(NamedTuple):
     start: int
     stop: int
     time_function: str
@@ -33,26 +33,31 @@ class _Reading(NamedTuple):
 
 
 def constant(time_function: str, value: int) -> str:
+    """Return the SQL constant for a time function's value."""
     return f"date_from_unix_date({value})" if time_function == TODAY else f"timestamp_micros({value})"
 
 
 def time_functions_in(sql: str, column_names: Collection[str]) -> tuple[str, ...]:
-    return tuple(sorted({reading.time_function for reading in _readings(tokenize(sql), column_names)}))
+    """Return which of TODAY and NOW the SQL reads."""
+    return tuple(sorted({call.time_function for call in _calls(tokenize(sql), column_names)}))
 
 
 def stop_clock(sql: str, column_names: Collection[str], value: Callable[[str], str]) -> str:
-    """A bare `current_date` is left alone if it may be a column: one of `column_names`, or an alias."""
-    readings = _readings(tokenize(sql), column_names)
-    return splice(sql, (Edit(r.start, r.stop, r.template.format(value(r.time_function))) for r in readings))
+    """Replace each time function with what `value` gives for TODAY or NOW.
+
+    A bare `current_date` is left alone if it may be a column: one of `column_names`, or an alias.
+    """
+    calls = _calls(tokenize(sql), column_names)
+    return splice(sql, (Edit(c.start, c.stop, c.template.format(value(c.time_function))) for c in calls))
 
 
-def _readings(tokens: Sequence[Token], column_names: Collection[str]) -> Iterator[_Reading]:
+def _calls(tokens: Sequence[Token], column_names: Collection[str]) -> Iterator[_Call]:
     aliases = {token.text.lower() for index, token in enumerate(tokens) if word_at(tokens, index - 1) == "as"}
     for index, token in enumerate(tokens):
         name = word(token)
         if name not in _FUNCTIONS or word_at(tokens, index - 1) == ".":
             continue
         if (word_at(tokens, index + 1), word_at(tokens, index + 2)) == ("(", ")"):
-            yield _Reading(token.start, tokens[index + 2].end + 1, *_FUNCTIONS[name])
+            yield _Call(token.start, tokens[index + 2].end + 1, *_FUNCTIONS[name])
         elif name in _WITHOUT_BRACKETS and name not in column_names and name not in aliases:
-            yield _Reading(token.start, token.end + 1, *_FUNCTIONS[name])
+            yield _Call(token.start, token.end + 1, *_FUNCTIONS[name])

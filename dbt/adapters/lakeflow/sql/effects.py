@@ -1,4 +1,4 @@
-"""What a statement does, as far as it matters when its answer was lost. In doubt, it writes."""
+"""Tell whether a statement may be sent again when its answer was lost. If unsure, it is taken to write."""
 
 import re
 
@@ -18,7 +18,10 @@ def only_reads(sql: str) -> bool:
 
 
 def only_sets_up_session(sql: str) -> bool:
-    """Not a variable, which could get another value the second time."""
+    """Return whether a statement only changes the session's settings or creates something temporary.
+
+    Setting a variable does not count, as it could get another value the second time.
+    """
     if first_word(sql) in ("set", "reset", "use"):
         return not re.search(r"\bset\s+var(iable)?\s", sql, re.IGNORECASE)
     words = _words(tokenize(sql)) if first_word(sql) == "create" else []
@@ -26,7 +29,10 @@ def only_sets_up_session(sql: str) -> bool:
 
 
 def is_idempotent(sql: str, rebuilt: TableName | None) -> bool:
-    """Whether it leaves the same behind when it runs twice. `rebuilt` is a table or view that any run may replace."""
+    """Return whether running a statement twice has the effect of running it once.
+
+    `rebuilt` is a table or view that any run may replace.
+    """
     tokens = tokenize(sql) if first_word(sql) in ("create", "drop") else []
     words = _words(tokens)
     if words[2:5] == ["if", "not", "exists"] or words[2:4] == ["if", "exists"]:

@@ -32,7 +32,11 @@ def indented(sql: str) -> str:
         gap = sql[before.end + 1 : token.start]
         if not gap.strip():
             breaks = starts_line or overflows
-            space = "\n" + "  " * (sum(broken) + (not starts_line)) if breaks else " " * bool(gap)
+            if breaks:
+                depth = sum(broken) if starts_line else sum(broken) + 1
+                space = "\n" + "  " * depth
+            else:
+                space = " " if gap else ""
             edits.append(Edit(before.end + 1, token.start, space))
             line_start = token.start if breaks else line_start
     return splice(sql, edits)

@@ -40,16 +40,17 @@ _UNLISTED = ("timestampadd", "timestampdiff", "timediff")
 
 
 def is_aggregate_name(name: str) -> bool:
-    """Of Spark's own functions. A user's aggregate is known by its FILTER clause."""
+    """Return whether this is one of Spark's own aggregates. A user's aggregate is known by its FILTER clause."""
     return name in _AGGREGATES
 
 
 def is_arbitrary(call: exp.Expr) -> bool:
+    """Return whether a call's result depends on the order of rows, or on which of several equal ones is picked."""
     return function_name(call) in _ARBITRARY
 
 
 def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
-    """The aggregate calls that belong to this expression's own SELECT, each with its FILTER and the like."""
+    """Return the aggregate calls that belong to this expression's own SELECT, each with its FILTER and the like."""
     calls = []
     for node in expression.walk(bfs=False, prune=lambda n: isinstance(n, exp.Query) and n is not expression):
         is_qualified = isinstance(node.parent, exp.Dot) and node.arg_key != "this"
@@ -69,7 +70,7 @@ def _is_call(node: exp.Expr) -> bool:
 
 
 def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[str]]) -> str | None:
-    """Something that may give another result from the same tables. A user's function is assumed to."""
+    """Name a construct that may give another result from the same tables. A user's function is assumed to."""
     tokens = tokenize(sql)
     for index, token in enumerate(tokens):
         name, called = word(token), word_at(tokens, index + 1) == "("

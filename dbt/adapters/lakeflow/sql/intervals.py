@@ -9,7 +9,7 @@ _PART = rf"([+-]?) ?(\d+(?:\.\d+)?) ({'|'.join(_MICROSECONDS)})s?"
 
 
 def microseconds(interval: str) -> int | None:
-    """None for anything but a sum of fixed lengths. Months have none."""
+    """Return an interval's length, or None unless it is a sum of fixed lengths. Months have no fixed length."""
     text = " ".join(re.sub(r"""^\s*interval\b|['"]""", " ", interval.lower()).split())
     if not re.fullmatch(rf"({_PART} ?)+", text):
         return None

@@ -13,15 +13,20 @@ _FILES = "__lakeflow_files"
 
 
 class Lineage:
+    """Traces the columns of a query's result back to those of its files."""
+
     def __init__(self, sql: str) -> None:
         self._sql = sql
 
     def origins(self, name: str) -> set[str]:
-        """The names in the files, in lower case, of a column of the result. A query that is not understood keeps it."""
+        """Return the lower-case names that a column of the result has in the files.
+
+        If the query is not understood, the column is taken to keep its name.
+        """
         return {name.lower()} if self._tree is None else _in_query(self._tree, name.lower())
 
     def uses(self, name: str) -> int:
-        """How often the query names a column."""
+        """Count how often the query names a column."""
         return sum(column.name.lower() == name for column in self._tree.find_all(exp.Column)) if self._tree else 0
 
     @cached_property

@@ -73,7 +73,10 @@ def _as_operator(written: str) -> str:
 
 
 def _end_of_literal(sql: str, tokens: Sequence[Token], index: int) -> int | None:
-    """Of one that needs a mask: a string with escapes or in parts, an interval, `1.5BD` or `date '2024-01-31'`."""
+    """Return the index of the last token of a literal that starts here and needs a mask, or None.
+
+    Those are a string with escapes or in parts, an interval, `1.5BD` and `date '2024-01-31'`.
+    """
     token, following = tokens[index], tokens[index + 1] if index + 1 < len(tokens) else None
     if token.token_type in STRINGS:
         last = index
@@ -93,7 +96,7 @@ def _end_of_literal(sql: str, tokens: Sequence[Token], index: int) -> int | None
 
 
 def _masked_separators(tokens: Sequence[Token], name: int) -> Iterator[Edit]:
-    """As in `trim(leading '0' from code)`."""
+    """Mask the words that a call takes in place of commas, as in `trim(leading '0' from code)`."""
     separators, index = _SEPARATORS.get(word(tokens[name]), ()), name + 2
     closing = closing_bracket(tokens, name + 1) if separators else None
     while closing and index < closing:
@@ -109,7 +112,7 @@ def _masked_separators(tokens: Sequence[Token], name: int) -> Iterator[Edit]:
 
 
 def _end_of_operator(tokens: Sequence[Token], index: int) -> int | None:
-    """Of a shift or an RLIKE, for which sqlglot writes a function."""
+    """Return the index of the last token of a shift or an RLIKE, for which sqlglot writes a function, or None."""
     sign, last = word(tokens[index]), index
     keyword = index + (sign == "not")
     if word_at(tokens, keyword) in ("rlike", "regexp") and word_at(tokens, index - 1) not in (*_BEFORE_A_VALUE, "."):
@@ -128,7 +131,10 @@ def _begins_window_clause(tokens: Sequence[Token], index: int) -> bool:
 
 
 def _end_of_interval(tokens: Sequence[Token], index: int) -> int:
-    """sqlglot turns an interval of several units into a sum, and so changes `a - interval 1 day 2 hours`."""
+    """Return the index of an interval's last token.
+
+    It needs a mask, as sqlglot turns one of several units into a sum, and so changes `a - interval 1 day 2 hours`.
+    """
 
     def is_unit(at: int) -> bool:
         return word_at(tokens, at).removesuffix("s") in _UNITS
@@ -137,7 +143,8 @@ def _end_of_interval(tokens: Sequence[Token], index: int) -> int:
         value = index + 1 + (word_at(tokens, index + 1) in ("+", "-"))
         if not (is_unit(value + 1) and tokens[value].token_type in (TokenType.NUMBER, TokenType.STRING)):
             return index
-        index = value + 1 + 2 * (word_at(tokens, value + 2) == "to" and is_unit(value + 3))
+        has_second_unit = word_at(tokens, value + 2) == "to" and is_unit(value + 3)
+        index = value + 3 if has_second_unit else value + 1
 
 
 def _is_rewritten_call(tokens: Sequence[Token], index: int) -> bool:

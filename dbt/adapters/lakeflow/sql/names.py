@@ -13,19 +13,24 @@ _BOUNDED_TEXT = re.compile(r"(?<![^<:,])(var)?char\(\d+\)(?!:)")
 
 @dataclass(frozen=True)
 class TableName:
+    """The qualified name of a table or of a schema."""
+
     parts: tuple[str, ...]
 
     @classmethod
     def of(cls, *parts: str) -> "TableName":
-        # The metastore folds case, and names are used as keys in progress records.
+        """Build a name in lower case, and without the default catalog."""
+        # The metastore folds case, and names are used as keys in checkpoints.
         folded = tuple(part.lower() for part in parts)
         return cls(folded[1:] if len(folded) == 3 and folded[0] == "spark_catalog" else folded)
 
     @classmethod
     def in_catalog(cls, catalog: str | None, schema: str, *name: str) -> "TableName":
-        """dbt-spark's projects may repeat the schema as the database."""
+        """Build a name, leaving out a catalog that is the default or, as dbt-spark allows, repeats the schema."""
         is_named = catalog and catalog.lower() not in (schema.lower(), "spark_catalog")
-        return cls.of(*([catalog] if catalog and is_named else []), schema, *name)
+        if catalog and is_named:
+            return cls.of(catalog, schema, *name)
+        return cls.of(schema, *name)
 
     @property
     def name(self) -> str:
@@ -68,7 +73,7 @@ class Column:
 
     @property
     def tree(self) -> Type:
-        """A query's columns show char(n) and varchar(n) as string, so a table's do here too."""
+        """The parsed type. char(n) and varchar(n) become string, which is how a query's columns show them."""
         return parse_type(_BOUNDED_TEXT.sub("string", self.type), displayed=True)
 
     @property
@@ -78,7 +83,7 @@ class Column:
 
     @property
     def null(self) -> str:
-        """A select item with its name and type."""
+        """A select item that is NULL, with this column's name and type."""
         return f"CAST(NULL AS {self.tree}) AS {self.sql}"
 
     @property
@@ -87,23 +92,26 @@ class Column:
 
 
 def by_name(columns: Iterable[Column]) -> dict[str, Column]:
-    """Columns under their lower-case names, which is how Spark matches them."""
+    """Return the columns by their lower-case names, which is how Spark matches them."""
     return {column.name.lower(): column for column in columns}
 
 
 def padded_items(columns: Iterable[Column], present: Iterable[Column]) -> str:
-    """A select list of `columns`, with NULL for those that are not present."""
+    """Return a select list of `columns`, with NULL for those that are not present."""
     names = by_name(present)
     return ", ".join(column.sql if column.name.lower() in names else column.null for column in columns)
 
 
 def nulls_query(types: Iterable[tuple[str, str]]) -> str:
-    """One row, from names and their types in SQL."""
+    """Return a query for one row of NULLs, from pairs of a name and a type in SQL."""
     return f"SELECT {', '.join(f'CAST(NULL AS {type_}) AS {identifier(name)}' for name, type_ in types)}"
 
 
 def with_file_metadata(table: str, columns: Iterable[Column]) -> tuple[str, str]:
-    """The table for a FROM clause, and the name there of Spark's own `_metadata`, which steps aside for a user's."""
+    """Return the table for a FROM clause, and the name there of Spark's own `_metadata` column.
+
+    Spark puts more underscores before that name if the table has a column called so.
+    """
     name, taken = "_metadata", by_name(columns)
     while name in taken:
         name = f"_{name}"

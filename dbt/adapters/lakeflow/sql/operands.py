@@ -15,7 +15,10 @@ _OPENING = {")": "(", "]": "[", "end": "case"}
 
 
 def operand_start(tokens: Sequence[Token], last: int) -> int:
-    """Of a name, literal, call or bracket, with its fields, subscripts, paths and casts."""
+    """Return the index of the first token of the operand that ends at `last`.
+
+    An operand is a name, literal, call or bracket, with its fields, subscripts, paths and casts.
+    """
     index = last
     while index > 0:
         if (opening := _OPENING.get(closing := word(tokens[index]))) and word_at(tokens, index - 1) not in (".", ":"):
@@ -37,12 +40,14 @@ def operand_start(tokens: Sequence[Token], last: int) -> int:
 
 
 def type_end(tokens: Sequence[Token], first: int) -> int:
-    """The index of its last token."""
+    """Return the index of the last token of the type that starts at `first`."""
     if word_at(tokens, first + 1) == "(":
         return closing_bracket(tokens, first + 1) or first
     depth = 0
     is_nested = word_at(tokens, first) in ("array", "map", "struct") and word_at(tokens, first + 1) == "<"
-    for index in range(first + 1, len(tokens)) if is_nested else ():
+    if not is_nested:
+        return first
+    for index in range(first + 1, len(tokens)):
         depth += {"<": 1, ">": -1}.get(word(tokens[index]), 0)
         if depth == 0:
             return index

@@ -30,6 +30,8 @@ class NotUnderstood(Exception):
 
 @dataclass(frozen=True)
 class Query:
+    """A parsed query, and the masked text (see masks.py) that its positions refer to."""
+
     tree: exp.Query
     masked_text: str
 
@@ -43,7 +45,7 @@ class Query:
         return self.tree
 
     def tables(self) -> list[exp.Table]:
-        """Every reference to a stored table or view."""
+        """Return every reference to a stored table or view."""
         return [t for t in self.tree.find_all(exp.Table) if table_name(t) and defining_cte(t) is None]
 
     @property
@@ -57,7 +59,7 @@ class Query:
         return any(item.find(exp.Select) for select in self.tree.find_all(exp.Select) for item in select.expressions)
 
     def rewrite_tables(self, replacement: Callable[[exp.Table], str | None]) -> str:
-        """The original text, with the names of some tables replaced."""
+        """Return the original text, with a table's name replaced wherever `replacement` gives one."""
         edits = [
             Edit(table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1, text)
             for table in self.tables()
@@ -68,7 +70,7 @@ class Query:
 
 def parse(sql: str) -> Query:
     tokens = tokenize(sql)
-    # sqlglot drops parts of it.
+    # sqlglot drops parts of the pipe syntax.
     if any(word(token) == "|>" for token in tokens):
         raise NotUnderstood("the pipe syntax")
     masked = with_masks(sql, tokens)
@@ -90,6 +92,7 @@ def parse(sql: str) -> Query:
 
 
 def render(node: exp.Expr) -> str:
+    """Write a node back as Spark SQL, without masks."""
     return unmasked(_written(node))
 
 
@@ -101,13 +104,14 @@ def _written(node: exp.Expr) -> str:
 
 
 def function_name(node: exp.Expr) -> str:
-    """The lower-case name of the function that this node calls; empty if it is no call."""
+    """Return the lower-case name of the function that this node calls, or an empty string if it is no call."""
     if isinstance(node, exp.Anonymous):
         return node.name.removeprefix(CALL).lower()
     return node.sql_name().lower() if isinstance(node, exp.Func) else ""
 
 
 def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
+    """Split a condition at its ANDs."""
     # Brackets around a Var belong to the text that it stands for.
     while isinstance(condition, exp.Paren) and not isinstance(condition.this, exp.Var):
         condition = condition.this
@@ -117,13 +121,14 @@ def conjuncts(condition: exp.Expr | None) -> list[exp.Expr]:
 
 
 def table_name(table: exp.Table) -> TableName | None:
-    """None for a table function."""
+    """Return the name of a table reference, or None for a table function."""
     if not all(isinstance(part, exp.Identifier) for part in table.parts) or not table.parts:
         return None
     return TableName.of(*(part.name for part in table.parts))
 
 
 def defining_cte(table: exp.Table) -> exp.CTE | None:
+    """Return the CTE that a table reference names, or None."""
     if table.db:
         return None
     child: exp.Expr = table

@@ -25,7 +25,7 @@ def literal(text: str) -> str:
 
 
 def literal_text(written: str) -> str:
-    """The text that Spark reads from a string literal."""
+    """Return the text that Spark reads from a string literal."""
 
     def meaning(escape: re.Match[str]) -> str:
         code = escape[1]
@@ -47,28 +47,28 @@ def timestamp(epoch_milliseconds: int) -> str:
 
 
 def assignments(pairs: Mapping[str, str]) -> str:
-    """The bracketed list that TBLPROPERTIES and OPTIONS take."""
+    """Return the bracketed list that TBLPROPERTIES and OPTIONS take."""
     return "(" + ", ".join(f"{literal(key)} = {literal(value)}" for key, value in pairs.items()) + ")"
 
 
 def rows_from_json(rows: Sequence[Mapping[str, Any]], fields: str) -> str:
-    """A query for these rows. One literal parses far faster than a long VALUES list."""
+    """Return a query for these rows. One literal parses far faster than a long VALUES list."""
     text = literal(json.dumps(rows, separators=(",", ":")))
     return f"SELECT inline(from_json({text}, {literal(f'array<struct<{fields}>>')}, map('mode', 'FAILFAST')))"
 
 
 def row_as_json(columns: str, length: int = 1000) -> str:
-    """For a message."""
+    """Return SQL for these columns as JSON, cut to `length` characters for a message."""
     return f"left(to_json(struct({columns}), map('ignoreNullFields', 'false')), {length})"
 
 
 def glob_literal(path: str) -> str:
-    """A Hadoop glob that matches this path and no other."""
+    """Return a Hadoop glob that matches this path and no other."""
     return re.sub(r"([\\*?\[\]{},])", r"\\\1", path)
 
 
 def glob_of(folder: str, names: Iterable[str]) -> str:
-    """A Hadoop glob for exactly these files. Spark silently skips any that are missing."""
+    """Return a Hadoop glob for exactly these files. Spark silently skips any that are missing."""
     # With a slash in the list, Hadoop looks up each name rather than list the folder and match every entry against
     # every name. That step uses up one level of escapes.
     members = (f"./{glob_literal(glob_literal(name))}" for name in names)
@@ -81,19 +81,23 @@ def subquery(sql: str) -> str:
 
 
 def opaque(condition: str) -> str:
-    """For a filter on many columns, which Spark would restate for each combination of their later aliases.
+    """Wrap a condition so that Spark's optimiser takes it to be random, and leaves it alone.
 
-    That takes time and memory that double with each column. It leaves alone what it takes to be random.
+    Spark would restate a filter on many columns for each combination of their later aliases. That takes time and memory
+    that double with each column.
     """
     return f"if(spark_partition_id() < 0, false, {condition})"
 
 
 def any_holds(conditions: Iterable[str]) -> str:
-    """Never NULL. A long chain of ORs would overflow the stack of Spark's planner, and brackets slow its parser."""
+    """Return a condition, never NULL, that is true if any of these is.
+
+    It is a CASE, as a long chain of ORs would overflow the stack of Spark's planner, and brackets slow its parser.
+    """
     cases = "".join(f"WHEN {condition} THEN true " for condition in conditions)
     return f"CASE {cases}ELSE false END" if cases else "false"
 
 
 def same_values(names: Iterable[str], left: str, right: str) -> str:
-    """A null-safe comparison of these columns between two aliases."""
+    """Return a null-safe comparison of these columns between two aliases."""
     return " AND ".join(f"{left}.{name} <=> {right}.{name}" for name in map(identifier, names)) or "true"

@@ -1,7 +1,7 @@
 """Check that the SQL which sqlglot writes for a tree says what the user's text said.
 
 sqlglot's grammar is not Spark's, and it rewrites much of what it reads. So a tree serves to generate SQL only if it
-gives back the same tokens, apart from the spellings that are listed here.
+gives back the same tokens, apart from the equivalent forms that are listed here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.sql.tokens import STRINGS, closing_bracket, tokenize,
 
 # Words that say nothing in some places, and whose loss in any other is a syntax error.
 _OPTIONAL = {"as", "inner", "asc", "::", ";"}
-# Each with what stands for it.
+# Each phrase with its canonical form.
 _PHRASES: dict[tuple[str, ...], tuple[str, ...]] = {
     ("is", "not", "distinct", "from"): ("<=>",),
     ("cross", "join"): (",",),
@@ -40,7 +40,7 @@ _BITWISE = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseXor, exp.DPipe)
 
 
 def first_difference(tree: exp.Expr, written: str, rendered: str) -> str | None:
-    """The user's words from where the two texts part, or None if they mean the same."""
+    """Return the user's words from where the two texts differ, or None if they mean the same."""
     # `a IS NOT NULL` comes back as `NOT a IS NULL`, and `<=>` in words. Beside another operator, they bind otherwise.
     for moved in filter(_is_operand, tree.find_all(exp.Not, exp.NullSafeEQ)):
         return "not" if isinstance(moved, exp.Not) else "<=>"
@@ -54,7 +54,7 @@ def first_difference(tree: exp.Expr, written: str, rendered: str) -> str | None:
 
 
 def may_group_otherwise(node: exp.Expr) -> bool:
-    """Whether Spark may bind the node's operands to the operator beside it, as it does in `a & b << 2`."""
+    """Return whether Spark may bind the node's operands to the operator beside it, as it does in `a & b << 2`."""
     parent = node.parent
     if not _is_operand(node) or (type(node) is type(parent) and node.arg_key == "this"):
         return False
@@ -66,7 +66,7 @@ def may_group_otherwise(node: exp.Expr) -> bool:
 
 
 def _is_operand(node: exp.Expr) -> bool:
-    """Whether it stands beside an operator that binds more tightly than NOT."""
+    """Return whether the node stands beside an operator that binds more tightly than NOT."""
     parent = node.parent
     if isinstance(parent, exp.In):
         return node.arg_key == "this"
@@ -75,14 +75,14 @@ def _is_operand(node: exp.Expr) -> bool:
 
 
 def _words(sql: str) -> Iterator[str]:
-    words, index = list(_spellings(sql)), 0
+    words, index = list(_canonical_words(sql)), 0
     while index < len(words):
         phrase = next((each for each in _PHRASES if tuple(words[index : index + len(each)]) == each), None)
         yield from _PHRASES[phrase] if phrase else [words[index]]
         index += len(phrase) if phrase else 1
 
 
-def _spellings(sql: str) -> Iterator[str]:
+def _canonical_words(sql: str) -> Iterator[str]:
     tokens = tokenize(sql)
     skipped = {each for index in range(len(tokens)) for each in _without_meaning(tokens, index)}
     for index, token in enumerate(tokens):
@@ -97,7 +97,7 @@ def _spellings(sql: str) -> Iterator[str]:
 
 
 def _without_meaning(tokens: Sequence[Token], index: int) -> tuple[int | None, ...]:
-    """The tokens, from this one on, that only one of two equal spellings has."""
+    """Return the indexes of the tokens, from this one on, that only one of two equivalent forms has."""
     text, before, after = (word_at(tokens, index + offset) for offset in (0, -1, 1))
     if (text, after) == ("cast", "("):
         return index, index + 1, closing_bracket(tokens, index + 1)

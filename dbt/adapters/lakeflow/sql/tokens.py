@@ -16,17 +16,19 @@ STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
 # What dbt may put after a query, whether or not that ends in a semicolon.
 WRAPPING = (")", "limit")
 _COMMENT_START = re.compile(r"--[^\n]*|/\*")
-_NESTED_MARK = re.compile(r"/\*|\*/")
+_NESTED_DELIMITER = re.compile(r"/\*|\*/")
 
 
 class Edit(NamedTuple):
+    """A replacement of `sql[start:stop]` with `text`."""
+
     start: int
     stop: int
     text: str
 
 
 def tokenize(sql: str) -> list[Token]:
-    """No tokens for text that is not SQL: Spark words that error better."""
+    """Split SQL into tokens. Text that is not SQL gives none, as Spark words that error better."""
     try:
         return sqlglot.tokenize(sql, DIALECT)
     except TokenError:
@@ -34,11 +36,12 @@ def tokenize(sql: str) -> list[Token]:
 
 
 def word(token: Token) -> str:
-    """A keyword, bare name or punctuation in lower case; empty for anything in quotes."""
+    """Return a keyword, bare name or punctuation in lower case, and an empty string for anything in quotes."""
     return "" if token.token_type in (*STRINGS, TokenType.IDENTIFIER) else token.text.lower()
 
 
 def word_at(tokens: Sequence[Token], index: int) -> str:
+    """Return the `word` at an index, or an empty string if the index is out of range."""
     return word(tokens[index]) if 0 <= index < len(tokens) else ""
 
 
@@ -52,6 +55,7 @@ def closing_bracket(tokens: Sequence[Token], opening: int) -> int | None:
 
 
 def splice(sql: str, edits: Iterable[Edit]) -> str:
+    """Apply edits that do not overlap."""
     pieces, position = [], 0
     for edit in sorted(edits):
         pieces += [sql[position : edit.start], edit.text]
@@ -60,14 +64,14 @@ def splice(sql: str, edits: Iterable[Edit]) -> str:
 
 
 def comments_in(sql: str) -> Iterator[str]:
-    """Each whole. One that is inside another, or inside a string, is none."""
+    """Yield each whole comment. One that is inside another, or inside a string, does not count."""
     tokens = tokenize(sql)
     bounds = zip([0, *(token.end + 1 for token in tokens)], [*(token.start for token in tokens), len(sql)], strict=True)
     for gap in (sql[start:stop] for start, stop in bounds):
         depth = start = position = 0
-        while mark := (_NESTED_MARK if depth else _COMMENT_START).search(gap, position):
-            start, position = start if depth else mark.start(), mark.end()
-            depth += {"/*": 1, "*/": -1}.get(mark[0], 0)
+        while delimiter := (_NESTED_DELIMITER if depth else _COMMENT_START).search(gap, position):
+            start, position = start if depth else delimiter.start(), delimiter.end()
+            depth += {"/*": 1, "*/": -1}.get(delimiter[0], 0)
             if not depth:
                 yield gap[start:position]
 
@@ -78,7 +82,7 @@ def without_terminator(sql: str) -> str:
 
 
 def statements_in(sql: str) -> list[str]:
-    """A script between BEGIN and END is one statement."""
+    """Split SQL at its semicolons. A script between BEGIN and END is one statement."""
     tokens = tokenize(sql) if ";" in sql.rstrip().removesuffix(";") else []
     ends = [token for token, following in pairwise(tokens) if word(token) == ";" and word(following) not in WRAPPING]
     bounds = pairwise([0, *(token.end + 1 for token in ends), len(sql)])
@@ -87,7 +91,10 @@ def statements_in(sql: str) -> list[str]:
 
 
 def queries_in(statement: str) -> Iterator[str]:
-    """The parts of a statement that may be queries, outer ones first: each from a SELECT or WITH to its bracket."""
+    """Return the parts of a statement that may be queries, outer ones first.
+
+    Each runs from a SELECT or WITH to its closing bracket.
+    """
     tokens = tokenize(statement)
     starts, open_starts, parts = ("select", "with"), [list[int]()], []
     for token in tokens:
@@ -102,20 +109,23 @@ def queries_in(statement: str) -> Iterator[str]:
 
 
 def is_script(sql: str) -> bool:
+    """Return whether the SQL starts with BEGIN, with or without a label."""
     words = [word(token) for token in tokenize(sql)[:3]]
     return words[:1] == ["begin"] or words[1:] == [":", "begin"]
 
 
 def names_in(sql: str) -> set[str]:
+    """Return the lower-case text of every token but strings, which includes every name that the SQL uses."""
     return {token.text.lower() for token in tokenize(sql) if token.token_type not in STRINGS}
 
 
 def normalized_tokens(sql: str) -> list[str]:
-    """What is left of SQL without comments and layout."""
+    """Return the text of each token, which leaves out comments and layout."""
     return [sql[token.start : token.end + 1] for token in tokenize(sql)] or [sql]
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a short hash of the parts. Checkpoints store it, so it must stay the same for the same parts."""
     return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:16]
 
 

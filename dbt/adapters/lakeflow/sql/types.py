@@ -43,14 +43,18 @@ Path = tuple[str, ...]
 
 
 def is_sortable(type_: Type) -> bool:
-    """Whether Spark can sort it and test it for equality."""
+    """Return whether Spark can sort a type and test it for equality."""
     if isinstance(type_, str):
         return not _UNSORTABLE.search(type_)
     return type_.kind != "map" and all(is_sortable(part) for _, part in type_.parts)
 
 
 def parse_type(text: str, displayed: bool = False) -> Type:
-    """Text that cannot be taken apart stays one leaf."""
+    """Parse a type into a tree.
+
+    Text that cannot be taken apart stays one leaf. With `displayed`, the names of fields are not quoted, as in the
+    output of DESCRIBE.
+    """
 
     def parse(at: int) -> tuple[Type, int]:
         opening = _OPENING.match(text, at)
@@ -59,7 +63,8 @@ def parse_type(text: str, displayed: bool = False) -> Type:
             return leaf[0].strip().lower(), leaf.end()
         kind, at, parts = opening[1].lower().replace("object", "struct"), opening.end(), list[tuple[str, Type]]()
         while text[at] != ">":
-            at += bool(parts)
+            if parts:
+                at += 1  # Skip the comma.
             if kind == "struct":
                 found = _match(_DISPLAYED_NAME if displayed else _QUOTED_NAME, text, at)
                 name, at = found[1] if displayed else found[2] or found[1].replace("``", "`"), found.end()
@@ -77,13 +82,15 @@ def parse_type(text: str, displayed: bool = False) -> Type:
 
 
 def field_names(type_: Type) -> Iterator[str]:
-    for name, part in type_.parts if isinstance(type_, Nested) else ():
+    if not isinstance(type_, Nested):
+        return
+    for name, part in type_.parts:
         yield name
         yield from field_names(part)
 
 
 def leaves(type_: Type, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    """Each plain type inside this one, with the path to it."""
+    """Yield each plain type inside this one, with the path to it."""
     if isinstance(type_, str):
         yield path, type_
         return
@@ -98,7 +105,7 @@ def type_at(type_: Type | None, path: Sequence[str]) -> Type | None:
 
 
 def grown(known: Type, found: Type, widen: bool = False) -> Type:
-    """`known` with the fields that only `found` has. A leaf keeps its type, unless it may be widened."""
+    """Return `known` with the fields that only `found` has. A leaf keeps its type, unless it may be widened."""
     if isinstance(known, str) and isinstance(found, str):
         return (widen and common_type(known, found)) or known
     if isinstance(known, str) or isinstance(found, str) or known.kind != found.kind:
@@ -110,7 +117,10 @@ def grown(known: Type, found: Type, widen: bool = False) -> Type:
 
 
 def with_type_at(known: Type | None, path: Sequence[str], type_: Type) -> Type:
-    """Whatever is missing on the way is made: `element` names an array's part, and any other word a field."""
+    """Return `known` with `type_` at a path.
+
+    Whatever is missing on the way is made: `element` names an array's part, and any other word a field.
+    """
     if not path:
         return type_
     first, *rest = path
@@ -132,7 +142,7 @@ def is_number(type_: Type) -> bool:
 
 
 def widens(narrow: str, wide: str) -> bool:
-    """Whether Delta can change a column's type in this way, which keeps every value."""
+    """Return whether Delta can change a column's type in this way, which keeps every value."""
     if is_integer(narrow) and is_integer(wide):
         return _INTEGER_DIGITS[narrow] < _INTEGER_DIGITS[wide]
     if wide == "double":
@@ -144,7 +154,7 @@ def widens(narrow: str, wide: str) -> bool:
 
 
 def common_type(one: str, other: str) -> str | None:
-    """The narrowest type that holds every value of both, and that Delta can widen both to."""
+    """Return the narrowest type that holds every value of both, and that Delta can widen both to, or None."""
     if one == other or widens(other, one):
         return one
     if widens(one, other):
@@ -156,7 +166,7 @@ def common_type(one: str, other: str) -> str | None:
 
 
 def _digits(type_: str) -> tuple[int, int] | None:
-    """Before and after the point."""
+    """Return how many digits an integer or decimal type has before and after the point."""
     if decimal := re.fullmatch(r"decimal\((\d+),(\d+)\)", type_):
         return int(decimal[1]) - int(decimal[2]), int(decimal[2])
     return (max(_INTEGER_DIGITS[type_], 10), 0) if is_integer(type_) else None

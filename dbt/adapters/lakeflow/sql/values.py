@@ -10,7 +10,10 @@ _EMPTY_TEXTS = "'', '{}', '[]'"
 
 
 def comparable(value: str, type_: Type, depth: int = 0) -> str:
-    """A stand-in that Spark can sort, compare and hash. Two maps with the same entries get the same one."""
+    """Return a stand-in for a value that Spark can sort, compare and hash.
+
+    Two maps with the same entries get the same one.
+    """
     if is_sortable(type_):
         return value
     if isinstance(type_, str):
@@ -24,7 +27,10 @@ def comparable(value: str, type_: Type, depth: int = 0) -> str:
 
 
 def conformed(value: str, found: Type | None, wanted: Type, depth: int = 0) -> str:
-    """A value as it was stored before its column came to be, gained fields or took another type."""
+    """Return SQL that converts a stored value from the type `found` to `wanted`.
+
+    It is for a value that was stored before its column was added, gained fields or took another type.
+    """
     if found == wanted:
         return value
     if found is None or found == "void":
@@ -45,7 +51,7 @@ def conformed(value: str, found: Type | None, wanted: Type, depth: int = 0) -> s
 
 
 def has_content(value: str, type_: Type, depth: int = 0) -> str:
-    """A test for anything but NULL, blank text, and lists and objects that hold only those."""
+    """Return a condition for anything but NULL, blank text, and lists and objects that hold only those."""
     if isinstance(type_, str):
         return f"trim({value}) NOT IN ({_EMPTY_TEXTS})" if type_ == "string" else f"{value} IS NOT NULL"
     if type_.kind == "struct":
@@ -56,7 +62,7 @@ def has_content(value: str, type_: Type, depth: int = 0) -> str:
 
 
 def is_lost_as(value: str, found: Type, wanted: Type | None, depth: int = 0) -> str:
-    """A test for a value that `conformed` would change or refuse."""
+    """Return a condition for a value that `conformed` would change or refuse."""
     if isinstance(found, str) and isinstance(wanted, str):
         if common_type(found, wanted) == wanted:
             return "false"
@@ -73,6 +79,7 @@ def is_lost_as(value: str, found: Type, wanted: Type | None, depth: int = 0) -> 
 
 
 def struct_of(present: str, type_: Nested, value_of: Callable[[str, Type], str]) -> str:
+    """Return SQL for a struct with fields from `value_of`, which is NULL unless the condition `present` is true."""
     fields = ", ".join(f"{literal(name)}, {value_of(name, part)}" for name, part in type_.parts)
     return f"if({present}, named_struct({fields}), NULL)"
 
@@ -82,7 +89,7 @@ def field(value: str, name: str) -> str:
 
 
 def fields_of(type_: Type) -> tuple[tuple[str, Type], ...]:
-    """Empty for anything but a struct."""
+    """Return a struct's fields, and none for any other type."""
     return type_.parts if isinstance(type_, Nested) and type_.kind == "struct" else ()
 
 
@@ -91,7 +98,7 @@ def _casts(found: str, wanted: str) -> bool:
 
 
 def _as_empty(value: str, found: Type, wanted: Type) -> str:
-    """What a value with no content is in another type."""
+    """Return SQL for what a value with no content becomes in another type."""
     if wanted == "string":
         return f"to_json({value})"
     if found == "string" and isinstance(wanted, Nested) and wanted.kind == "struct":

@@ -23,7 +23,7 @@ class Block:
 
     @property
     def outputs(self) -> list[exp.Expr]:
-        """What is computed from the rows that pass the WHERE clause."""
+        """The expressions that are computed from the rows that pass the WHERE clause."""
         qualify = self.tree.args.get("qualify")
         return [*self.tree.expressions, *([qualify.this] if qualify else [])]
 
@@ -40,7 +40,7 @@ class Block:
         )
 
     def source_for(self, expressions: Sequence[exp.Expr]) -> Select:
-        """The source, made ready to compute these expressions."""
+        """Return the source, with the parameters and inner stars of these expressions added."""
         return replace(
             self.source,
             uses=self.source.uses + uses_in(expressions, self.parameters),
@@ -53,6 +53,7 @@ def is_star(item: exp.Expr) -> bool:
 
 
 def item_of(item: exp.Expr) -> Item:
+    """Compile one item of a select list."""
     if is_star(item):
         star = item if isinstance(item, exp.Star) else item.this
         allow_only(star, "except_")
@@ -69,15 +70,18 @@ def item_of(item: exp.Expr) -> Item:
 
 
 def has_inner_star(expressions: Iterable[exp.Expr]) -> bool:
-    """Whether one of them takes in every column, as `struct(*)` does."""
+    """Return whether one of the expressions takes in every column, as `struct(*)` does."""
     for expression in expressions:
-        for star in () if is_star(expression) else expression.find_all(exp.Star):
+        if is_star(expression):
+            continue
+        for star in expression.find_all(exp.Star):
             if star.parent is None or function_name(star.parent) != "count":
                 return True
     return False
 
 
 def allow_only(node: exp.Expr, *understood: str) -> None:
+    """Raise NotUnderstood if the node has any clause but these and ordering."""
     for key, value in node.args.items():
         # A table has no order, so ordering makes no difference to it.
         if value and key not in understood and key not in ORDERING:
@@ -85,7 +89,7 @@ def allow_only(node: exp.Expr, *understood: str) -> None:
 
 
 def working_copy(node: exp.Expr) -> exp.Expr:
-    """A copy to rewrite, which still sees the CTEs around the original."""
+    """Return a copy to rewrite, which still sees the CTEs around the original."""
     copy = node.copy()
     copy.parent, copy.arg_key, copy.index = node.parent, node.arg_key, node.index
     return copy

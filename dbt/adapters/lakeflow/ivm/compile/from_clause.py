@@ -15,7 +15,7 @@ from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, conjuncts, render, 
 
 
 def unbracket_joins(select: exp.Select) -> None:
-    """Joins go from left to right, so brackets around the first ones say nothing."""
+    """Remove the brackets around the first joins. Joins go from left to right, so they change nothing."""
     while (clause := select.args.get("from_")) and isinstance(first := clause.this, exp.Subquery) and not first.alias:
         inner = first.this
         if not isinstance(inner, exp.Table | exp.Subquery) or not inner.args.get("joins"):
@@ -30,6 +30,7 @@ def relations_of(select: exp.Select) -> list[exp.Expr]:
 
 
 def stands_as_text(relation: exp.Expr) -> bool:
+    """Return whether a relation is kept as written: VALUES, a table function or a lateral subquery."""
     return isinstance(relation, exp.Values | exp.Lateral) or (
         isinstance(relation, exp.Table) and not table_name(relation)
     )
@@ -38,6 +39,7 @@ def stands_as_text(relation: exp.Expr) -> bool:
 def compile_source(
     select: exp.Select, parameters: Mapping[str, Parameter], compile_query: Callable[[exp.Expr], Node], planner: Planner
 ) -> Select:
+    """Compile the FROM and WHERE clauses to a `Select` of `*`."""
     joins, relations = select.args.get("joins") or [], relations_of(select)
     laterals = select.args.get("laterals") or []
     filters = conjuncts(select.args["where"].this if select.args.get("where") else None)
@@ -70,10 +72,10 @@ def compile_source(
         uses=(
             *uses_in(filters, parameters, conjuncts=True),
             *uses_in(
-                conditions, parameters, conjuncts=kinds <= set(INNER_KINDS), judges_rows=kinds <= set(INNER_KINDS)
+                conditions, parameters, conjuncts=kinds <= set(INNER_KINDS), evaluated_per_row=kinds <= set(INNER_KINDS)
             ),
-            *uses_in(texts, parameters, judges_rows=not kinds & {"right", "full"}),
-            *uses_in(laterals, parameters, judges_rows=False),
+            *uses_in(texts, parameters, evaluated_per_row=not kinds & {"right", "full"}),
+            *uses_in(laterals, parameters, evaluated_per_row=False),
         ),
         has_inner_star=has_inner_star([*filters, *conditions, *laterals, *texts]),
     )
@@ -98,7 +100,7 @@ def _conditions(joins: Sequence[exp.Join]) -> list[exp.Expr]:
 
 
 def _equalities(tests: Sequence[exp.Expr]) -> list[tuple[exp.Column, exp.Column]]:
-    """Each in both directions."""
+    """Return the pairs of columns that these conditions equate, each in both directions."""
     pairs = [(test.this, test.expression) for test in tests if isinstance(test, exp.EQ)]
     pairs = [pair for pair in pairs if all(isinstance(side, exp.Column) for side in pair)]
     return pairs + [(right, left) for left, right in pairs]

@@ -30,6 +30,7 @@ def is_grouped(block: Block) -> bool:
 
 
 def over_groups(block: Block, planner: Planner) -> Block:
+    """Add a stage for the block's groups, and return the block that computes the result from it."""
     _write_out_stars(block, planner)
     calls = _calls(block)
     scope, totals = _inspect(block, calls, planner)
@@ -71,7 +72,7 @@ def _write_out_stars(block: Block, planner: Planner) -> None:
 
 
 def _inspect(block: Block, calls: Sequence[exp.Expr], planner: Planner) -> tuple[Scope, list[Totals] | None]:
-    """The names that the block can see, and each call's totals, unless one of them has none."""
+    """Return the names that the block can see, and each call's totals, or None if one of the calls has none."""
     simple = [simple_call(call) for call in calls]
     arguments = [f"{(call and call.argument) or 1} AS {part_name(n)}" for n, call in enumerate(simple)]
     described = planner.columns(block.source_for(calls).selecting(*arguments, Star()))
@@ -93,17 +94,17 @@ class _Columns:
     values: dict[str, exp.Expr] = field(default_factory=dict)
 
     def add(self, calls: Sequence[exp.Expr], totals: Sequence[Totals] | None) -> None:
-        for spelling, key in self.keys.expressions.items():
-            self.values[spelling] = exp.column(self.name(Key(self.keys.sql(spelling))))
+        for canonical, key in self.keys.expressions.items():
+            self.values[canonical] = exp.column(self.name(Key(self.keys.sql(canonical))))
             if function_name(key) == "window":
-                self.values[identifier("window")] = self.values[spelling]
+                self.values[identifier("window")] = self.values[canonical]
         if self.keys.sets is not None:
             self.name(Key(SET_NUMBER))
         for call, kept in zip(calls, totals or [Totals([Opaque(render(call))]) for call in calls], strict=True):
-            spelling = self.scope.spell(call)
-            if spelling not in self.values:
+            canonical = self.scope.canonical_form(call)
+            if canonical not in self.values:
                 names = [self.name(part) for part in kept.parts]
-                self.values[spelling] = exp.var(f"({kept.value(*names)})") if kept.value else exp.column(names[0])
+                self.values[canonical] = exp.var(f"({kept.value(*names)})") if kept.value else exp.column(names[0])
         # With keys, a group that has an extreme is recomputed when it loses rows, so nothing is subtracted.
         subtracts = not (self.keys.expressions and any(isinstance(part, Extreme) for part in self.parts))
         if totals is not None and subtracts:
@@ -113,27 +114,29 @@ class _Columns:
             self.name(Opaque("count(*)"))
 
     def name(self, part: Part) -> str:
+        """Return the name of a part's column, and add the part if it is new."""
         if part not in self.parts:
             self.parts.append(part)
         return part_name(self.parts.index(part))
 
     def stand_in(self, node: exp.Expr) -> exp.Expr:
+        """Replace a key or an aggregate call with its value over the stage. Any other node stays as it is."""
         if function_name(node) in ("grouping", "grouping_id"):
             return exp.var(self.keys.grouping(node, self.scope, self.name(Key(SET_NUMBER))))
         # A lambda's parameter is no column to sqlglot, so it is never taken for a key.
         if isinstance(node, exp.Literal) or not isinstance(node, _Expression):
             return node
-        # The aggregate of a window runs over the groups, even if it is spelled like one that makes them.
+        # The aggregate of a window runs over the groups, even if it is written like one that makes them.
         if _is_window_function(node) or may_group_otherwise(node):
             return node
-        if (value := self.values.get(self.scope.spell(node))) is not None:
+        if (value := self.values.get(self.scope.canonical_form(node))) is not None:
             return value.copy()
         parts = node.parts if isinstance(node, exp.Column) else []
         for length in range(len(parts) - 1, 0, -1):
             struct = exp.Column(
                 **dict(zip(("this", "table", "db"), (p.copy() for p in parts[length - 1 :: -1]), strict=False))
             )
-            if (value := self.values.get(self.scope.spell(struct))) is not None:
+            if (value := self.values.get(self.scope.canonical_form(struct))) is not None:
                 return exp.Dot.build([value.copy(), *(part.copy() for part in parts[length:])])
         return node
 
@@ -176,7 +179,7 @@ def _above(block: Block, stage: Node, columns: _Columns) -> Block:
 
 
 def _under_key_names(stage: Node, source: Select, columns: _Columns) -> Input:
-    """A correlated subquery keeps its text, so it must find the keys by the names that they had."""
+    """Return the stage with its keys under their original names too, as a correlated subquery keeps its text."""
     keys = {text: key for text, key in columns.keys.expressions.items() if isinstance(key, exp.Column)}
     copies = [Copy(columns.values[text].name, key.name) for text, key in keys.items()]
     alias = next((key.table for key in keys.values() if key.table), source.inputs[0].alias if source.inputs else "")
@@ -185,6 +188,11 @@ def _under_key_names(stage: Node, source: Select, columns: _Columns) -> Input:
 
 def _refuse_ambiguous_names(qualify: exp.Expr, block: Block, columns: _Columns) -> None:
     for column in qualify.find_all(exp.Column):
-        spelling, meaning = columns.scope.spell(column), block.aliased.get(column.name.lower())
-        if meaning and not column.table and spelling in columns.values and columns.scope.spell(meaning) != spelling:
+        canonical, meaning = columns.scope.canonical_form(column), block.aliased.get(column.name.lower())
+        if (
+            meaning
+            and not column.table
+            and canonical in columns.values
+            and columns.scope.canonical_form(meaning) != canonical
+        ):
             raise NotUnderstood(f"`{column.name}` in QUALIFY, which names both a key and a selected column")

@@ -17,7 +17,9 @@ _Analytics = exp.Rollup | exp.Cube | exp.GroupingSets
 
 @dataclass(frozen=True)
 class Keys:
-    # By spelling, in the order in which they are first named.
+    """The keys of a GROUP BY, and the grouping sets that they form."""
+
+    # By canonical form, in the order in which they are first named.
     expressions: dict[str, exp.Expr]
     # None for a plain GROUP BY.
     sets: Sequence[frozenset[str]] | None
@@ -32,25 +34,26 @@ class Keys:
     def left_out_of_a_set(self) -> list[exp.Expr]:
         return [key for text, key in self.expressions.items() if any(text not in each for each in self.sets or ())]
 
-    def sql(self, spelling: str) -> str:
-        """The key's value, which is NULL in the sets that leave it out."""
-        value = render(self.expressions[spelling])
-        if all(spelling in each for each in self.sets or ()):
+    def sql(self, canonical: str) -> str:
+        """Return SQL for a key's value, which is NULL in the sets that leave it out."""
+        value = render(self.expressions[canonical])
+        if all(canonical in each for each in self.sets or ()):
             return value
-        return f"CASE WHEN {self._is_in(spelling, SET_NUMBER)} THEN {value} END"
+        return f"CASE WHEN {self._is_in(canonical, SET_NUMBER)} THEN {value} END"
 
     def grouping(self, call: exp.Expr, scope: Scope, set_number: str) -> str:
-        """The value of grouping() or grouping_id()."""
-        asked = [scope.spell(argument) for argument in call.expressions] or list(self.expressions)
+        """Return SQL for the value of a call of grouping() or grouping_id()."""
+        asked = [scope.canonical_form(argument) for argument in call.expressions] or list(self.expressions)
         bits = (f"if({self._is_in(key, set_number)}, 0, {1 << bit})" for bit, key in enumerate(reversed(asked)))
         return f"CAST({' + '.join(bits)} AS {'tinyint' if function_name(call) == 'grouping' else 'bigint'})"
 
-    def _is_in(self, spelling: str, set_number: str) -> str:
-        numbers = [str(number) for number, each in enumerate(self.sets or ()) if spelling in each]
+    def _is_in(self, canonical: str, set_number: str) -> str:
+        numbers = [str(number) for number, each in enumerate(self.sets or ()) if canonical in each]
         return f"{set_number} IN ({', '.join(numbers)})" if numbers else "false"
 
 
 def read_keys(block: Block, scope: Scope) -> Keys:
+    """Return a block's keys, with positions, aliases and ALL resolved, and ROLLUP and CUBE expanded into sets."""
     group, items = block.tree.args.get("group"), block.tree.expressions
     expressions: dict[str, exp.Expr] = {}
 
@@ -59,8 +62,8 @@ def read_keys(block: Block, scope: Scope) -> Keys:
             written = items[int(written.name) - 1].unalias()
         elif isinstance(written, exp.Column) and not written.table and not scope.has(written):
             written = block.aliased.get(written.name.lower(), written)
-        expressions.setdefault(scope.spell(written), written.copy())
-        return frozenset([scope.spell(written)])
+        expressions.setdefault(scope.canonical_form(written), written.copy())
+        return frozenset([scope.canonical_form(written)])
 
     def members(written: exp.Expr) -> frozenset[str]:
         inside = written.expressions if isinstance(written, exp.Tuple) else [written.unnest()]
@@ -81,7 +84,7 @@ def read_keys(block: Block, scope: Scope) -> Keys:
         return Keys({}, None)
     if group.args.get("all"):
         plain = (item.unalias() for item in items if not aggregate_calls(item))
-        return Keys({scope.spell(key): key.copy() for key in plain}, None)
+        return Keys({scope.canonical_form(key): key.copy() for key in plain}, None)
     elements = [each for each in group.expressions if not (isinstance(each, exp.Tuple) and not each.expressions)]
     factors = [sets(element) for element in elements]
     # `GROUP BY a, b WITH ROLLUP`, and `GROUP BY a, b GROUPING SETS (...)`.

@@ -15,14 +15,23 @@ from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, render
 
 
 def hoist(block: Block, within: Sequence[exp.Expr], planner: Planner) -> Block:
-    """Rewrites the tree: the columns `within` these expressions get new names, and `*` is written out."""
+    """Return the block over a query of its own FROM and WHERE clauses.
+
+    Its tree is rewritten in place: the columns `within` these expressions get new names, and `*` is written out.
+    """
     if has_inner_star(within):
         raise NotUnderstood("`*` inside a window, or inside an aggregate over all rows")
     scope = Scope.of(block.source, planner.columns(block.source))
     aliased, qualify = block.aliased, block.tree.args.get("qualify")
-    for name in qualify.find_all(exp.Column) if qualify else ():
+    names_in_qualify = qualify.find_all(exp.Column) if qualify else ()
+    for name in names_in_qualify:
         meaning = aliased.get(name.name.lower())
-        if meaning and not name.table and scope.has(name) and scope.spell(meaning) != scope.spell(name):
+        if (
+            meaning
+            and not name.table
+            and scope.has(name)
+            and scope.canonical_form(meaning) != scope.canonical_form(name)
+        ):
             raise NotUnderstood(f"`{name.name}` in QUALIFY, which names both an input and a selected column")
 
     def is_input(node: exp.Expr) -> bool:
@@ -34,13 +43,14 @@ def hoist(block: Block, within: Sequence[exp.Expr], planner: Planner) -> Block:
     found = [
         node
         for expression in within
-        for node in (() if is_star(expression) else expression.walk(prune=is_input))
+        if not is_star(expression)
+        for node in expression.walk(prune=is_input)
         if is_input(node)
     ]
-    values = {scope.spell(node): node.copy() for node in found}
-    names = {spelling: _name(number) for number, spelling in enumerate(values)}
+    values = {scope.canonical_form(node): node.copy() for node in found}
+    names = {canonical: _name(number) for number, canonical in enumerate(values)}
     for node in found:
-        node.replace(exp.column(names[scope.spell(node)]))
+        node.replace(exp.column(names[scope.canonical_form(node)]))
 
     items: list[Item] = [render(value) for value in values.values()]
     count, selected = len(items), []
@@ -58,7 +68,7 @@ def hoist(block: Block, within: Sequence[exp.Expr], planner: Planner) -> Block:
 
 
 def from_stage(block: Block, planner: Planner) -> Block:
-    """For a hoisted block."""
+    """Make a hoisted block read its input from a stage."""
     (hoisted,) = block.source.inputs
     assert not isinstance(hoisted.node, str)
     return replace(block, source=Select.over(planner.maintained(hoisted.node)))

@@ -21,7 +21,7 @@ _MOST_KEYS = 4
 def partitioned(
     block: Block, keys: Sequence[exp.Expr], scope: Scope, planner: Planner, technique: str, description: str
 ) -> Partitions:
-    """Keys that the block does not select become extra columns."""
+    """Return the block as partitions by these keys. Keys that it does not select become extra columns."""
     select = block.select()
     columns = planner.columns(select)
     positions: list[tuple[str, int]] = []
@@ -36,7 +36,7 @@ def partitioned(
 
 
 def row_by_row(block: Block, planner: Planner) -> Node:
-    """The block as it is, unless its old rows cannot be computed again."""
+    """Compile a block that has no aggregate or window. It is stored only if its old rows cannot be computed again."""
     select = block.select()
     arbitrary = arbitrary_tokens(select)
     selected = [use.parameter for use in select.uses if use not in block.source.uses]
@@ -58,6 +58,7 @@ def row_by_row(block: Block, planner: Planner) -> Node:
 
 
 def arbitrary_tokens(select: Select) -> set[str]:
+    """Return the tokens of the correlated subqueries that may give another result from the same rows."""
     return {use.token for use in select.uses if isinstance(use.parameter, Correlated) and use.parameter.arbitrary}
 
 
@@ -67,12 +68,12 @@ def refuse_arbitrary(source: Select, above: str) -> None:
 
 
 def _position_of(key: exp.Expr, block: Block, scope: Scope, columns: Sequence[Column]) -> int | None:
-    """Which of the block's columns is certain to hold the key's value."""
-    spelling, names = scope.spell(key), [column.name.lower() for column in columns]
+    """Return the position of a column of the block that is certain to hold the key's value, or None."""
+    canonical, names = scope.canonical_form(key), [column.name.lower() for column in columns]
     plain = [item for item in block.tree.expressions if not is_star(item)]
-    found = [item.output_name.lower() for item in plain if scope.spell(item.unalias()) == spelling]
+    found = [item.output_name.lower() for item in plain if scope.canonical_form(item.unalias()) == canonical]
     stars = [item for item in block.tree.expressions if is_star(item)]
-    if isinstance(key, exp.Column) and spelling == scope.spell(exp.column(key.name)):
+    if isinstance(key, exp.Column) and canonical == scope.canonical_form(exp.column(key.name)):
         name = key.name.lower()
         of_inputs = all(isinstance(star, exp.Star) or star.text("table").lower() in scope.aliases for star in stars)
         of_one_input = name not in scope.merged or all(isinstance(star, exp.Star) for star in stars)

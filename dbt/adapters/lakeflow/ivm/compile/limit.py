@@ -21,6 +21,7 @@ def is_limited(query: exp.Expr) -> bool:
 
 
 def limited(query: exp.Expr, compile_query: Callable[[exp.Expr], Node], planner: Planner) -> Node:
+    """Compile a query with LIMIT or OFFSET to a stage of all its rows, and a stage of the first ones."""
     query = working_copy(query)
     order, limit, offset = (query.args.pop(clause, None) for clause in ("order", "limit", "offset"))
     if any(query.args.get(clause) for clause in ORDERING):
@@ -35,7 +36,7 @@ def limited(query: exp.Expr, compile_query: Callable[[exp.Expr], Node], planner:
 
 
 def select_sort_keys(select: exp.Select, order: exp.Order) -> tuple[str, ...]:
-    """Adds to the SELECT those keys that cannot be computed from its columns, and gives their names."""
+    """Add to the SELECT those sort keys that cannot be computed from its columns, and return their names."""
     items = [item for item in select.expressions if not is_star(item)]
     outputs = [item.output_name.lower() for item in items]
     outputs += [name.name.lower() for item in items if isinstance(item, exp.Aliases) for name in item.aliases]

@@ -1,4 +1,4 @@
-"""What the parts of the compiler share: Spark's word on a query's columns, and the stages so far."""
+"""What the parts of the compiler share: a way to ask Spark for a query's columns, and the stages so far."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Planner:
             self.padding.require_alike([branch.rows(self.reads) for branch in branches], len(self.columns(branches[0])))
 
     def stage(self, stored: Stored) -> Scan:
-        """It is named after its query, so that equal stages are kept once."""
+        """Add a stage, and return a scan of it. It is named after its query, so that equal stages are kept once."""
         by_name = Reads({table: Read(table.sql) for table in stored.tables})
         name = STAGES.child(fingerprint(stored.rows(by_name), stored.description))
         self.stages[name] = stored
@@ -37,10 +37,11 @@ class Planner:
         return Scan(name)
 
     def named_stage(self, stored: Stored, columns: Sequence[Column]) -> Select:
+        """Add a stage, and return a SELECT of it under the names of `columns`."""
         return Select.over(self.stage(stored), *named_parts(columns))
 
     def maintained(self, node: Node) -> Node:
-        """The same rows, to be had in full without reading a source."""
+        """Return a node with the same rows that reads no source, by adding a stage if need be."""
         if not reads_sources(node.tables):
             return node
         columns = self.columns(node)

@@ -39,7 +39,10 @@ def compile_view(
     stores_every_row: bool = True,
     padding: Padding | None = None,
 ) -> ViewPlan:
-    """`describe` asks Spark for a query's columns, and raises SparkError if that is no valid query."""
+    """Compile a query to a view's plan, or raise NotUnderstood.
+
+    `describe` asks Spark for a query's columns, and raises SparkError if that is no valid query.
+    """
     _refuse_unsupported(tree)
     planner = Planner(reads, cache(describe), padding or Padding())
     try:
@@ -55,7 +58,7 @@ def compile_view(
 @dataclass
 class _Compiler:
     planner: Planner
-    # By the id of the CTE, which is held so that its id stays its own: its plan, and how many tables that reads.
+    # By a CTE's id: the CTE (kept so that the id is not reused), its plan, and how many tables that reads.
     ctes: dict[int, tuple[exp.CTE, Node, int]] = field(default_factory=dict)
     table_reads: int = 0
 
@@ -146,7 +149,7 @@ def _refuse_unsupported(tree: exp.Query) -> None:
 
 
 def _without_schema_qualifiers(tree: exp.Query) -> exp.Query:
-    """Each table becomes a subquery with an alias, after which `schema.table.column` would not resolve."""
+    """Shorten `schema.table.column` to `table.column`, as each table becomes a subquery with an alias."""
     tree = tree.copy()
     tables = {(table.db.lower(), table.name.lower()) for table in tree.find_all(exp.Table) if not table.alias}
     for column in tree.find_all(exp.Column):
@@ -159,5 +162,6 @@ def _without_schema_qualifiers(tree: exp.Query) -> exp.Query:
 def _needed(root: Node, stages: dict[TableName, Stored]) -> dict[TableName, Stored]:
     needed = set(root.tables)
     for name, stage in reversed(stages.items()):
-        needed |= stage.tables if name in needed else set()
+        if name in needed:
+            needed |= stage.tables
     return {name: stage for name, stage in stages.items() if name in needed}

@@ -13,6 +13,8 @@ from dbt.adapters.lakeflow.sql.quoting import identifier
 
 @dataclass(frozen=True)
 class Scope:
+    """The names that a block's expressions can refer to."""
+
     # All in lower case.
     columns: Sequence[str]
     aliases: frozenset[str]
@@ -32,12 +34,12 @@ class Scope:
         )
 
     def has(self, column: exp.Column) -> bool:
-        """False for the alias of a selected item. Spark tries the inputs first."""
+        """Return whether a name refers to an input, and not to a selected item's alias. Spark tries inputs first."""
         first = column.parts[0].name.lower()
         return first in self.columns or (len(column.parts) > 1 and first in self.aliases)
 
-    def spell(self, expression: exp.Expr) -> str:
-        """The same text for any two ways of writing one expression, as far as case and qualifiers go."""
+    def canonical_form(self, expression: exp.Expr) -> str:
+        """Return the same text for any two ways of writing one expression, as far as case and qualifiers go."""
         while isinstance(expression, exp.Paren):
             expression = expression.this
         normalized = expression.transform(self._normal)

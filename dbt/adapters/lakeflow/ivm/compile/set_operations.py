@@ -31,13 +31,16 @@ def intersect_or_except(operation: str, keeps_copies: bool, left: Node, right: N
     return replace(counted, lateral_views=(repeated,))
 
 
-def _counted(node: Node, width: int, marks: Sequence[str], planner: Planner) -> Select:
-    """Each distinct row of the first `width` columns. Its stage also counts all copies, and each mark."""
+def _counted(node: Node, width: int, flags: Sequence[str], planner: Planner) -> Select:
+    """Return each distinct row of the first `width` columns.
+
+    Its stage also counts all copies, and those in which each of the columns `flags` is not NULL.
+    """
     columns = planner.columns(node)[:width]
     for column in columns:
         if " collate " in column.type:
             raise NotUnderstood(f"DISTINCT or a set operation over the collated column `{column.name}`")
     names = [f"__lakeflow_column_{index}" for index in range(width)]
-    parts: list[Part] = [*map(Key, names), Count(), *map(Count, marks)]
-    stage = planner.stage(Groups(Select.over(node, names=[*names, *marks]), tuple(parts)))
+    parts: list[Part] = [*map(Key, names), Count(), *map(Count, flags)]
+    stage = planner.stage(Groups(Select.over(node, names=[*names, *flags]), tuple(parts)))
     return Select.over(stage, *named_parts(columns))

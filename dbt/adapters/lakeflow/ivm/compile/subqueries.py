@@ -29,6 +29,7 @@ def cut_parameters(
     block_of: Callable[[exp.Select], Block],
     planner: Planner,
 ) -> dict[str, Parameter]:
+    """Replace each subquery and time function in the SELECT with a token, and return the parameters by token."""
     clauses = [
         *select.expressions,
         *(select.args.get(clause) for clause in ("where", *_AFTER_WHERE)),

@@ -28,14 +28,17 @@ class SimpleCall:
 
 @dataclass(frozen=True)
 class Totals:
+    """The stored parts from which one aggregate's value is computed."""
+
     parts: Sequence[Part]
     # Given the names of the parts' columns, SQL for the aggregate's value. With None, that is the one part.
     value: Callable[..., str] | None = None
-    # What else it takes to subtract rows.
+    # Further parts that are needed only to subtract rows.
     helpers: Sequence[Part] = ()
 
 
 def simple_call(call: exp.Expr) -> SimpleCall | None:
+    """Return an aggregate call as a `SimpleCall`, or None if it is not one."""
     condition = None
     if isinstance(call, exp.Filter):
         call, condition = call.this, render(call.expression.this)
@@ -53,7 +56,7 @@ def simple_call(call: exp.Expr) -> SimpleCall | None:
 
 
 def totals_of(call: SimpleCall, argument_type: str) -> Totals | None:
-    """None where subtracting would not be exact, as with floats."""
+    """Return the running totals for a call, or None where subtracting would not be exact, as with floats."""
     if call.function == "count" or call.argument is None:
         return Totals([Count(call.argument)])
     if call.function in ("min", "max"):

@@ -27,6 +27,7 @@ def windows_of(block: Block) -> list[exp.Window]:
 
 
 def inline_named_windows(select: exp.Select) -> None:
+    """Copy the definitions of the WINDOW clause into the windows that name them."""
     named = {window.name.lower(): window for window in select.args.pop("windows", None) or ()}
     clauses = [*select.expressions, select.args.get("qualify")] if named else []
     for window in [found for clause in clauses if clause for found in clause.find_all(exp.Window)]:
@@ -39,6 +40,7 @@ def inline_named_windows(select: exp.Select) -> None:
 
 
 def over_windows(block: Block, planner: Planner) -> Node:
+    """Compile a block with windows to one stage for each layer of windows that share partition keys."""
     refuse_arbitrary(block.source, "a window")
     columns = planner.columns(block.select())
     scope = _scope(block, planner)
@@ -73,7 +75,7 @@ def _stored(block: Block, layer: _Layer, scope: Scope, planner: Planner) -> Part
 
 
 def _layers(block: Block, scope: Scope) -> list[_Layer]:
-    """A layer with no keys comes last, as it has to read all of the one before."""
+    """Group the block's windows by shared keys. A layer with no keys comes last, as it reads all of the one before."""
     aliased = block.aliased
 
     def from_inputs(node: exp.Expr) -> exp.Expr:
@@ -83,11 +85,11 @@ def _layers(block: Block, scope: Scope) -> list[_Layer]:
     layers: list[_Layer] = []
     for window in windows_of(block):
         written = (key.transform(from_inputs) for key in window.args.get("partition_by") or ())
-        keys = {scope.spell(key): key for key in written if key.find(exp.Column)}
+        keys = {scope.canonical_form(key): key for key in written if key.find(exp.Column)}
         layer = next((layer for layer in layers if layer.keys.keys() & keys or not (layer.keys or keys)), None)
         if layer is None:
             layers.append(_Layer(keys, [window]))
         else:
-            layer.keys = {spelling: key for spelling, key in layer.keys.items() if spelling in keys}
+            layer.keys = {canonical: key for canonical, key in layer.keys.items() if canonical in keys}
             layer.windows.append(window)
     return sorted(layers, key=lambda layer: not layer.keys)

@@ -1,4 +1,14 @@
-"""A table with one row for each group. A change is added to its totals, or else the touched groups are recomputed."""
+"""A table with one row for each group. A change is added to its totals, or else the touched groups are recomputed.
+
+For a group with stored totals T, whose changed rows have the values v and the weights w:
+
+    count       T + sum(w)
+    sum         T + sum(w * v), or NULL when no value is left
+    min, max    least or greatest of T and the new values
+
+A group whose row count falls to 0 is deleted. The touched groups are recomputed if there is any other aggregate, or a
+min or max and the change removes rows. Without keys, a min or max is kept if no removed value reaches it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +26,8 @@ _LOST = "_lost"
 
 @dataclass(frozen=True)
 class Groups:
+    """A GROUP BY, stored with one row for each group."""
+
     # The FROM and WHERE clauses.
     source: Select
     # The table's columns, in order. Each key is among them.
@@ -61,28 +73,29 @@ class Groups:
         names = part_names(self.width)
         if differences := self._differences(reads, stored, names):
             return Step(self._upsert(differences, names).applied_to(stored), "group_aggregate", differences)
-        return self._marked(self._partitions.refreshed(reads, stored))
+        return self._flag_if_sweeping(self._partitions.refreshed(reads, stored))
 
     def merged(self, reads: Reads, table: str, stored: str, columns: Sequence[Column]) -> Step:
-        """For a table whose columns are the parts."""
+        """Return the write to a view's own table, whose columns are the parts."""
         names = [column.name for column in columns]
         if differences := self._differences(reads, stored, names):
             return Step(self._upsert(differences, names).merge_into(table), "group_aggregate", differences)
         keys = [columns[index] for index in self.keys]
-        return self._marked(self._partitions.merged(reads, table, stored, columns, keys, lambda rows: rows))
+        return self._flag_if_sweeping(self._partitions.merged(reads, table, stored, columns, keys, lambda rows: rows))
 
     @property
     def _partitions(self) -> Partitions:
         keys = tuple((self.parts[index].sql, index) for index in self.keys)
         return Partitions(self.block, self.types, keys, "generic_aggregate", self.description)
 
-    def _marked(self, recompute: Step) -> Step:
+    def _flag_if_sweeping(self, recompute: Step) -> Step:
+        """Flag a recompute as sweeping if one group holds every row of the sources."""
         if (self.keys and not self.has_grand_total) or not reads_sources(self.tables):
             return recompute
         return replace(recompute, changes=Changes("", sweeping="an aggregate over all rows had to be recomputed"))
 
     def _differences(self, reads: Reads, stored: str, columns: Sequence[str]) -> Changes | None:
-        """What each touched group gains or loses. None if that does not tell its new values."""
+        """Return what each touched group gains or loses, or None if that does not determine its new values."""
         if self.has(Opaque):
             return None
         values, differences = [], []
@@ -110,7 +123,10 @@ class Groups:
         return changes if safe else None
 
     def _keeps_extremes(self, reads: Reads, differences: Changes, stored: str, columns: Sequence[str]) -> bool:
-        """Worth asking only without keys, where a recompute reads everything."""
+        """Return whether no removed value reaches a min or max.
+
+        Spark is asked only if there are no keys, where a recompute reads everything.
+        """
         if self.keys or reads.probe is None:
             return False
         reached = " OR ".join(
@@ -122,6 +138,7 @@ class Groups:
         return not reads.probe.row(f"SELECT count(*) FROM {both} WHERE {reached}")[0]
 
     def _total(self, columns: Sequence[str], index: int, is_stored: bool) -> str:
+        """Return SQL for a part's new value, in a group that is stored or in a new one."""
         part, stored, added = self.parts[index], _stored(columns, index), _changed(index)
         if isinstance(part, Extreme) and is_stored:
             return part.of(stored, added)

@@ -10,7 +10,7 @@ class Key:
 
 @dataclass(frozen=True)
 class Count:
-    """Counts rows, or those where `argument` is not NULL."""
+    """A count of rows, or of those where `argument` is not NULL."""
 
     argument: str | None = None
 
@@ -33,7 +33,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Extreme:
-    """min or max, which takes in new rows, but cannot give one back."""
+    """A min or max, to which rows can be added, but from which none can be subtracted."""
 
     function: str
     argument: str
@@ -43,6 +43,7 @@ class Extreme:
         return f"{self.function}({self.argument})"
 
     def of(self, first: str, second: str) -> str:
+        """Return SQL for the more extreme of two values."""
         return f"{'least' if self.function == 'min' else 'greatest'}({first}, {second})"
 
 

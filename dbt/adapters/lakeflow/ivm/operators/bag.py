@@ -1,4 +1,7 @@
-"""A row-by-row result that is kept, so that an operator which needs all of it does not read the sources again."""
+"""A row-by-row result that is kept, so that an operator which needs all of it does not read the sources again.
+
+Inserted rows are appended. Any other change is netted against the stored copies of each distinct row.
+"""
 
 from dataclasses import dataclass
 
@@ -9,6 +12,8 @@ from dbt.adapters.lakeflow.sql.names import Column, TableName
 
 @dataclass(frozen=True)
 class Bag:
+    """A stage that stores a node's rows as they are, duplicates included."""
+
     node: Node
     types: tuple[str, ...]
 

@@ -34,7 +34,10 @@ INNER_KINDS = ("first", "cross", "inner")
 
 @dataclass(frozen=True)
 class Match:
-    """If an input and an earlier one have columns of these lower-case names, the block keeps only equal ones."""
+    """An equality between a column of an input and one of an earlier input.
+
+    The names are in lower case. It applies only if the two inputs do have such columns.
+    """
 
     name: str
     earlier: int
@@ -43,7 +46,9 @@ class Match:
 
 @dataclass(frozen=True)
 class Input:
-    # Text stands as it was written, alias included: VALUES, a table function or a lateral subquery.
+    """One relation of a FROM clause, and how it is joined to those before it."""
+
+    # A string is SQL as it was written, alias included: VALUES, a table function or a lateral subquery.
     node: Node | str
     alias: str
     column_aliases: tuple[str, ...] = ()
@@ -63,18 +68,22 @@ class Input:
         return self.node if isinstance(self.node, str) else self.named(self.node.rows(reads, old))
 
     def named(self, query: str, weighted: bool = False) -> str:
-        names = (*self.column_aliases, *[WEIGHT] * weighted)
+        """Return the query under this input's alias and column aliases."""
+        names = (*self.column_aliases, WEIGHT) if weighted else self.column_aliases
         return f"({query}) AS {identifier(self.alias)}" + (f"({identifiers(names)})" if self.column_aliases else "")
 
     def joined(self, before: str, relation: str, kind: str | None = None) -> str:
+        """Return the FROM clause `before`, joined to `relation` on this input's condition."""
         condition = f" ON {self.on}" if self.on else f" USING ({identifiers(self.using)})" if self.using else ""
         return f"{before}\n{_KEYWORDS[kind or self.kind]} {relation}{condition}" if before else relation
 
 
 @dataclass(frozen=True)
 class Term:
+    """One FROM clause of the sum that makes up a change."""
+
     source: str
-    # What it stems from.
+    # The change that it stems from.
     changes: Changes
     # The alias whose last column is the weight. With None, every row has `sign`.
     weighted: str | None = None
@@ -90,7 +99,10 @@ def from_clause(inputs: Sequence[Input], reads: Reads, old: bool) -> str:
 
 
 def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool) -> list[Term]:
-    """`hide_weight` is for a block that would see the extra column, as `struct(*)` does."""
+    """Return the terms whose rows together are the change of a FROM clause.
+
+    `hide_weight` is for a block that would see the extra column, as `struct(*)` does.
+    """
     terms: list[Term] = []
     changes = [None if isinstance(each.node, str) else each.node.changes(reads) for each in inputs]
     for index, (each, change) in enumerate(zip(inputs, changes, strict=True)):
@@ -98,7 +110,9 @@ def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool) ->
             others = frozenset().union(*(other.tables for other in inputs if other is not each))
             bounds = find_bounds(reads, change, each.equated, others)
             meets_nothing = change.only_inserts and any(
-                _lacked(inputs[match.earlier], changes[match.earlier], match.earlier_name, bounds[match.name], reads)
+                _had_none_within(
+                    inputs[match.earlier], changes[match.earlier], match.earlier_name, bounds[match.name], reads
+                )
                 for match in each.matches
                 if match.name in bounds
             )
@@ -110,13 +124,16 @@ def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool) ->
 
 
 def _bounded(change: Changes, bounds: Mapping[str, Bounds]) -> Changes:
-    """The filter removes no row. Spark carries it across the join's equalities to the other tables."""
-    tests = " AND ".join(ranges.hold(identifier(name)) for name, ranges in bounds.items())
+    """Add a filter on the bounds. It removes no row, but Spark carries it across the join to the other tables."""
+    tests = " AND ".join(ranges.contains(identifier(name)) for name, ranges in bounds.items())
     return replace(change, sql=f"SELECT * FROM ({change.sql}) AS bounded WHERE {tests}") if tests else change
 
 
-def _lacked(each: Input, change: Changes | None, name: str, bounds: Bounds, reads: Reads) -> bool:
-    """Whether none of its old rows is within the bounds. That is likely enough to ask only if it has just grown."""
+def _had_none_within(each: Input, change: Changes | None, name: str, bounds: Bounds, reads: Reads) -> bool:
+    """Return whether none of the input's old rows is within the bounds.
+
+    That is likely enough to be worth a query only if the input has just grown.
+    """
     if change is None or not change.only_inserts or change.joined or each.column_aliases:
         return False
     assert reads.probe is not None and not isinstance(each.node, str)
@@ -124,7 +141,7 @@ def _lacked(each: Input, change: Changes | None, name: str, bounds: Bounds, read
     # Spark converts values of different types to compare them, and may pad text.
     if types != [bounds.type] or bounds.type == "string":
         return False
-    return is_none_within(reads.probe, each.node.rows(reads, old=True), bounds.hold(identifier(name)))
+    return is_none_within(reads.probe, each.node.rows(reads, old=True), bounds.contains(identifier(name)))
 
 
 @dataclass(frozen=True)
@@ -160,7 +177,7 @@ class _Join:
         return [replace(term, source=self.input.joined(term.source, self._right(old=False), kind)) for term in earlier]
 
     def _own_terms(self) -> Iterator[Term]:
-        """The input's change alone."""
+        """Yield the terms of the input's change alone, not yet joined."""
         change, alias = self.change, self.input.alias
         if change is None:
             return
@@ -168,7 +185,8 @@ class _Join:
         if not self.hide_weight:
             yield Term(self.input.named(change.sql, weighted=True), change, alias, broadcast=hinted)
             return
-        for sign in (1,) if change.only_inserts else (1, -1):
+        signs = (1,) if change.only_inserts else (1, -1)
+        for sign in signs:
             rows = f"SELECT * EXCEPT ({WEIGHT}) FROM ({change.sql}) AS signed WHERE {WEIGHT} = {sign}"
             yield Term(self.input.named(rows), change, sign=sign, broadcast=hinted)
 

@@ -1,6 +1,8 @@
 """Subqueries and the clock: values inside a block's expressions that can change while its rows do not.
 
 Each is cut out of the block's text and leaves a token, which is filled in with its old or its new value.
+
+Only the old rows that a parameter's change affects are computed again.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -18,13 +20,15 @@ Fill = Callable[[str, bool], str]
 
 
 class Parameter(Protocol):
+    """A subquery or a time function in a block's expressions."""
+
     @property
     def tables(self) -> frozenset[TableName]: ...
 
     def value(self, reads: Reads, old: bool) -> str: ...
 
     def affected(self, use: "Use", reads: Reads, fill: Fill) -> Changes:
-        """A condition that holds for at least those rows of the block to which its change matters."""
+        """Return a condition that is true for at least those rows of the block that this change affects."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,10 @@ class Use:
     expression: str
     # What IN looks for.
     operands: tuple[str, ...] = ()
-    # The part of the WHERE clause that it stands in, or the column that is only ever true or false, if it does.
+    # The conjunct of the WHERE clause that contains it, or the true-or-false column that does, if any.
     conjunct: str | None = None
-    # False in the condition of an outer join, which judges other rows than those that the WHERE clause sees.
-    judges_rows: bool = True
+    # False where it is evaluated on other rows than the WHERE clause sees, as in the condition of an outer join.
+    evaluated_per_row: bool = True
 
 
 def uses_in(
@@ -48,8 +52,9 @@ def uses_in(
     parameters: Mapping[str, Parameter],
     *,
     conjuncts: bool = False,
-    judges_rows: bool = True,
+    evaluated_per_row: bool = True,
 ) -> tuple[Use, ...]:
+    """Find the parameters' tokens in these expressions. With `conjuncts`, each expression is a filter."""
     uses = []
     for expression in expressions:
         for token in expression.find_all(exp.Var):
@@ -64,15 +69,15 @@ def uses_in(
                     parameters[token.name],
                     render(holder),
                     tuple(map(render, operands)),
-                    render(expression.unalias()) if conjuncts or _is_verdict(expression) else None,
-                    judges_rows and not holder.find(exp.Window),
+                    render(expression.unalias()) if conjuncts or _is_rule_result(expression) else None,
+                    evaluated_per_row and not holder.find(exp.Window),
                 )
             )
     return tuple(uses)
 
 
-def _is_verdict(item: exp.Expr) -> bool:
-    """Whether it has the shape of a rule's verdict."""
+def _is_rule_result(item: exp.Expr) -> bool:
+    """Return whether a select item has the shape of a rule's result: a CASE that gives only true or false."""
     case = item.this if isinstance(item, exp.Alias) else None
     if not isinstance(case, exp.Case) or case.find(exp.Window):
         return False
@@ -81,6 +86,7 @@ def _is_verdict(item: exp.Expr) -> bool:
 
 
 def holder_of(token: exp.Expr) -> exp.Expr:
+    """Return the brackets, EXISTS or IN around a token, or else the token itself."""
     parent = token.parent
     if not isinstance(parent, exp.Paren | exp.Exists):
         return token
@@ -88,10 +94,11 @@ def holder_of(token: exp.Expr) -> exp.Expr:
 
 
 def verdict_changes(conjunct: str, fill: Fill) -> str:
+    """Return a condition for the rows that pass a filter under only one of the old and the new parameters."""
     return f"coalesce({fill(conjunct, False)}, false) <> coalesce({fill(conjunct, True)}, false)"
 
 
-def skippable_verdict_changes(conjunct: str, fill: Fill) -> str:
-    """The same, spelled out so that Delta can skip files by it."""
+def skippable_result_changes(conjunct: str, fill: Fill) -> str:
+    """Return the condition of `verdict_changes` in a longer form, by which Delta can skip files."""
     new, old = f"({fill(conjunct, False)})", f"({fill(conjunct, True)})"
     return any_of(f"{holds} AND (NOT {fails} OR {fails} IS NULL)" for holds, fails in ((new, old), (old, new)))

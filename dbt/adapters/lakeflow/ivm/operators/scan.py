@@ -1,4 +1,4 @@
-"""A table or a stage."""
+"""A read of a table or a stage. Its old rows, new rows and change are those given in `Reads`."""
 
 from dataclasses import dataclass
 

@@ -28,6 +28,8 @@ from dbt.adapters.lakeflow.sql.quoting import identifier
 
 @dataclass(frozen=True)
 class Star:
+    """A `*` or `qualifier.*` in a select list, with its EXCEPT list."""
+
     qualifier: str | None = None
     excluded: tuple[str, ...] = ()
     # The input that the qualifier names, if it is not a struct.
@@ -37,10 +39,13 @@ class Star:
         return self.qualifier is None or (self.of_alias or "").lower() == alias.lower()
 
     def copies(self, alias: str, column: str) -> bool:
+        """Return whether it selects this column of this input unchanged."""
         return self.covers(alias) and not any(f".{column}." in f".{n.lower()}.".replace("`", "") for n in self.excluded)
 
     def sql(self, weighted: str | None) -> str:
-        excluded = (*self.excluded, *[WEIGHT] * (weighted is not None and self.covers(weighted)))
+        excluded = self.excluded
+        if weighted is not None and self.covers(weighted):
+            excluded = (*excluded, WEIGHT)
         star = f"{self.qualifier}.*" if self.qualifier else "*"
         return f"{star} EXCEPT ({', '.join(excluded)})" if excluded else star
 
@@ -79,6 +84,7 @@ class Select:
 
     @classmethod
     def over(cls, node: Node, *items: Item, names: Sequence[str] = ()) -> "Select":
+        """Return a SELECT of `items`, or of `*`, from one node, whose columns `names` renames."""
         return cls(items or (Star(),), (Input(node, "__lakeflow_rows", tuple(names)),))
 
     @cached_property
@@ -86,7 +92,10 @@ class Select:
         return frozenset().union(*(each.tables for each in self.inputs), *(use.parameter.tables for use in self.uses))
 
     def selecting(self, *items: Item) -> "Select":
-        """The same FROM and WHERE clauses. The old items' parameters still say which rows changed."""
+        """Return the same FROM and WHERE clauses with other items.
+
+        The old items' parameters still say which rows changed.
+        """
         return replace(self, items=items, distinct=False, ending="")
 
     def where(self, *filters: str) -> "Select":
@@ -100,7 +109,7 @@ class Select:
         return Changes.derived(union_all([term.sql for term in terms]), terms) if terms else None
 
     def terms(self, reads: Reads) -> list[Changes]:
-        """Single SELECTs, whose rows together are the change."""
+        """Return single SELECTs, whose rows together are the change."""
         terms = [
             replace(term.changes, sql=self._fill(reads, self._sql(term.source, term), False))
             for term in changed_sources(self.inputs, reads, self.has_inner_star)
@@ -114,6 +123,7 @@ class Select:
         return [replace(term, subquery_bytes=term.subquery_bytes + whole) for term in terms]
 
     def _parameter_terms(self, reads: Reads) -> list[Changes]:
+        """Return the affected old rows twice: added under the new parameters, and removed under the old."""
         fill = partial(self._fill, reads)
         tests = [use.parameter.affected(use, reads, fill) for use in self.uses if reads.changed(use.parameter.tables)]
         if not tests:
@@ -145,7 +155,9 @@ class Select:
             # Spark finds the join conditions of `FROM a, b, c` only among joins that have no hint.
             if term.broadcast and len(self.inputs) > 1 and all(each.kind != "cross" for each in self.inputs):
                 hints.append(f"BROADCAST({identifier(term.broadcast)})")
-        start = "SELECT " + (f"/*+ {', '.join(hints)} */ " if hints else "") + "DISTINCT " * self.distinct
+        start = "SELECT " + (f"/*+ {', '.join(hints)} */ " if hints else "")
+        if self.distinct:
+            start += "DISTINCT "
         clauses = [
             start + ", ".join(items),
             source and f"FROM {source}",

@@ -1,4 +1,10 @@
-"""EXISTS, IN and scalar subqueries, and which rows of the block around them their change can reach."""
+"""EXISTS, IN and scalar subqueries, and which rows of the block around them their change can reach.
+
+IN            the rows whose operands are among the subquery's changed rows, or for which a NULL matters
+in a filter   the rows for which the filter's result changes
+elsewhere     every row, if the subquery's value changes
+correlated    the rows for which the change of its FROM and WHERE clauses is not empty
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +18,7 @@ _EVERY_ROW = "every row depends on a subquery that changed"
 
 @dataclass(frozen=True)
 class Subquery:
-    """One that stands on its own, and so is maintained like any other query."""
+    """An uncorrelated subquery, which is maintained like any other query."""
 
     node: Node
 
@@ -27,7 +33,7 @@ class Subquery:
         if use.operands:
             change = self.node.changes(reads)
             assert change is not None
-            return _meets(use, change) if use.judges_rows else Changes("true", sweeping=_EVERY_ROW)
+            return _meets(use, change) if use.evaluated_per_row else Changes("true", sweeping=_EVERY_ROW)
         if use.conjunct:
             return Changes(verdict_changes(use.conjunct, fill))
         new, old = fill(use.expression, False), fill(use.expression, True)
@@ -35,6 +41,7 @@ class Subquery:
 
 
 def _meets(use: Use, change: Changes) -> Changes:
+    """Return a condition for the rows whose IN may have another result after the change."""
     names = part_names(len(use.operands))
     changed = f"({change.sql}) AS changed({', '.join(names)}, {WEIGHT})"
     tests = [f"({', '.join(use.operands)}) IN (SELECT {', '.join(names)} FROM {changed})"]
@@ -47,7 +54,7 @@ def _meets(use: Use, change: Changes) -> Changes:
 
 @dataclass(frozen=True)
 class Correlated:
-    """One that uses the row around it. Its result changes only if rows that pass its WHERE clause came or went."""
+    """A subquery that uses the outer row. Its result changes only if rows that pass its WHERE clause came or went."""
 
     query: Select
     # Its FROM and WHERE clauses.
@@ -65,7 +72,7 @@ class Correlated:
 
     def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
         elsewhere = [inner for inner in self.query.uses if inner not in self.source.uses]
-        if not use.judges_rows or any(reads.changed(inner.parameter.tables) for inner in elsewhere):
+        if not use.evaluated_per_row or any(reads.changed(inner.parameter.tables) for inner in elsewhere):
             return Changes("true", sweeping=_EVERY_ROW)
         terms = self.source.selecting("1").terms(reads)
         return Changes.derived(any_of(f"EXISTS ({term.sql})" for term in terms), terms)

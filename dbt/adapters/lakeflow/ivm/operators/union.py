@@ -21,7 +21,7 @@ class UnionAll:
         changes = [branch.changes(reads) for branch in self.branches]
         if not any(changes):
             return None
-        # A quiet branch still has its say in the names and types of the columns. Spark then prunes it.
+        # An unchanged branch stays in, empty, as it affects the columns' names and types. Spark then prunes it.
         queries = [
             change.sql if change else f"SELECT *, 1 AS {WEIGHT} FROM ({branch.rows(reads)}) AS quiet WHERE false"
             for branch, change in zip(self.branches, changes, strict=True)

@@ -1,4 +1,9 @@
-"""A block that treats each key's rows on their own, so that only the keys that a change touches are recomputed."""
+"""A block that treats each key's rows on their own, so that only the keys that a change touches are recomputed.
+
+The touched keys are those of the changed input rows. The block runs again on the new rows of those keys, and the result
+replaces their stored rows. Rows that come out the same do not count as changed. Windows, LIMIT and aggregates that have
+no running totals are all maintained in this way.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +17,8 @@ from dbt.adapters.lakeflow.sql.names import Column, TableName
 
 @dataclass(frozen=True)
 class _Touched:
+    """The keys that a change touches."""
+
     names: Sequence[str]
     changes: Changes
     bounds: dict[str, Bounds]
@@ -26,10 +33,10 @@ class _Touched:
 
     def ranges(self, values: Sequence[str]) -> list[str]:
         pairs = zip(self.names, values, strict=True)
-        return [self.bounds[name].hold(value) for name, value in pairs if name in self.bounds]
+        return [self.bounds[name].contains(value) for name, value in pairs if name in self.bounds]
 
     def are_new(self, reads: Reads, stored: str, values: Sequence[str]) -> bool:
-        """Whether no stored row is in their ranges."""
+        """Return whether no stored row is within the keys' ranges."""
         ranges = " AND ".join(self.ranges(values))
         if reads.probe is None or not (ranges and self.changes.only_inserts):
             return False
@@ -41,13 +48,15 @@ class _Touched:
 
 @dataclass(frozen=True)
 class Partitions:
+    """A stored block that is recomputed key by key."""
+
     block: Select
     types: tuple[str, ...]
     # SQL over the block's inputs, and the column that holds its value. With no keys, all rows are one partition.
     keys: tuple[tuple[str, int], ...]
     technique: str
     description: str
-    # Whose change tells the touched keys, if not the block's own.
+    # The SELECT whose change gives the touched keys, if not the block itself.
     watched: Select | None = None
 
     @property
@@ -77,7 +86,7 @@ class Partitions:
         keys: Sequence[Column],
         finish: Callable[[str], str],
     ) -> Step:
-        """For a table that shows the keys. `finish` makes its rows from those of the block."""
+        """Return the write to a view's own table, which has the keys. `finish` makes its rows from the block's."""
         touched, shown = self._touched(reads), [key.sql for key in keys]
         fresh = finish(self._fresh(reads, touched))
         if touched.are_new(reads, stored, shown):

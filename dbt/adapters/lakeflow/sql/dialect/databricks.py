@@ -1,4 +1,4 @@
-"""Databricks SQL that is never valid in open-source Spark, respelled in place."""
+"""Databricks SQL that is never valid in open-source Spark, rewritten in place."""
 
 import re
 from collections.abc import Iterator
@@ -7,20 +7,20 @@ from dbt.adapters.lakeflow.sql.operands import operand_start, type_end
 from dbt.adapters.lakeflow.sql.tokens import WRAPPING, Edit, closing_bracket, splice, tokenize, word, word_at
 
 _SYNONYMS = {"iff": "if", "charindex": "locate", "getdate": "now"}
-_SIGN = re.compile(rf"\b(?:{'|'.join(_SYNONYMS)})\s*[(/-]|\?::|;\s*(?:\)|--|/\*|limit\b)", re.IGNORECASE)
+_MAY_NEED_REWRITE = re.compile(rf"\b(?:{'|'.join(_SYNONYMS)})\s*[(/-]|\?::|;\s*(?:\)|--|/\*|limit\b)", re.IGNORECASE)
 _DECLARES_A_NAME = ("function", "exists", "table", "view", "into", "with", "as", ".")
 
 
 def in_spark_dialect(sql: str) -> str:
-    if not _SIGN.search(sql):
+    if not _MAY_NEED_REWRITE.search(sql):
         return sql
-    sql = splice(sql, _respellings(sql))
+    sql = splice(sql, _rewrites(sql))
     while "?::" in sql and (edit := _first_try_cast(sql)):
         sql = splice(sql, [edit])
     return sql
 
 
-def _respellings(sql: str) -> Iterator[Edit]:
+def _rewrites(sql: str) -> Iterator[Edit]:
     tokens = tokenize(sql)
     for index, token in enumerate(tokens):
         text, following = word(token), word_at(tokens, index + 1)

@@ -12,6 +12,7 @@ _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 def with_hints_in_place(sql: str) -> str:
+    """Move each hint to just after its SELECT."""
     return splice(sql, _moves(sql)) if "/*+" in sql else sql
 
 

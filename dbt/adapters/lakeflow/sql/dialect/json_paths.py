@@ -17,19 +17,21 @@ _EVERY_ELEMENT = "[*]"
 @dataclass(frozen=True)
 class _Step:
     json_path: str
-    # Of a field that is not in brackets, which Databricks finds in any letter case.
+    # The name of a field that is not in brackets, which Databricks finds in any letter case.
     name: str | None = None
 
 
 @dataclass(frozen=True)
 class Path:
+    """One `operand:path` in SQL, and the edits that replace it."""
+
     operand: str
     json_path: str
     edits: Sequence[Edit] = field(compare=False)
 
 
 def with_json_functions(sql: str, but: Collection[Path] = ()) -> tuple[str, list[Path]]:
-    """Also the paths that were replaced."""
+    """Replace JSON paths, except those in `but`, with function calls. Return the SQL and the replaced paths."""
     replaced: list[Path] = []
     while paths := list(_paths(sql, but)):
         sql, replaced = splice(sql, (edit for path in paths for edit in path.edits)), replaced + paths
@@ -37,7 +39,7 @@ def with_json_functions(sql: str, but: Collection[Path] = ()) -> tuple[str, list
 
 
 def _paths(sql: str, but: Collection[Path]) -> Iterator[Path]:
-    """One that has another in its operand waits for the next pass."""
+    """Yield the paths to replace in one pass. One that has another in its operand waits for the next pass."""
     tokens, passed, taken = tokenize(sql), 0, 0
     for index, token in enumerate(tokens):
         if word(token) == "struct":
@@ -62,7 +64,7 @@ def _can_end_operand(token: Token) -> bool:
 
 
 def _steps(tokens: Sequence[Token], index: int) -> tuple[list[_Step], str, int]:
-    """Also the name of the last field, and the index of the last token."""
+    """Parse a path, and return its steps, the name of its last field, and the index of its last token."""
     steps, name = list[_Step](), ""
     while True:
         index += (word_at(tokens, index), word_at(tokens, index + 1)) == (":", "[")
@@ -83,7 +85,7 @@ def _json_path(steps: Sequence[_Step]) -> str:
 
 
 def _extraction(operand: str, steps: Sequence[_Step]) -> str:
-    """The keys are searched only where the path as written finds nothing."""
+    """Return SQL that extracts a path. Keys are searched in any case only if the path as written finds nothing."""
     as_written, searched = f"get_json_object({operand}, {literal(_json_path(steps))})", operand
     key = "get(filter(json_object_keys(__json), __key -> lower(__key) = __name), 0)"
     descend = f"""(__json, __name) -> get_json_object(__json, concat('$[\\'', {key}, '\\']'))"""
@@ -96,7 +98,7 @@ def _extraction(operand: str, steps: Sequence[_Step]) -> str:
 
 
 def _is_select_item(tokens: Sequence[Token], first: int, last: int) -> bool:
-    """Databricks names such a column after the path's last field."""
+    """Return whether these tokens are a whole select item, which Databricks names after the path's last field."""
     ends = last + 1 == len(tokens) or word(tokens[last + 1]) in (",", "from", ")")
     if word_at(tokens, first - 1) not in ("select", "distinct", ",") or not ends:
         return False

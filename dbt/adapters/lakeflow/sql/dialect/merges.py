@@ -12,16 +12,22 @@ from dbt.adapters.lakeflow.sql.tokens import Edit, closing_bracket, splice, toke
 
 
 def through_views(merge: str, make_view: Callable[[str], str]) -> str:
-    """`make_view` gives the name of a new view of a query. Delta adds no column through one."""
+    """Rewrite a MERGE to use views.
+
+    `make_view` creates a view of a query and returns its name. With schema evolution the target stays a table, as Delta
+    adds no column through a view.
+    """
     tokens = tokenize(merge)
     words = [word(token) for token in tokens]
     into = words.index("into")
-    sides = [words.index("using", into) + 1, *([] if "evolution" in words[:into] else [into + 1])]
+    sides = [words.index("using", into) + 1]
+    if "evolution" not in words[:into]:
+        sides.append(into + 1)
     return splice(merge, [_as_view(merge, tokens, first, make_view) for first in sides])
 
 
 def _as_view(merge: str, tokens: Sequence[Token], first: int, make_view: Callable[[str], str]) -> Edit:
-    """For the table or the bracketed query that starts at the token `first`."""
+    """Return the edit that puts a view in place of the table or bracketed query that starts at the token `first`."""
     is_query = word(tokens[first]) == "("
     last = (closing_bracket(tokens, first) or first) if is_query else first
     while not is_query and word_at(tokens, last + 1) == ".":

@@ -19,6 +19,7 @@ def event_log_of(schema: TableName) -> TableName:
 
 
 def with_event_log(sql: str, log: TableName) -> str:
+    """Replace each call of `event_log()` with a read of the table `log`."""
     return splice(sql, _calls(sql, tokenize(sql), log)) if _CALL.search(sql) else sql
 
 

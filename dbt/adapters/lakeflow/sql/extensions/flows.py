@@ -24,6 +24,7 @@ class Flow:
 
 
 def split_flows(sql: str) -> list[Flow]:
+    """Split a query into its flows. One with no top-level `union all` is a single flow."""
     tokens = tokenize(sql)
     keyword, ctes, index = _ctes(sql, tokens)
     branches = _branches(sql, tokens, index)
@@ -49,7 +50,7 @@ def _name(branch: str) -> str | None:
 
 
 def _branches(sql: str, tokens: Sequence[Token], index: int) -> list[str]:
-    """Empty unless `union all` is the only operator between them."""
+    """Return the text of each top-level branch, or none unless `union all` is the only operator between them."""
     branches, start = [], tokens[index - 1].end + 1 if index else 0
     while index < len(tokens):
         text = word(tokens[index])
@@ -63,7 +64,7 @@ def _branches(sql: str, tokens: Sequence[Token], index: int) -> list[str]:
 
 
 def _is_set_operator(tokens: Sequence[Token], index: int) -> bool:
-    """The same words can name a column, and `except` can follow a star."""
+    """Return whether this word is a set operator. It can also name a column, and `except` can follow a star."""
     starts_a_query = word_at(tokens, index + 1) in ("select", "(", "all", "distinct", "values", "table", "with")
     return starts_a_query and word_at(tokens, index - 1) not in ("*", ".")
 
@@ -78,7 +79,7 @@ def _with_ctes(branch: str, keyword: str, ctes: dict[str, str]) -> str:
 
 
 def _ctes(sql: str, tokens: Sequence[Token]) -> tuple[str, dict[str, str], int]:
-    """WITH or WITH RECURSIVE, each CTE's text by its lower-case name, and the index of the token after them."""
+    """Return WITH or WITH RECURSIVE, each CTE's text by its lower-case name, and the index of the token after them."""
     if word_at(tokens, 0) != "with":
         return "", {}, 0
     recursive = word_at(tokens, 1) == "recursive"
@@ -97,7 +98,7 @@ def _ctes(sql: str, tokens: Sequence[Token]) -> tuple[str, dict[str, str], int]:
 
 
 def inputs_of(sql: str) -> list[TableName | FileCall | KafkaCall]:
-    """Of a query that is not understood, only the forms are found."""
+    """Return the tables, files and topics that a query reads. If it is not understood, only its forms are found."""
     forms = find_forms(sql)
     try:
         tables = parse(replace_forms(sql, dict.fromkeys(forms, "SELECT 1"))).tables()

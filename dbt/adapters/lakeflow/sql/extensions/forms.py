@@ -26,6 +26,8 @@ _NOT_AN_ALIAS = _CLAUSE_AFTER_FROM | {
 
 @dataclass(frozen=True)
 class FileCall:
+    """The arguments of a call of `read_files`."""
+
     location: str
     options: tuple[tuple[str, str], ...]
 
@@ -37,6 +39,8 @@ class FileCall:
 
 @dataclass(frozen=True)
 class KafkaCall:
+    """The arguments of a call of `read_kafka`."""
+
     options: tuple[tuple[str, str], ...] = field(repr=False)
 
 
@@ -51,7 +55,7 @@ class Form:
     alias: str | None
     # Where each `*` that selects this form's columns ends.
     stars: tuple[int, ...]
-    # Those of `with (...)` on a streamed table.
+    # The options in `with (...)` on a streamed table.
     options: tuple[tuple[str, str], ...] = ()
 
 
@@ -64,6 +68,7 @@ class _Level:
 
 
 def find_forms(sql: str) -> list[Form]:
+    """Return each `stream`, `read_files` and `read_kafka` in the SQL, in order."""
     if not _HINT.search(sql):
         return []
     tokens = tokenize(sql)
@@ -75,7 +80,7 @@ def find_forms(sql: str) -> list[Form]:
 
 
 def relation_names(sql: str) -> set[str]:
-    """The words, in lower case, that stand where a table or a CTE is read."""
+    """Return the words, in lower case, that stand where a table or a CTE is read."""
     tokens = tokenize(sql)
     starts = {index for index, _ in relation_starts(tokens)}
     starts |= {index + 1 for index, token in enumerate(tokens) if word(token) in ("from", "join", "table")}
@@ -111,7 +116,7 @@ def replace_forms(sql: str, queries: Mapping[Form, str]) -> str:
 
 
 def respell_strings(sql: str) -> str:
-    """With each string as a single literal, in which only backslashes escape."""
+    """Rewrite each string as a single literal, in which only backslashes escape."""
     runs = [list(run) for is_string, run in groupby(tokenize(sql), lambda t: t.token_type in STRINGS) if is_string]
     return splice(sql, (Edit(run[0].start, run[-1].end + 1, literal(_constant(sql, run))) for run in runs))
 
@@ -124,7 +129,7 @@ def _hide_metadata(sql: str, star: int) -> Edit:
 
 
 def relation_starts(tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
-    """Each token that begins an item of a FROM clause, with the SELECT that it belongs to."""
+    """Yield the index of each token that begins an item of a FROM clause, with that of its SELECT."""
     levels = [_Level()]
     expecting = False
     for index, token in enumerate(tokens):
@@ -177,6 +182,7 @@ def _form_at(sql: str, tokens: Sequence[Token], first: int, select: int) -> Form
 
 
 def is_name(tokens: Sequence[Token], index: int) -> bool:
+    """Return whether the token can be a table's name or alias, and is no keyword that may follow one."""
     if index >= len(tokens):
         return False
     text = word(tokens[index])
@@ -194,7 +200,7 @@ def _table_name(tokens: Sequence[Token], index: int) -> tuple[TableName, int]:
 
 
 def _arguments(tokens: Sequence[Token], opening: int) -> tuple[list[list[Token]], int | None]:
-    """Also the index of the closing bracket."""
+    """Return the tokens of each argument, and the index of the closing bracket."""
     closing = closing_bracket(tokens, opening)
     arguments: list[list[Token]] = [[]]
     for token in tokens[opening + 1 : closing]:

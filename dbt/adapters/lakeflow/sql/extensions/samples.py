@@ -16,19 +16,22 @@ from dbt.adapters.lakeflow.sql.tokens import Edit, closing_bracket, splice, toke
 
 
 def with_limits_inside(sql: str, is_empty: bool) -> str:
-    """With `is_empty`, files and topics give no rows either, though dbt knows nothing of them."""
+    """Move each stream inside the subquery with which dbt limits it for a sample run.
+
+    With `is_empty`, files and topics give no rows either, though dbt knows nothing of them.
+    """
     limits = list(_limited_inputs(sql, tokenize(sql)))
     conditions = {find_forms(f"SELECT * FROM stream({edit.text})")[0].source: where for edit, where in limits}
     sql, queries = with_watermark_aliases(splice(sql, (edit for edit, _ in limits))), {}
     for form in find_forms(sql):
         if condition := "false" if is_empty else conditions.get(form.source):
-            metadata = f", {FILE_METADATA}" * (isinstance(form.source, FileCall) and uses_file_metadata(sql))
+            metadata = f", {FILE_METADATA}" if isinstance(form.source, FileCall) and uses_file_metadata(sql) else ""
             queries[form] = f"SELECT *{metadata} FROM {sql[form.start : form.stop]} WHERE {condition}"
     return replace_forms(sql, queries)
 
 
 def _limited_inputs(sql: str, tokens: Sequence[Token]) -> Iterator[tuple[Edit, str]]:
-    """Each as the edit that leaves the bare input, and the condition which that takes away."""
+    """Yield, for each input that dbt has limited, the edit that leaves it bare and the condition that this removes."""
     for index in range(len(tokens)):
         if [word_at(tokens, index + offset) for offset in range(4)] != ["(", "select", "*", "from"]:
             continue

@@ -1,6 +1,6 @@
 """`watermark ... delay of`, which sqlglot does not know.
 
-The clause is turned into a mark that it does: a list of one made-up column after the relation's alias.
+The clause is turned into an alias that it can parse: a list of one made-up column after the relation's alias.
 """
 
 import json
@@ -39,6 +39,7 @@ class Watermark:
 
     @classmethod
     def of_alias(cls, name: str) -> "Watermark | None":
+        """Decode a watermark from its `alias`, or return None for any other name."""
         return (
             cls(*json.loads(bytes.fromhex(name.removeprefix(_ALIAS_PREFIX))))
             if name.startswith(_ALIAS_PREFIX)
@@ -47,26 +48,28 @@ class Watermark:
 
     @property
     def alias(self) -> str:
+        """A column name that encodes this watermark."""
         return _ALIAS_PREFIX + json.dumps(astuple(self)).encode().hex()
 
 
 def with_watermark_aliases(sql: str) -> str:
+    """Replace each watermark clause with a column alias that encodes it."""
     while "delay" in sql.lower():
         tokens = tokenize(sql)
         clause = next((index for index in range(len(tokens)) if _delay_after(tokens, index)), None)
         if clause is None:
             break
-        sql = splice(sql, [_marked(sql, tokens, clause)])
+        sql = splice(sql, [_as_alias(sql, tokens, clause)])
     return sql
 
 
 def without_watermark_aliases(sql: str) -> str:
-    """As a batch, a relation is the same with a watermark and without."""
+    """Remove the watermark aliases. As a batch, a relation is the same with a watermark and without."""
     return re.sub(rf"\({_ALIAS_PREFIX}[0-9a-f]+\)", "", sql)
 
 
 def _delay_after(tokens: Sequence[Token], clause: int) -> int | None:
-    """Where `delay of` stands, if this token begins the clause and is no column of that name."""
+    """Return the index of `delay of`, if this token begins the clause and is no column named `watermark`."""
     if word(tokens[clause]) != "watermark" or word_at(tokens, clause - 1) in (".", ",", "select", "as"):
         return None
     index = clause + 1
@@ -77,7 +80,7 @@ def _delay_after(tokens: Sequence[Token], clause: int) -> int | None:
     return None
 
 
-def _marked(sql: str, tokens: Sequence[Token], clause: int) -> Edit:
+def _as_alias(sql: str, tokens: Sequence[Token], clause: int) -> Edit:
     def text(first: int, last: int) -> str:
         return sql[tokens[first].start : tokens[last].end + 1]
 
@@ -104,7 +107,10 @@ def _marked(sql: str, tokens: Sequence[Token], clause: int) -> Edit:
 
 
 def _relation_before(tokens: Sequence[Token], clause: int) -> tuple[int, int, str]:
-    """Its first and last token, and its alias: the one before the clause, its table's name, or one made up."""
+    """Return the first and last token of the relation before the clause, and its alias.
+
+    That is the alias before the clause, or else its table's name, or else a made-up one.
+    """
     depth, first = 0, clause
     while first > 0 and not (depth == 0 and word_at(tokens, first - 1) in ("from", "join", ",", "(")):
         first -= 1

@@ -13,7 +13,7 @@ _SPLIT_IT = "Split it into several models."
 
 
 def without_ctes(tree: exp.Expr, streamed: set[str]) -> exp.Expr:
-    """`streamed` names the tables that stand for streams."""
+    """Inline the tree's CTEs, in place. `streamed` names the tables that stand for streams."""
     if any(clause.recursive for clause in tree.find_all(exp.With)):
         if any(table.name in streamed and table.find_ancestor(exp.CTE) for table in tree.find_all(exp.Table)):
             raise shape.refusal("WITH RECURSIVE")

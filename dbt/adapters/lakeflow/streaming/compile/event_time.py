@@ -11,6 +11,8 @@ from dbt.adapters.lakeflow.sql.quoting import identifier
 
 @dataclass(frozen=True)
 class EventTime:
+    """A column that carries a watermark's event time, or a window over it."""
+
     # Both in lower case.
     relation: str
     name: str
@@ -22,12 +24,12 @@ class EventTime:
 
     @property
     def instant(self) -> str:
-        """What a watermark is compared with."""
+        """The timestamp that a watermark is compared with."""
         return f"{self.column}.end" if self.is_window else self.column
 
 
 def event_time_of(value: exp.Expr, times: Sequence[EventTime]) -> EventTime | None:
-    """If it is just such a column."""
+    """Return the event time that a value is, if it is just such a column."""
     value = value.unalias().unnest()
     if not isinstance(value, exp.Column) or value.db:
         return None
@@ -36,7 +38,7 @@ def event_time_of(value: exp.Expr, times: Sequence[EventTime]) -> EventTime | No
 
 
 def windowed(call: exp.Expr, times: Sequence[EventTime], *functions: str) -> EventTime | None:
-    """The event time that a call of one of these functions is over."""
+    """Return the event time that a call of one of these functions is over, or None."""
     if function_name(call) not in functions or not call.expressions:
         return None
     argument = call.expressions[0]
@@ -44,7 +46,7 @@ def windowed(call: exp.Expr, times: Sequence[EventTime], *functions: str) -> Eve
 
 
 def passed_on(items: Sequence[exp.Expr], times: Sequence[EventTime]) -> list[EventTime]:
-    """Those among a SELECT's columns, under their names there."""
+    """Return the event times among a SELECT's columns, under their names there."""
     found = []
     for item in items:
         value, name = item.unalias(), item.output_name.lower()
@@ -67,7 +69,10 @@ def mentions(condition: exp.Expr, times: Sequence[EventTime]) -> bool:
 
 
 def spell_out_window_times(select: exp.Select, times: Sequence[EventTime]) -> None:
-    """Spark knows a window by a note on its column, which the column may lose in storage."""
+    """Replace `window_time(w)`, and `w` inside `window(w, ...)`, with the last instant of the window `w`.
+
+    Spark knows a window by metadata on its column, which the column may lose in storage.
+    """
     for call in reversed([call for call in select.find_all(exp.Anonymous) if call.parent_select is select]):
         name, first = function_name(call), next(iter(call.expressions), None)
         if first is not None and name == "window_time":

@@ -13,24 +13,24 @@ from dbt.adapters.lakeflow.streaming.operators.join import Join
 @dataclass(frozen=True)
 class Source:
     select: exp.Select
-    # Of its first two relations, if both are streams.
+    # The join of its first two relations, if both are streams.
     join: Join | None
 
     @property
     def aliases(self) -> list[str]:
-        """Of the relations whose columns can be selected."""
+        """The aliases of the relations whose columns can be selected."""
         joins = [join for join in self.select.args.get("joins") or () if join.kind not in ("SEMI", "ANTI")]
         relations = [self.select.args["from_"].this, *(join.this for join in joins)]
         return [each.alias_or_name for each in (*relations, *(self.select.args.get("laterals") or ()))]
 
     @property
     def start(self) -> str:
-        """How a query over its terms begins, so that it keeps the user's hints."""
+        """The SELECT keyword with the user's hints, to begin a query over the terms."""
         hint = self.select.args.get("hint")
         return f"SELECT /*+ {', '.join(map(render, hint.expressions))} */" if hint else "SELECT"
 
     def terms(self, step: OperatorContext) -> Sequence[str]:
-        """Such clauses, as text, whose rows together are the new ones."""
+        """Return FROM and WHERE clauses, as text, whose rows together are the new ones."""
         joins = self.select.args.get("joins") or []
         starts = self.join.terms(step) if self.join else [step.sql(render(self.select.args["from_"].this))]
         rest = [*joins[bool(self.join) :], *(self.select.args.get("laterals") or ()), self.select.args.get("where")]

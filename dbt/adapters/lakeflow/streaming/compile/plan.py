@@ -33,6 +33,8 @@ OPERATOR = "__lakeflow_operator_"
 
 @dataclass
 class FlowPlan:
+    """A flow's stateful operators, and the query over their output. With no operator, `query` is empty."""
+
     query: str = ""
     operators: dict[str, Operator] = field(default_factory=dict)
     watermark_sources: list[WatermarkSource] = field(default_factory=list)
@@ -43,22 +45,19 @@ class FlowPlan:
 
     @property
     def signature(self) -> list[tuple[str, str]]:
-        """What its state depends on, each with the words for it."""
+        """A description and a hash of each thing that the flow's state depends on."""
         parts = [operator.signature for operator in self.operators.values()]
-        parts += (
-            [("watermark", watermark_source.watermark.alias) for watermark_source in self.watermark_sources]
-            if parts
-            else []
-        )
+        if parts:
+            parts += [("watermark", each.watermark.alias) for each in self.watermark_sources]
         return [(what, fingerprint(definition)) for what, definition in parts]
 
 
 @dataclass(frozen=True)
 class _Stream:
-    """What is known of a relation that reads one."""
+    """What is known of a relation that reads a stream."""
 
     times: Sequence[EventTime] = ()
-    # Those that a filter on this relation reaches.
+    # The watermark sources that a filter on this relation reaches.
     watermark_sources: Sequence[WatermarkSource] = ()
     # How many milliseconds its watermark is behind the flow's, as a join beneath it holds rows back.
     lag: int = 0
@@ -68,7 +67,7 @@ class _Stream:
 
 @lru_cache(maxsize=1024)
 def plan_flow(sql: str) -> FlowPlan:
-    """`sql` has its watermarks marked, and streams only tables, files and topics."""
+    """Plan a flow's query. `sql` has aliases for its watermarks, and streams only tables, files and topics."""
     forms = find_forms(sql)
     try:
         query = parse(replace_forms(sql, {form: f"SELECT * FROM {FORM}{n}" for n, form in enumerate(forms)}))
@@ -98,7 +97,7 @@ def _plan(tree: exp.Query, streamed: set[str]) -> FlowPlan:
 
 @dataclass
 class _Planner:
-    """Each method gives None for a relation that reads no stream, and cuts operators out of the tree."""
+    """Cuts the operators out of a tree. Each method gives None for a relation that reads no stream."""
 
     streamed: set[str]
     plan: FlowPlan = field(default_factory=FlowPlan)
@@ -106,7 +105,8 @@ class _Planner:
     def relation(self, node: exp.Expr) -> _Stream | None:
         if isinstance(node, exp.Table):
             stream = _Stream() if node.name in self.streamed else None
-            self.plan.reads += [int(node.name.removeprefix(FORM))] if stream else []
+            if stream:
+                self.plan.reads.append(int(node.name.removeprefix(FORM)))
         elif isinstance(node, exp.Subquery | exp.Lateral):
             stream = self.relation(node.this)
         elif isinstance(node, exp.SetOperation):
@@ -122,7 +122,7 @@ class _Planner:
         return stream
 
     def _aliased(self, node: exp.Expr, number: int) -> _Stream | None:
-        """A relation in FROM, with its watermark if it has one."""
+        """Plan a relation in FROM, give it an alias if it has none, and register its watermark if it has one."""
         stream, names = self.relation(node), [name.lower() for name in node.alias_column_names]
         if not node.alias_or_name or (isinstance(node, exp.Subquery) and not node.alias):
             node.set("alias", exp.TableAlias(this=exp.to_identifier(f"__lakeflow_relation_{number}")))
@@ -197,16 +197,8 @@ class _Planner:
         if joins or select.args.get("laterals"):
             add_filters(select, watermark_sources, where)
         else:
-            risen = [
-                watermark_source
-                for watermark_source in read[0].watermark_sources
-                if watermark_source.rise(select, where)
-            ]
-            add_filters(
-                select,
-                [[watermark_source for watermark_source in read[0].watermark_sources if watermark_source not in risen]],
-                where,
-            )
+            risen = [each for each in read[0].watermark_sources if each.rise(select, where)]
+            add_filters(select, [[each for each in read[0].watermark_sources if each not in risen]], where)
             stream = replace(stream, watermark_sources=risen)
         key = [render(item) for item in select.expressions]
         spell_out_window_times(select, times)

@@ -21,7 +21,10 @@ class _Cte(NamedTuple):
 
 
 def with_streams_of_tables(sql: str, query_of_view: Callable[[TableName], str | None]) -> str:
-    """Each streamed view or CTE is written out where it is streamed, so other uses of it still read all of it."""
+    """Push each `stream` of a view or a CTE down to the table beneath it.
+
+    The view or CTE is written out where it is streamed, so other uses of it still read all of it.
+    """
     settled = 0
     for expansions in range(_MOST_EXPANSIONS):
         tokens, edit = tokenize(sql), None
@@ -46,12 +49,13 @@ def _expanded(
         if form.options:
             raise ConfigError(f"`{name}` is a stream already.", "Give the options to the stream inside it.")
         return Edit(form.start, form.stop, name.sql)
-    for read in relation_names(cte.body) if cte else ():
-        if cte and _cte(sql, tokens, read, cte.start) != _cte(sql, tokens, read, form.start):
-            raise ConfigError(
-                f"`{read}` means one thing inside `{name}`, and another where that is streamed.",
-                f"Rename the CTE `{read}`.",
-            )
+    if cte:
+        for read in relation_names(cte.body):
+            if _cte(sql, tokens, read, cte.start) != _cte(sql, tokens, read, form.start):
+                raise ConfigError(
+                    f"`{read}` means one thing inside `{name}`, and another where that is streamed.",
+                    f"Rename the CTE `{read}`.",
+                )
     if (body := cte.body if cte else query_of_view(name)) is None:
         return None
     options = ", ".join(f"{identifier(key)} = {literal(value)}" for key, value in form.options)
@@ -60,7 +64,7 @@ def _expanded(
 
 
 def _cte(sql: str, tokens: Sequence[Token], name: str, used_at: int) -> _Cte | None:
-    """The nearest CTE of this name that can be seen from there."""
+    """Return the nearest CTE of this name that is visible at the position `used_at`, or None."""
     index, visible = 0, None
     while index < len(tokens) and tokens[index].start < used_at:
         if tokens[index].text.lower() == name and word_at(tokens, index - 1) in ("with", "recursive", ","):
@@ -84,7 +88,7 @@ def _has_stream(sql: str, tokens: Sequence[Token], cte: _Cte) -> bool:
 
 
 def _streaming(query: str, options: str, name: str) -> str:
-    """With `stream` before the one relation that each of its final SELECTs reads."""
+    """Put `stream` around the one relation that each of the query's final SELECTs reads."""
     tokens, edits = tokenize(query), list[Edit]()
     index, in_from = 0, False
     while index < len(tokens):

@@ -20,6 +20,7 @@ _WORDS_TO_UNDERSTAND = {
 
 
 def refusal(construct: str, place: str = " over a stream", way_out: str = "") -> ConfigError:
+    """Return the error for a construct that needs all rows at once."""
     return ConfigError(
         f"{construct}{place} needs all rows at once, and a stream sees only the new ones.",
         f"{way_out}, or do it in a materialized_view." if way_out else "Do that part in a materialized_view.",
@@ -27,13 +28,14 @@ def refusal(construct: str, place: str = " over a stream", way_out: str = "") ->
 
 
 def require_plain(sql: str, unknown: NotUnderstood) -> None:
-    """SQL that cannot be parsed may still be run, if nothing in it could need more than its own row."""
+    """Refuse SQL that cannot be parsed, unless nothing in it could need more than its own row."""
     words = [word(token) for token in tokenize(sql)]
     if words.count("select") > 1 or any(each in _WORDS_TO_UNDERSTAND or is_aggregate_name(each) for each in words):
         raise unclear(unknown)
 
 
 def unclear(unknown: NotUnderstood) -> ConfigError:
+    """Return the error for a query that is not understood well enough to be streamed."""
     return ConfigError(
         f"It cannot be told whether the query can be streamed, as it has {unknown}.",
         "Check its syntax. If Spark accepts it, move that part to a model of its own.",
@@ -45,19 +47,22 @@ def is_aggregate(select: exp.Select) -> bool:
 
 
 def require_row_by_row(node: exp.Expr) -> None:
-    """Apart from its grouping and its DISTINCT."""
+    """Refuse any clause or window function that needs all rows, apart from grouping and DISTINCT."""
     for key, name in _WHOLE_INPUT_CLAUSES.items():
         clause = node.args.get(key)
         if clause and not (key == "pivots" and all(pivot.unpivot for pivot in clause)):
             raise refusal(name)
     for join in node.args.get("joins") or ():
         require_row_by_row(join)
-    for item in node.expressions if isinstance(node, exp.Select) else ():
+    if not isinstance(node, exp.Select):
+        return
+    for item in node.expressions:
         for window in (window for window in item.find_all(exp.Window) if window.parent_select is node):
             raise refusal(f"The window function {function_name(window.this)}()".replace(" ()", ""))
 
 
 def require_plain_groups(select: exp.Select) -> None:
+    """Refuse an aggregate with grouping sets, with `*` outside count(*), or with a clause that needs all rows."""
     require_row_by_row(select)
     if select.args["group"].find(exp.Rollup, exp.Cube, exp.GroupingSets):
         raise refusal("ROLLUP, CUBE or GROUPING SETS")
@@ -67,7 +72,7 @@ def require_plain_groups(select: exp.Select) -> None:
 
 
 def require_streamable_joins(joins: Sequence[exp.Join], are_streams: Sequence[bool]) -> None:
-    """Joins with tables. One that keeps a table's unmatched rows would add them again with every batch."""
+    """Refuse a join that keeps a table's unmatched rows, as it would add them again with every batch."""
     streamed = are_streams[0]
     for join, is_stream in zip(joins, are_streams[1:], strict=True):
         keeps_left = join.side in ("LEFT", "FULL") or join.kind in ("SEMI", "ANTI")
@@ -77,6 +82,7 @@ def require_streamable_joins(joins: Sequence[exp.Join], are_streams: Sequence[bo
 
 
 def subqueries(select: exp.Select) -> Iterator[exp.Query]:
+    """Yield the subqueries in a SELECT's expressions, but not those in FROM."""
     clauses = [*select.expressions, *(select.args.get(key) for key in ("where", "having", "qualify"))]
     clauses += [join.args.get("on") for join in select.args.get("joins") or ()]
     clauses += select.args.get("laterals") or ()

@@ -10,7 +10,10 @@ from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime, event_
 
 
 def wait_of(own: EventTime, other: EventTime, conditions: Sequence[exp.Expr]) -> int | None:
-    """In milliseconds past its own event time, rounded as Spark does. None if it would have to wait for ever."""
+    """Return how many milliseconds past its own event time a row must wait, rounded as Spark does.
+
+    Returns None if it would have to wait for ever.
+    """
     waits = []
     for lower, upper, kind in (comparison for condition in conditions for comparison in _comparisons(condition)):
         (low, raised), (high, lowered) = _shifted(lower, [own, other]), _shifted(upper, [own, other])
@@ -22,7 +25,7 @@ def wait_of(own: EventTime, other: EventTime, conditions: Sequence[exp.Expr]) ->
 
 
 def _comparisons(condition: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Expr, str]]:
-    """Each with its smaller side first."""
+    """Yield the comparisons that a condition makes, each as its smaller side, its larger side and its operator."""
     left, right = condition.args.get("this"), condition.args.get("expression")
     if isinstance(condition, exp.Between):
         yield condition.args["low"], condition.this, "<="
@@ -38,10 +41,12 @@ def _comparisons(condition: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Expr, str]
 
 
 def _shifted(value: exp.Expr, times: Sequence[EventTime]) -> tuple[EventTime | None, int]:
-    """As an event time plus microseconds."""
+    """Split a value into an event time, if it has one, and the microseconds that are added to it."""
     value = value.unnest()
     if isinstance(value, exp.Add | exp.Sub):
-        orders = [(value.this, value.expression), *[(value.expression, value.this)] * isinstance(value, exp.Add)]
+        orders = [(value.this, value.expression)]
+        if isinstance(value, exp.Add):
+            orders.append((value.expression, value.this))
         for base, interval in orders:
             if (length := microseconds(render(interval.unnest()))) is not None:
                 time, shift = _shifted(base, times)

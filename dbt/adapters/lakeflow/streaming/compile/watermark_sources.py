@@ -17,6 +17,8 @@ from dbt.adapters.lakeflow.streaming.operators.base import OperatorContext
 
 @dataclass(eq=False)
 class WatermarkSource:
+    """The rows whose event times advance one watermark."""
+
     watermark: Watermark
     # A query, the alias under which the next SELECT reads it, and its column with the event time.
     rows: str
@@ -30,11 +32,12 @@ class WatermarkSource:
         return f"({self.rows}) AS {identifier(self.alias)}"
 
     def movable(self, conditions: Sequence[exp.Expr]) -> list[exp.Expr]:
+        """Return the conditions that Spark may move beneath the watermark."""
         own = [EventTime(self.alias, self.column)]
         return [each.copy() for each in conditions if not (mentions(each, own) or each.find(exp.Query))]
 
     def rise(self, select: exp.Select, conditions: Sequence[exp.Expr]) -> bool:
-        """Through a SELECT of these rows alone. False if that leaves the event time behind."""
+        """Move this source up through a SELECT of its rows alone. Return False if that drops the event time."""
         above = [
             time for time in passed_on(select.expressions, [EventTime(self.alias, self.column)]) if not time.is_window
         ]
@@ -46,7 +49,7 @@ class WatermarkSource:
         return True
 
     def times(self, step: OperatorContext) -> str:
-        """A query for the event times."""
+        """Return a query for the event times."""
         start = f"SELECT {identifier(self.column)} AS time FROM {step.sql(self.relation)} WHERE "
         return start + all_of([each for each in self.filters if step.resolves(start + all_of([each]))])
 
@@ -54,7 +57,7 @@ class WatermarkSource:
 def add_filters(
     select: exp.Select, watermark_sources: Sequence[Sequence[WatermarkSource]], where: Sequence[exp.Expr]
 ) -> None:
-    """`gauges` has those of each relation.
+    """Give each watermark source the conditions that reach it. `watermark_sources` has those of each relation.
 
     WHERE reaches a side that no outer join fills with NULLs, and ON one whose unmatched rows are not kept.
     """

@@ -1,6 +1,8 @@
 """An aggregate by event time. Its rows wait in state, and a group is computed once, when the watermark passes it.
 
 Keeping rows rather than partial results is what lets any aggregate function work.
+
+A row whose group the watermark had passed before the update is late, and is dropped.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +24,7 @@ _ROW = "__lakeflow_row"
 
 
 def group_keys(select: exp.Select) -> list[exp.Expr]:
-    """With numbers, ALL, and the aliases of windows and of plain columns looked up."""
+    """Return the GROUP BY keys, with positions, ALL, and the aliases of windows and of plain columns resolved."""
     group, items = select.args.get("group"), select.expressions
     if group is None:
         return []
@@ -40,7 +42,7 @@ def group_keys(select: exp.Select) -> list[exp.Expr]:
 
 
 def timed_key(select: exp.Select, times: Sequence[EventTime]) -> exp.Expr | None:
-    """The key by which a group becomes final."""
+    """Return the window or event time among the keys, by which a group becomes final, or None."""
     keys = group_keys(select)
     calls = (key for key in keys if windowed(key, times, *WINDOW_FUNCTIONS))
     return next(calls, None) or next((key for key in keys if event_time_of(key, times)), None)
@@ -67,7 +69,10 @@ class Aggregate:
         )
 
     def last_window_end(self, time: int) -> str | None:
-        """A query for the end of the last window that holds a time, both in milliseconds. None if it has no windows."""
+        """Return a query for the end of the last window that holds a time, both in milliseconds.
+
+        Returns None unless it groups by window().
+        """
         if isinstance(self.by, str) or self._function != "window":
             return None
         call = ", ".join((_TIME, *map(render, self.by.expressions[1:])))
@@ -76,19 +81,23 @@ class Aggregate:
 
     def output(self, step: OperatorContext) -> str:
         span, terms = step.span.behind(self.lag), self.source.terms(step)
-        held = self._held_columns(step, terms[0])
+        state_columns = self._state_columns(step, terms[0])
         items = [
-            f"{identifier(a)}.{identifier(c)} AS {self._stored(a, c)}" for a, columns in held.items() for c in columns
+            f"{identifier(a)}.{identifier(c)} AS {self._stored(a, c)}"
+            for a, columns in state_columns.items()
+            for c in columns
         ]
         time = self.by if isinstance(self.by, str) else render(self.by.expressions[0])
         listed = ", ".join((*items, f"{time} AS {_TIME}"))
         new = "\nUNION ALL\n".join(f"{self.source.start} {listed} FROM {term}" for term in terms)
         # The user's clauses stay as they are, and find each relation's columns under its alias.
-        fields = {a: ", ".join(f"{literal(c)}, {self._stored(a, c)}" for c in columns) for a, columns in held.items()}
+        fields = {
+            a: ", ".join(f"{literal(c)}, {self._stored(a, c)}" for c in columns) for a, columns in state_columns.items()
+        }
         views = " ".join(
             f"LATERAL VIEW inline(array(named_struct({each}))) {identifier(a)}" for a, each in fields.items() if each
         )
-        select = self._rewritten(held)
+        select = self._rewritten(state_columns)
         if self._function == "session_window":
             return self._sessions(step, span, new, views, select)
         rows, counted = f"SELECT *, {_TIME} AS {EXPIRY} FROM ({new})", "*"
@@ -104,7 +113,10 @@ class Aggregate:
         return step.sql(_query(select, final, render(select.args["group"])))
 
     def _sessions(self, step: OperatorContext, span: Span, new: str, views: str, select: exp.Select) -> str:
-        """A session ends with its last row, so Spark's own grouping says which rows are still in an open one."""
+        """Keep the rows of open sessions, and return a query for the sessions that have closed.
+
+        A session ends with its last row, so Spark's own grouping says which rows are still in an open one.
+        """
         assert not isinstance(self.by, str)
         end = f"{_TIME} + CAST({render(self.by.expressions[1])} AS interval)"
         rows = f"SELECT held.*, {end} AS {EXPIRY} FROM ({new}) AS held {views}"
@@ -129,12 +141,12 @@ class Aggregate:
         return [*self.source.select.expressions, *filter(None, [self.source.select.args.get("having")])]
 
     def _stored(self, alias: str, column: str) -> str:
-        """A made-up alias changes with any edit before it, so its place stands in for it."""
+        """Return a column's name in state. A made-up alias changes with any edit before it, so its position is used."""
         place = self.source.aliases.index(alias)
         return identifier(f"__{alias if place and not alias.startswith('__lakeflow') else place}__{column}".lower())
 
-    def _held_columns(self, step: OperatorContext, term: str) -> dict[str, list[str]]:
-        """By relation, those that the groups are computed from."""
+    def _state_columns(self, step: OperatorContext, term: str) -> dict[str, list[str]]:
+        """Return, by relation, the columns that the groups are computed from."""
         select = self.source.select
         calls = [call for clause in self._computed for call in aggregate_calls(clause)]
         keys = [*group_keys(select), *(item for item in select.expressions if _is_key_alias(item))]
@@ -146,15 +158,15 @@ class Aggregate:
             for alias in self.source.aliases
         }
 
-    def _rewritten(self, held: dict[str, list[str]]) -> exp.Select:
-        """With a column for the window's call, and with the columns of USING told apart."""
+    def _rewritten(self, state_columns: dict[str, list[str]]) -> exp.Select:
+        """Return the SELECT with a column in place of the window's call, and with the columns of USING qualified."""
         select = self.source.select.copy()
         sides = {join.side for join in select.args.get("joins") or () if not join.args.get("on")}
         for node in [*_own_nodes(select)]:
             if self._function and function_name(node) == self._function:
                 node.replace(exp.column(self._function, quoted=True))
             elif isinstance(node, exp.Column) and not node.table:
-                holders = [a for a, columns in held.items() if node.name.lower() in map(str.lower, columns)]
+                holders = [a for a, columns in state_columns.items() if node.name.lower() in map(str.lower, columns)]
                 copies = [exp.column(node.name, alias, quoted=True) for alias in holders]
                 if copies[1:]:
                     value: exp.Expr = copies[-1 if "RIGHT" in sides else 0]
@@ -173,7 +185,7 @@ def _is_window(key: exp.Expr, name: str) -> bool:
 
 
 def _is_key_alias(item: exp.Expr) -> bool:
-    """Whether GROUP BY may name it."""
+    """Return whether a select item has an alias that GROUP BY may refer to."""
     group = item.parent.args["group"] if item.parent else None
     named = {key.name.lower() for key in group.expressions if isinstance(key, exp.Column)} if group else set()
     return isinstance(item, exp.Alias) and item.alias.lower() in named and not aggregate_calls(item)
@@ -181,6 +193,8 @@ def _is_key_alias(item: exp.Expr) -> bool:
 
 def _query(select: exp.Select, source: str, group: str, *conditions: str) -> str:
     having = select.args.get("having")
-    tests = [*conditions, *([f"({render(having.this)})"] if having else [])]
+    tests = list(conditions)
+    if having:
+        tests.append(f"({render(having.this)})")
     ending = f" HAVING {' AND '.join(tests)}" if tests else ""
     return f"SELECT {', '.join(map(render, select.expressions))} FROM {source} {group}{ending}"

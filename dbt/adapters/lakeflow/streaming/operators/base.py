@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dbt.adapters.lakeflow.sql.names import Column
 
-# In state: the watermark at which a row has served its purpose.
+# In state: the watermark at which a row is no longer needed.
 EXPIRY = "__lakeflow_expiry"
 # In an update's work: whether a row came with this update, and whether it came too late.
 IS_NEW = "__lakeflow_is_new"
@@ -21,12 +21,15 @@ class Span:
     after: int | None
 
     def behind(self, lag: int) -> "Span":
-        return Span(*(None if moment is None else moment - lag for moment in (self.before, self.after)))
+        """Return the span as seen above a join that delays rows by `lag` milliseconds."""
+        return Span(*(None if watermark is None else watermark - lag for watermark in (self.before, self.after)))
 
     def had_passed(self, time: str) -> str:
+        """Return a condition that the watermark had reached `time` before this update."""
         return _reached(time, self.before)
 
     def has_passed(self, time: str) -> str:
+        """Return a condition that the watermark has reached `time` after this update."""
         return _reached(time, self.after)
 
 
@@ -37,11 +40,12 @@ class OperatorContext(Protocol):
     def span(self) -> Span: ...
 
     def sql(self, text: str) -> str:
-        """With the new rows of the plan's inputs and operators in place of their names."""
+        """Return the text with the new rows of the plan's inputs and operators in place of their names."""
 
     def columns_of(self, query: str) -> Sequence[Column]: ...
 
-    def resolves(self, query: str) -> bool: ...
+    def resolves(self, query: str) -> bool:
+        """Return whether Spark can resolve the query's names."""
 
     @property
     def is_edited(self) -> bool:
@@ -50,22 +54,23 @@ class OperatorContext(Protocol):
     def gather(self, state: str, new: str, late: str, counted: str = "*", may_grow: bool = False) -> str:
         """Store the state's rows and the new ones together, with IS_NEW, and count those that are `late`.
 
-        Gives a query for those that are not. With `may_grow`, the state's rows get NULL in a column that is new.
+        Returns a query for those that are not. With `may_grow`, the state's rows get NULL in a column that is new.
         """
 
     def keep(self, state: str, rows: str) -> None:
-        """What the next update finds in the state."""
+        """Store these rows as the state that the next update finds."""
 
     def remember(self, state: str, rows: str) -> str:
-        """For state that only grows. Gives those of these rows that it has not had before."""
+        """Add rows to a state that only grows, and return a query for those that it did not have."""
 
 
 class Operator(Protocol):
     @property
     def signature(self) -> tuple[str, object]:
-        """What to call it, and all about it that its state depends on."""
+        """A description for messages, and everything about the operator that its state depends on."""
 
-    def output(self, step: OperatorContext) -> str: ...
+    def output(self, step: OperatorContext) -> str:
+        """Update the state, and return a query for the rows that this micro-batch emits."""
 
 
 def _reached(time: str, watermark: int | None) -> str:

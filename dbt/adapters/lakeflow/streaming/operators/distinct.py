@@ -1,4 +1,8 @@
-"""DISTINCT over a stream: a row is written the first time that it is seen."""
+"""DISTINCT over a stream: a row is written the first time that it is seen.
+
+The state has the rows seen so far, and the output is the new rows EXCEPT those. With an event time, a row leaves the
+state when the watermark passes it, and any copy that comes after that is dropped as late.
+"""
 
 from dataclasses import dataclass
 
@@ -13,7 +17,7 @@ class Distinct:
     rows: str
     # The select list, as written.
     key: object
-    # Among its columns. Without one, a row may come again at any time, so none is ever forgotten.
+    # The event time among its columns. Without one, a row may come again at any time, so none is ever forgotten.
     time: EventTime | None
     lag: int
 

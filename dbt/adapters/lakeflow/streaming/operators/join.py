@@ -1,4 +1,13 @@
-"""A join of two streams. Each side keeps its rows for as long as a partner can still come."""
+"""A join of two streams. Each side keeps its rows for as long as a partner can still come.
+
+With L and R the rows in state, and ΔL and ΔR the new ones that are not late, an update emits:
+
+    inner                ΔL ⋈ (R + ΔR)  +  L ⋈ ΔR
+    left, right, full    the same, and the outer side's rows that expire unmatched, padded with NULLs
+    left semi            the left rows that have just found their first partner
+
+A row expires when the watermark passes its event time plus its side's wait (see streaming/compile/time_bounds.py).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,10 +28,12 @@ _MATCHED = "__lakeflow_matched"
 
 @dataclass(frozen=True)
 class Side:
-    # With its alias.
+    """One of the two streams of a join."""
+
+    # SQL for the relation, with its alias.
     relation: str
     time: EventTime
-    # In milliseconds past its event time.
+    # How long a row waits for partners, in milliseconds past its event time.
     wait: int
     # Whether it matters that a row has had a partner.
     is_tracked: bool
@@ -65,6 +76,7 @@ class Join:
         where: Sequence[exp.Expr],
         lag: int,
     ) -> "Join":
+        """Plan the first join of a SELECT, or refuse it unless both sides have a watermark and a time bound."""
         join = select.args["joins"][0]
         if join.kind == "ANTI" or join.method:
             raise refusal(f"{'An ANTI' if join.kind == 'ANTI' else 'A NATURAL'} JOIN of two streams", "")
@@ -78,7 +90,9 @@ class Join:
         equalities = [
             exp.column(c, relations[0].alias_or_name).eq(exp.column(c, relations[1].alias_or_name)) for c in using
         ]
-        bounds = [*on, *equalities, *(where if kind == "INNER" else ())]
+        bounds = [*on, *equalities]
+        if kind == "INNER":
+            bounds += where
         for left, right in product(left_times, right_times):
             left_wait, right_wait = wait_of(left, right, bounds), wait_of(right, left, bounds)
             if left_wait is not None and right_wait is not None:
@@ -99,7 +113,7 @@ class Join:
         return "join", (self.kind, normalized_tokens(self.criteria.lower()), self.left.wait, self.right.wait)
 
     def terms(self, step: OperatorContext) -> list[str]:
-        """FROM clauses, whose rows together are what the join gains."""
+        """Update both states, and return FROM clauses whose rows together are what the join gains."""
         span, criteria = step.span.behind(self.lag), step.sql(self.criteria)
         left, right = self._rows(step, span, "left", self.left), self._rows(step, span, "right", self.right)
         left_matched, left_alone = self._settle(step, span, "left", left, right, self.left.is_tracked)
@@ -129,7 +143,7 @@ class Join:
     def _settle(
         self, step: OperatorContext, span: Span, name: str, own: _Rows, other: _Rows, is_tracked: bool
     ) -> tuple[str, str]:
-        """Keep the side's state. Gives its rows that have just found a first partner, and those that now never will."""
+        """Store a side's state. Return its rows that have just found a first partner, and those that now never will."""
         expired, state = f"({EXPIRY} IS NULL OR {span.has_passed(EXPIRY)})", f"{self.name}_{name}"
         unmatched = f"(SELECT * FROM ({own.work}) WHERE NOT {_MATCHED}) AS {own.alias}"
         found, alone = (
