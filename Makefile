@@ -3,11 +3,11 @@ BIN := .venv/bin
 # Expanded when a recipe runs, which is after `setup` may have installed a Java there.
 JAVA = $(shell test -x .java/lib/jvm/bin/java && echo 'JAVA_HOME="$(CURDIR)/.java/lib/jvm"')
 # The processes share one engine, and together keep two cores busy.
-TOGETHER := -n 3 --dist loadfile
+TOGETHER := -n 3 --dist loadgroup --no-loadscope-reorder
 
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 
-.PHONY: demo test test-long lint bench setup constraints
+.PHONY: demo test test-unit test-long docs lint bench setup constraints
 
 demo: setup
 	@$(JAVA) $(BIN)/python -m scripts.demo
@@ -16,12 +16,18 @@ test: lint
 	@sh scripts/ensure_chromium.sh
 	$(JAVA) $(BIN)/pytest $(TOGETHER)
 
+test-unit: .venv/installed
+	$(BIN)/pytest tests/unit -n 2
+
+docs: .venv/installed
+	$(BIN)/python -m scripts.config_reference
+
 test-long: setup
 	@sh scripts/ensure_chromium.sh
 	@sh scripts/ensure_minio.sh
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[long]'
 	$(JAVA) $(BIN)/pytest -m long
-	for method in session thrift connect; do $(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --method $$method || exit; done
+	for method in session thrift connect; do $(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --through-dbt --method $$method || exit; done
 
 lint: setup
 	$(BIN)/ruff check

@@ -12,15 +12,25 @@ from tests.support import engine
 os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
 os.environ["DO_NOT_TRACK"] = "1"
 
+_SECONDS_FOR_A_LONG_TEST = 3 * 60 * 60
+
 
 def pytest_addoption(parser):
     parser.addoption("--method", choices=("session", "thrift", "connect"), help="Reach Spark this way in every test.")
+    parser.addoption("--through-dbt", action="store_true", help="Run the tests of the lifecycle through dbt too.")
     parser.addoption("--engine", help="The folder of a running `python -m tests.support.engine`.")
 
 
 def pytest_configure_node(node):
-    """Under `-n`, the first process starts the engine for its workers."""
-    node.workerinput["engine"] = _engine_folder(node.config)
+    """Under `-n`, the first process starts the engine for its workers. The unit tests need none."""
+    if not all(argument.startswith("tests/unit") for argument in node.config.args):
+        node.workerinput["engine"] = _engine_folder(node.config)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long"):
+            item.add_marker(pytest.mark.timeout(_SECONDS_FOR_A_LONG_TEST))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import pytest
 
 from dbt.adapters.lakeflow.spark.local.engine import running_engine
 from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
+from tests.support.paths import ROOT
 from tests.support.project import Project
 
 _schemas = itertools.count()
@@ -23,9 +24,9 @@ def engine(outputs):
 def new_project(outputs, tmp_path_factory):
     projects = []
 
-    def create(method):
+    def create(method, kind=Project):
         projects.append(
-            Project(tmp_path_factory.mktemp("project"), f"test_{os.getpid()}_{next(_schemas)}", outputs[method])
+            kind(tmp_path_factory.mktemp("project"), f"test_{os.getpid()}_{next(_schemas)}", outputs[method])
         )
         return projects[-1]
 
@@ -35,19 +36,24 @@ def new_project(outputs, tmp_path_factory):
 
 
 @pytest.fixture
-def project(request, new_project):
-    return new_project(request.config.getoption("method") or "session")
+def project_class():
+    return Project
 
 
 @pytest.fixture
-def thrift_project(new_project):
-    return new_project("thrift")
+def project(request, new_project, project_class):
+    return new_project(request.config.getoption("method") or "session", project_class)
 
 
 @pytest.fixture
-def slow_project(request, new_project):
+def thrift_project(new_project, project_class):
+    return new_project("thrift", project_class)
+
+
+@pytest.fixture
+def slow_project(request, new_project, project_class):
     """For slow tests, which take the other methods in the long run."""
-    return new_project(request.config.getoption("method") or "thrift")
+    return new_project(request.config.getoption("method") or "thrift", project_class)
 
 
 def pytest_generate_tests(metafunc):
@@ -63,11 +69,11 @@ def any_project(request, new_project):
 
 
 @pytest.fixture
-def documented(request):
-    """The example that follows `<!-- name -->` on a page of the docs."""
+def documented():
+    """The example that follows `<!-- name -->` in one of the guides."""
 
     def example(page, name):
         return example.page(page).split(f"<!-- {name} -->\n")[1].split("```")[1].partition("\n")[2]
 
-    example.page = lambda page: (request.config.rootpath / "docs" / page).read_text()
+    example.page = lambda page: (ROOT / "docs/guides" / page).read_text()
     return example

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from tempfile import NamedTemporaryFile
 
-from tests.support.relay import Link
+from tests.support.servers.relay import Link
 
 _WRITE = re.compile(rb"(?:CREATE|INSERT|MERGE|DROP|ALTER|OPTIMIZE)[A-Z ]* `\w+`\.`(\w+)`")
 _SEQUENCE = re.compile(rb"txnVersion`=`(\d+)`")

@@ -13,7 +13,7 @@ from tests.simulation.commands import Command, this_build
 from tests.simulation.pipeline import COLUMNS, MODELS, write_models
 from tests.simulation.world import World
 from tests.support.project import Project
-from tests.support.relay import Relay
+from tests.support.servers.relay import Relay
 
 _INPUTS = (changes.new_orders, changes.new_clicks, changes.changed_customer, changes.new_events)
 _ALLOWANCE = re.compile(r"add --vars '(\{lakeflow_allow_data_loss: \[\w+\]\})'")

@@ -28,6 +28,7 @@ SMALL_DATA = {
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.adaptive.enabled": "false",
 }
+_NEEDED_DEFAULTS = ("io.", "file.", "hadoop.tmp", "fs.default", "fs.file", "fs.AbstractFileSystem")
 
 
 def start(folder):
@@ -42,7 +43,7 @@ def start(folder):
         "spark.default.parallelism": "2",
         "spark.sql.dataFrameQueryContext.enabled": "false",
         # Tests look back at their plans, among those of the tests beside them. Each new one sorts all that are kept.
-        "spark.sql.ui.retainedExecutions": "1500",
+        "spark.sql.ui.retainedExecutions": "600",
         # So that a scan's description holds its table's whole path.
         "spark.sql.maxMetadataStringLength": "500",
         "spark.hadoop.hive.server2.thrift.bind.host": "127.0.0.1",
@@ -54,6 +55,7 @@ def start(folder):
     }
     running = engines.running_engine(EngineConfig(warehouse, settings), print)
     session = running.session
+    _drop_unused_hadoop_defaults(session)
     server = session._jvm.org.apache.spark.sql.hive.thriftserver.HiveThriftServer2
     server.startWithContext(session._jsparkSession.sqlContext())
     wait_for_port(port)
@@ -92,6 +94,18 @@ class _Borrowed(engines.Engine):
 
     def stop(self):
         """That is for the process that started it."""
+
+
+def _drop_unused_hadoop_defaults(session):
+    """Each Spark job copies and compresses all of Hadoop's settings. Over a thousand are defaults of other systems."""
+    configurations = session._jsparkSession.sharedState().hadoopConf(), session._jsc.hadoopConfiguration()
+    # Loading this class adds more defaults, and would bring the dropped ones back.
+    session._jvm.org.apache.hadoop.mapred.JobConf()
+    for configuration in configurations:
+        for key in [entry.getKey() for entry in configuration.iterator()]:
+            is_default = [*(configuration.getPropertySources(key) or [""])][-1].endswith("-default.xml")
+            if is_default and not key.startswith(_NEEDED_DEFAULTS):
+                configuration.unset(key)
 
 
 def _address(folder):

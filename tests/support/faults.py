@@ -1,6 +1,7 @@
 """A transport that lets a test step in around each statement on its way to the real Spark."""
 
 import re
+from itertools import count
 
 from dbt_common.events.contextvars import get_node_info
 
@@ -31,13 +32,13 @@ def intercept(monkeypatch, around):
 
 
 class Crash:
-    """Stops each model at one of its writes. As after a kill, nothing that it sends later gets through."""
+    """Stops each model after one of its writes. As after a kill, nothing that it sends later gets through."""
 
     def __init__(self):
-        self.arm(None, None)
+        self.arm(None)
 
-    def arm(self, write, moment):
-        self.write, self.moment = write, moment
+    def arm(self, write):
+        self.write = write
         self.writes, self.crashed = {}, {}
 
     def __call__(self, node, sql, send):
@@ -48,29 +49,29 @@ class Crash:
         self.writes[node] = self.writes.get(node, 0) + 1
         if self.writes[node] != self.write:
             return send()
-        if self.moment == "after":
-            send()
+        send()
         self.crashed[node] = sql
         raise EngineError("Crashed on purpose.")
 
 
 def crash_at_every_write(project, names, monkeypatch, prepare, check, *flags):
-    """Gives, for each model, the statements at which it was stopped."""
+    """Stop each model after its first write, then in another run after its second, and so on. Return those writes.
+
+    A crash before a write leaves the same behind as one after the write before it.
+    """
     crash, crashes = Crash(), {name: [] for name in names}
     intercept(monkeypatch, crash)
-    remaining, write = list(names), 0
-    while remaining:
-        write += 1
-        for moment in ("before", "after"):
-            prepare()
-            crash.arm(write, moment)
-            project.run(*flags, "--select", *remaining, ok=None)
-            for name, statement in crash.crashed.items():
-                crashes[name].append(statement)
-            remaining = list(crash.crashed)
-            crash.arm(None, None)
-            if not remaining:
-                break
-            project.run("--select", *remaining)
-            check(remaining)
+    remaining = list(names)
+    for write in count(1):
+        prepare()
+        crash.arm(write)
+        project.run(*flags, "--select", *remaining, ok=None)
+        for name, statement in crash.crashed.items():
+            crashes[name].append(statement)
+        remaining = list(crash.crashed)
+        crash.arm(None)
+        if not remaining:
+            break
+        project.run("--select", *remaining)
+        check(remaining)
     return crashes

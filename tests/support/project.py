@@ -80,6 +80,7 @@ class Project:
         self._spark = None
 
     def use(self, **changes):
+        self.has_own_profile = bool(changes)
         profile = {"shop": {"target": "test", "outputs": {"test": {**self.output, **changes}}}}
         self.write("profiles.yml", yaml.safe_dump(profile))
 
@@ -132,6 +133,7 @@ class Project:
         if self._spark is None:
             self._spark = self.connect()
             self._spark.execute(f"create schema if not exists {self.schema}")
+        rows = None
         for statement in statements:
             rows = self._spark.execute(statement.replace("$s", self.schema)).rows
         return rows

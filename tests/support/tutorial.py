@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
+from tests.support.paths import ROOT
+
+PAGE = ROOT / "docs/tutorial.md"
 _BLOCK = re.compile(r"^(?:`(\S+)`:\n\n)?```\w+\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -1,3 +1,5 @@
+"""dbt-lakeflow: the adapter, as dbt finds it. docs/architecture.md has a map of the packages."""
+
 from dbt.adapters.base import AdapterPlugin
 
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials

@@ -65,7 +65,7 @@ def is_below(shape: EventShape, horizon_: str) -> str:
     return f"({leading(SEQUENCE, shape.sequence)} < {horizon_}) IS TRUE"
 
 
-def marked(shape: EventShape, highest: str | None, arrivals: Sequence[Arrival], clock: int) -> list[Arrival]:
+def arrivals_after(shape: EventShape, highest: str | None, arrivals: Sequence[Arrival], clock: int) -> list[Arrival]:
     """Return the arrivals to store after this update. They stay few: one older than the retention, and some newer."""
     waited = _by_arrival(shape)
     if not waited or highest is None:

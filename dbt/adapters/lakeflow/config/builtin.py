@@ -32,7 +32,7 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
         refuse_exclusions(config)
     if any(form.streamed for form in find_forms(sql)):
         mistakes.add(
-            f"{a(kind).capitalize()} keeps no progress, so it cannot read a stream.",
+            f"{a(kind).capitalize()} keeps no checkpoint, so it cannot read a stream.",
             "Remove `stream`, or make the model a streaming_table.",
         )
     if kind != "table":

@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import violated_constraint
-from dbt.adapters.lakeflow.sql.extensions.forms import respell_strings
+from dbt.adapters.lakeflow.sql.extensions.forms import with_canonical_strings
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, row_as_json, subquery
 from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
@@ -46,7 +46,7 @@ def store(spark: Spark, table: TableName, constraints: Sequence[Constraint]) -> 
             spark.execute(f"ALTER TABLE {table.sql} DROP CONSTRAINT IF EXISTS {identifier(name)}")
     for each in new:
         # Delta takes the text apart and joins it with spaces, which turns 'it''s' into two strings.
-        condition = subquery(respell_strings(each.condition))
+        condition = subquery(with_canonical_strings(each.condition))
         spark.execute(f"ALTER TABLE {table.sql} ADD CONSTRAINT {identifier(each.name)} CHECK {condition}")
     set_properties(spark, table, {_OURS: " ".join(map(_signature, constraints))}, {_OURS: "", **current})
 

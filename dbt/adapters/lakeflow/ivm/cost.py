@@ -50,7 +50,7 @@ class Estimate:
     fixed: float = 0
 
     @property
-    def in_doubt(self) -> bool:
+    def is_close(self) -> bool:
         """Whether past timings could tip the choice, and so are worth the statement that reads them."""
         return self.full - self.fixed > _WORTH_A_LOOK_SECONDS and self.incremental > self.full * 0.4
 

@@ -6,7 +6,7 @@ Spark's own casts read `2024-01-05 is wrong` and `2024` as dates, `12F` as 12, a
 from dbt.adapters.lakeflow.sql.quoting import literal
 
 # With three digits after it, a point may stand between thousands.
-POINT_IN_DOUBT = r"-?[1-9]\d{0,2}\.\d{3}"
+AMBIGUOUS_POINT = r"-?[1-9]\d{0,2}\.\d{3}"
 _INTEGERS = ("tinyint", "byte", "smallint", "short", "int", "integer", "bigint", "long")
 _FLOATS = ("float", "real", "double")
 _DAY = r"^\s*[+-]?\d{4,7}-\d\d?-\d\d?"
@@ -37,7 +37,7 @@ def cast_text(text: str, type_: str) -> str:
 
 def without_zero_fraction(text: str) -> str:
     """Return SQL that gives `101` for `101.0`, and an empty string for any other kind of text."""
-    pattern = rf"^\s*(?!{POINT_IN_DOUBT}\s*$)([-+]?\d+)\.0+\s*$"
+    pattern = rf"^\s*(?!{AMBIGUOUS_POINT}\s*$)([-+]?\d+)\.0+\s*$"
     return f"regexp_extract({text}, {literal(pattern)}, 1)"
 
 

@@ -93,12 +93,12 @@ def holder_of(token: exp.Expr) -> exp.Expr:
     return parent.parent if isinstance(parent.parent, exp.In) and parent.arg_key == "query" else parent
 
 
-def verdict_changes(conjunct: str, fill: Fill) -> str:
+def result_changes(conjunct: str, fill: Fill) -> str:
     """Return a condition for the rows that pass a filter under only one of the old and the new parameters."""
     return f"coalesce({fill(conjunct, False)}, false) <> coalesce({fill(conjunct, True)}, false)"
 
 
 def skippable_result_changes(conjunct: str, fill: Fill) -> str:
-    """Return the condition of `verdict_changes` in a longer form, by which Delta can skip files."""
+    """Return the condition of `result_changes` in a longer form, by which Delta can skip files."""
     new, old = f"({fill(conjunct, False)})", f"({fill(conjunct, True)})"
     return any_of(f"{holds} AND (NOT {fails} OR {fails} IS NULL)" for holds, fails in ((new, old), (old, new)))

@@ -8,7 +8,7 @@ correlated    the rows for which the change of its FROM and WHERE clauses is not
 
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.ivm.operators.parameters import Fill, Use, verdict_changes
+from dbt.adapters.lakeflow.ivm.operators.parameters import Fill, Use, result_changes
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Node, Reads, any_of, part_names
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -35,7 +35,7 @@ class Subquery:
             assert change is not None
             return _meets(use, change) if use.evaluated_per_row else Changes("true", sweeping=_EVERY_ROW)
         if use.conjunct:
-            return Changes(verdict_changes(use.conjunct, fill))
+            return Changes(result_changes(use.conjunct, fill))
         new, old = fill(use.expression, False), fill(use.expression, True)
         return Changes(f"NOT (({new}) <=> ({old}))", sweeping=_EVERY_ROW)
 

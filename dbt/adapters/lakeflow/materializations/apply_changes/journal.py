@@ -122,7 +122,7 @@ class Journal:
             truncates=new.state.truncates or statistics.truncates,
             journaled=new.state.journaled + batch.count,
             compacted=new.state.compacted if self.table else batch.count,
-            arrivals=retention.marked(new.shape, statistics.highest, new.state.arrivals, context.clock),
+            arrivals=retention.arrivals_after(new.shape, statistics.highest, new.state.arrivals, context.clock),
         )
         if self.table and state.journaled > max(
             state.compacted * _GROWTH_BETWEEN_COMPACTIONS, _EVENTS_WORTH_COMPACTING

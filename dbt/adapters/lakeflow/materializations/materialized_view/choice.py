@@ -80,7 +80,7 @@ def _cheaper(view: View) -> Choice:
     stage_bytes = {name: stage.bytes for name, stage in stored_stages(context, view.plan).items()}
     work = plan_statistics(view.plan, view.reads, stage_bytes, view.computed)
     costs = estimate(work, context.stored_bytes, model.downstream_models)
-    if model.refresh_policy == "auto" and (costs.in_doubt or costs.favours_full):
+    if model.refresh_policy == "auto" and (costs.is_close or costs.favours_full):
         expected = costs.corrected(context.run.log.recent_timings(context.spark, model.table))
         if expected.favours_full:
             return Choice.full(f"a recompute is cheaper ({expected})", "INCREMENTAL_PLAN_REJECTED_BY_COST_MODEL", costs)

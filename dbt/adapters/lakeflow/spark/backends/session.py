@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pyspark.logger import PySparkLogger
+from pyspark.sql.classic.dataframe import DataFrame
 
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError
 from dbt.adapters.lakeflow.spark.backends.rows import result_of
@@ -31,13 +32,15 @@ class SessionTransport:
         self._cancelled = False
         try:
             self._session = engine.session.newSession()
+            # Each look-up of a Java class by its name takes several calls to the JVM, so it is done once.
+            self._set_active = self._session._jvm.SparkSession.setActiveSession  # type: ignore[union-attr]
         except JVM_FAILURES as error:
             raise self._failure(error) from None
 
     def execute(self, sql: str) -> Result:
         try:
             self._activate()
-            frame = self._session.sql(sql)
+            frame = DataFrame(self._session._jsparkSession.sql(sql), self._session)
             return result_of(frame.schema, frame.collect() if frame.schema.fields else [])
         except JVM_FAILURES as error:
             raise self._failure(error) from None
@@ -59,7 +62,7 @@ class SessionTransport:
 
     def _activate(self) -> None:
         """The active session and the job group both belong to the calling thread."""
-        self._session._jvm.SparkSession.setActiveSession(self._session._jsparkSession)  # type: ignore[union-attr]
+        self._set_active(self._session._jsparkSession)
         self._session.sparkContext.setJobGroup(self._tag, "dbt", interruptOnCancel=True)
 
     def _failure(self, error: Exception) -> LakeflowError:

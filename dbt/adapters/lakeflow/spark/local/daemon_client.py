@@ -165,7 +165,7 @@ class DaemonClient:
             return
         self.withdraw()
         notify("Starting the development engine. Later commands reuse it.")
-        with alive, (self._folder / "keeper.log").open("w") as log:
+        with alive, (self._folder / "daemon.log").open("w") as log:
             daemon = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.daemon"],
                 stdin=subprocess.PIPE,

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
-from pyspark.find_spark_home import _find_spark_home
 
 from dbt.adapters.lakeflow.errors import EngineError
 
@@ -29,11 +28,14 @@ _TELLING_LINE = re.compile(r"(?m)^\s*((?:Server access error|Host \S+ not found|
 
 
 def spark_submit() -> Path:
+    # Imported here, so that commands which start no engine do not load pyspark.
+    from pyspark.find_spark_home import _find_spark_home
+
     return Path(_find_spark_home(), "bin", "spark-submit")
 
 
 def delta_jars(folder: Path | None, repository: str | None, notify: Callable[[str], None]) -> Path:
-    """A folder that holds the jars: the one given, or a cache that is filled on first use."""
+    """Return a folder that holds the jars: the one given, or a cache that is filled on first use."""
     if folder is not None:
         if not any(folder.glob("*delta-spark*.jar")):
             raise EngineError(f"`jars_dir` ({folder}) has no delta-spark jar.", f"Put the jars of {DELTA} there.")

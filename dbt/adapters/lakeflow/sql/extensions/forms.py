@@ -115,7 +115,7 @@ def replace_forms(sql: str, queries: Mapping[Form, str]) -> str:
     return splice(sql, edits)
 
 
-def respell_strings(sql: str) -> str:
+def with_canonical_strings(sql: str) -> str:
     """Rewrite each string as a single literal, in which only backslashes escape."""
     runs = [list(run) for is_string, run in groupby(tokenize(sql), lambda t: t.token_type in STRINGS) if is_string]
     return splice(sql, (Edit(run[0].start, run[-1].end + 1, literal(_constant(sql, run))) for run in runs))

@@ -1,7 +1,7 @@
 """Give a single value its type. The result is NULL where the value does not fit."""
 
 from dbt.adapters.lakeflow.sources.files.spec import ValueFormat
-from dbt.adapters.lakeflow.sql.casts import POINT_IN_DOUBT, cast_text, is_out_of_range, without_zero_fraction
+from dbt.adapters.lakeflow.sql.casts import AMBIGUOUS_POINT, cast_text, is_out_of_range, without_zero_fraction
 from dbt.adapters.lakeflow.sql.quoting import literal
 from dbt.adapters.lakeflow.sql.types import is_decimal, is_integer, is_number
 
@@ -65,7 +65,7 @@ def _exact_number(text: str, type_: str, value_format: ValueFormat) -> str:
         whole = WHOLE_NUMBER + (r"|0\d\d?" if value_format.pads_numbers else "")
         rounded = f"try_cast({without_zero_fraction(text)} AS {type_})"
         return f"CASE WHEN {matches(text, whole)} THEN {cast} WHEN {matches(text, _NUMBER)} THEN {rounded} END"
-    sure = f"(?!{POINT_IN_DOUBT}$)" if value_format.has_decimal_commas else ""
+    sure = f"(?!{AMBIGUOUS_POINT}$)" if value_format.has_decimal_commas else ""
     same_digits = f"{_digits(text)} = {_digits(f'CAST({cast} AS string)')}"
     if is_decimal(type_):
         return f"if({matches(text, sure + _NUMBER)} AND {same_digits}, {cast}, NULL)"

@@ -1,0 +1,72 @@
+"""Random queries and changes as on DuckDB, and wider ones, with Spark's own name resolution, types and optimizer."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from dbt.adapters.lakeflow.ivm.padding import Padding
+from dbt.adapters.lakeflow.sql import masks, parsing
+from tests.support.paths import FIXTURES
+from tests.support.views.engines import TemporaryViews, create_text_types
+from tests.support.views.maintenance import Difference, Sources, follow, recompute, run_case
+from tests.support.views.random_queries import TABLES
+from tests.support.views.spark_queries import TEXT_TYPES
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    [range(12), *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(100, 1100, 50))],
+    ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
+)
+def test_random_views_equal_their_queries(project, seeds):
+    assert_all_follow(random_case(project), seeds)
+
+
+def without_padded_stages(monkeypatch):
+    monkeypatch.setattr(Padding, "in_types_of", lambda self, stored, step: step)
+
+
+def without_masks_for_shifts(monkeypatch):
+    monkeypatch.setattr(masks, "_end_of_operator", lambda tokens, index: None)
+    monkeypatch.setattr(parsing, "first_difference", lambda tree, written, rendered: None)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("take_out", [without_padded_stages, without_masks_for_shifts])
+def test_a_safeguard_that_is_taken_out_is_missed(project, monkeypatch, take_out):
+    take_out(monkeypatch)
+    case = random_case(project)
+    with pytest.raises(Difference) as found:
+        for seed in range(100, 1100):
+            case(seed)
+    print(found.value)
+
+
+def random_case(project):
+    text_types = create_text_types(project, TEXT_TYPES)
+
+    def case(seed):
+        with closing(project.connect()) as connection:
+            return run_case(TemporaryViews(connection, text_types), seed, rounds=2)
+
+    return case
+
+
+@pytest.mark.long
+def test_what_only_spark_reads(project):
+    def case(sql):
+        sources = Sources(TemporaryViews(project.connect()), Random(sql), [t for t in TABLES if t in sql.lower()], 7)
+        return follow(sql, sources, recompute(sql, sources), rounds=2, label="written by hand")
+
+    assert_all_follow(case, (FIXTURES / "spark_queries.sql").read_text().split(";\n")[:-1])
+
+
+def assert_all_follow(case, arguments):
+    with ThreadPoolExecutor(2) as pool:
+        cases = [pool.submit(case, argument) for argument in arguments]
+    failures = [f"{error}\n{error.__cause__ or ''}" for each in cases if (error := each.exception())]
+    if failures:
+        pytest.fail("\n\n".join(failures))
+    assert sum(each.result() for each in cases) > len(cases) / 3, "a result that never changes proves little"
