@@ -88,10 +88,10 @@ def refreshes(tpch: Tpch, rounds: int) -> dict[str, dict[str, Cost]]:
 
 
 def report(costs: Mapping[str, Mapping[str, Cost]]) -> None:
-    print(f"\n| View | Way | {COLUMNS} | Times as fast as the rebuild |\n{'|---' * 7}|")
+    print(f"\n| View | Way | {COLUMNS} | Time ÷ that of the rebuild |\n{'|---' * 7}|")
     for name in (*VIEWS, COMMAND):
         for way in (way for way in costs if name in costs[way]):
-            ratio = costs["rebuilt"][name].seconds / costs[way][name].seconds
+            ratio = costs[way][name].seconds / costs["rebuilt"][name].seconds
             print(f"| {name} | {way} | {costs[way][name]} | {ratio:.2f} |")
     mean = geometric_mean(costs["rebuilt"][name].seconds / costs["refreshed"][name].seconds for name in VIEWS)
     print(f"\nGeometric mean of the four: {mean:.2f}. The client's peak: {peak_megabytes():.0f} MB.", flush=True)

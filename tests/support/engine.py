@@ -43,7 +43,7 @@ def start(folder):
         "spark.default.parallelism": "2",
         "spark.sql.dataFrameQueryContext.enabled": "false",
         # Tests look back at their plans, among those of the tests beside them. Each new one sorts all that are kept.
-        "spark.sql.ui.retainedExecutions": "600",
+        "spark.sql.ui.retainedExecutions": "1500",
         # So that a scan's description holds its table's whole path.
         "spark.sql.maxMetadataStringLength": "500",
         "spark.hadoop.hive.server2.thrift.bind.host": "127.0.0.1",

@@ -24,6 +24,7 @@ from tests.support.servers.relay import Relay
 
 # Other tests' jobs run beside it, and none has this many tasks.
 SLOW_TASKS = 137
+ONE_SLOW_QUERY_AT_A_TIME = pytest.mark.xdist_group("slow_query")
 SLOW_QUERY = f"select max(sha2(cast(id as string), 256)) as slow from range(0, 100000000000, 1, {SLOW_TASKS})"
 
 
@@ -130,6 +131,7 @@ def test_a_write_is_not_sent_again_after_a_dropped_connection(thrift_project):
     proxy.close()
 
 
+@ONE_SLOW_QUERY_AT_A_TIME
 def test_cancelling_stops_the_job(any_project):
     project = any_project
     transport = LakeflowCredentials.from_dict(project.output).connect(project.folder, print)
@@ -139,6 +141,7 @@ def test_cancelling_stops_the_job(any_project):
     eventually(lambda: not slow_query_runs())
 
 
+@ONE_SLOW_QUERY_AT_A_TIME
 def test_ctrl_c_cancels_a_thrift_statement(thrift_project):
     thrift_project.models(slow=model("table", SLOW_QUERY))
     dbt = start_dbt(thrift_project.folder, "run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))

@@ -1,5 +1,6 @@
 """The SQL that folds events into the rows of an SCD table, run on DuckDB against the plain-Python model."""
 
+import re
 from collections import Counter
 from random import Random
 
@@ -51,6 +52,8 @@ def test_the_rows_depend_only_on_the_set_of_events(history, keeps_values, trunca
     query = "SELECT * FROM events"
     # DuckDB has no SORT BY, which only lays out the files.
     sql = versions(shape, query, truncates_among(query) if truncates else None).rows().partition(" SORT BY")[0]
+    # sqlglot would drop the second argument, which skips NULLs.
+    sql = re.sub(r"last\((if\(.*?\)), true\)", r"last_value(\1) IGNORE NULLS", sql)
     found = engine.sql(sqlglot.transpile(sql, "spark", "duckdb")[0]).fetchall()
     expected = history_rows(events, keeps_values, tracked) if tracked else current_rows(events, keeps_values)
     assert expected and Counter(found) == Counter(expected)

@@ -35,8 +35,9 @@ class Invocation:
 
     def has_grants(self, table: TableName) -> bool:
         """Whether Spark has GRANT. If it has not, the user is warned once."""
-        if self._has_grants is None:
-            self._has_grants = self.connections.spark.capabilities.has_grants(table)
-            if not self._has_grants:
-                warn("This Spark has no GRANT, so no model's `grants` apply. Set access in its catalog or storage.")
-        return self._has_grants
+        with self._lock:
+            if self._has_grants is None:
+                self._has_grants = self.connections.spark.capabilities.has_grants(table)
+                if not self._has_grants:
+                    warn("This Spark has no GRANT, so no model's `grants` apply. Set access in its catalog or storage.")
+            return self._has_grants

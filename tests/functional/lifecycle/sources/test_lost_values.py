@@ -38,6 +38,7 @@ def test_raw_text_that_would_be_kept_nowhere_stops_the_update(slow_project):
     for name in losing:
         assert "In landing/2.csv, 'A17' in column `zip` is not a valid bigint" in stopped.error(name)
         assert "`_rescued_data` too" in stopped.error(name)
+    assert {name for name, status in stopped.statuses().items() if status == "error"} == set(losing), stopped.output
     assert project.rows("unread") == [(1,), (2,)]
     assert project.rows("elsewhere") == [(1, 10115)]
     assert project.rows("extracted") == [("10115",), ("A17",)]

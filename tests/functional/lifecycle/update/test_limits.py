@@ -20,8 +20,12 @@ LIMITS = {
 
 def test_past_a_limit_a_model_is_refused_and_nothing_is_built(project):
     Sized(project, **{name: limit.most + 1 for name, limit in LIMITS.items()}).grow()
+    names = [f"c{n}" for n in range(limits.COLUMNS.most + 1)]
+    project.write("columns/1.csv", f"{','.join(names)}\n{','.join('1' for _ in names)}\n")
+    selected = ", ".join(f"id as {name}" for name in names)
+    project.models(selected=model("streaming_table", f"select {selected} from stream($s.rows)"))
     refused = project.run(ok=False)
-    for name, limit in LIMITS.items():
+    for name, limit in {**LIMITS, "selected": limits.COLUMNS}.items():
         assert f"has {limit.most + 1:,} {limit.unit}, and the limit is {limit.most:,}." in refused.error(name)
     assert [name for _, name, _ in project.sql("show tables in $s")] == ["rows"]
 

@@ -2,10 +2,11 @@
 
 import fcntl
 import os
+import re
 import shlex
 import threading
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -49,17 +50,35 @@ class EngineConfig:
             ) from None
 
     def provide_kafka(self, notify: Callable[[str], None]) -> None:
-        """A folder on the class path can be filled while the JVM runs. After ADD JAR, Spark loses Kafka's errors."""
+        """Put Spark's Kafka connector into a folder on the class path. After ADD JAR, Spark would lose its errors."""
         done = self.kafka_classes / "unpacked"
         with _unpacking:
             if self.jars_dir is None and not done.exists():
-                for jar in kafka_jars(self.maven_repository, notify).iterdir():
-                    with zipfile.ZipFile(jar) as classes:
-                        classes.extractall(self.kafka_classes)
+                _unpack(sorted(kafka_jars(self.maven_repository, notify).iterdir()), self.kafka_classes)
                 done.touch()
 
 
+def _unpack(jars: Sequence[Path], folder: Path) -> None:
+    """Unpack jars into a folder that a running JVM reads.
+
+    Spark loads every data source that META-INF/services names whenever it looks one up. So those lists come last, each
+    in one step, or another model's read of a file would fail on a class that is not there yet.
+    """
+    services = {}
+    for jar in jars:
+        with zipfile.ZipFile(jar) as archive:
+            lists = [name for name in archive.namelist() if re.fullmatch(r"META-INF/services/[^/]+", name)]
+            archive.extractall(folder, [name for name in archive.namelist() if name not in lists])
+            services |= {name: archive.read(name) for name in lists}
+    for name, content in services.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        unfinished = folder / "service.tmp"
+        unfinished.write_bytes(content)
+        unfinished.replace(folder / name)
+
+
 def spark_settings(config: EngineConfig, jars: Path) -> dict[str, str]:
+    """Return the settings that a local engine starts with, the user's included."""
     cores = os.cpu_count() or 1
     derby_log = shlex.quote(f"-Dderby.stream.error.file={config.warehouse / 'derby.log'}")
     settings = {
@@ -100,7 +119,7 @@ def spark_settings(config: EngineConfig, jars: Path) -> dict[str, str]:
 
 
 def try_lock(path: Path, shared: bool = False) -> IO[str] | None:
-    """The lock lasts until the file is closed, or until the last process that has it open is gone."""
+    """Lock a file, or return None. The lock lasts until the last process that has it open closes it or ends."""
     lock = path.open("a")
     try:
         fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
