@@ -19,7 +19,7 @@ def test_data_dir():
 def check_target(row, state, project):
     """The suite's own check expects a profile for PostgreSQL."""
     seen = [row[name] for name in ("test_state", "target_name", "target_schema", "target_threads", "target_type")]
-    assert seen == [state, "default", project.test_schema, 4, "lakeflow"]
+    assert seen == [state, "default", project.test_schema, 4, "spark"]
     assert row["run_started_at"] and row["invocation_id"] and "Thread" in row["thread_id"]
 
 

@@ -64,6 +64,11 @@ def test_every_kind_of_model_goes_on(outputs, tmp_path, pytestconfig, format_):
         assert killed.struck
 
         life.build = this_build
+        first = life.start(changes.RUN).wait()
+        assert first.succeeded, first.output
+        # The compiler has changed since, so each view recomputes once. No table that accumulates rows is rebuilt.
+        rebuilt = {name for name, result in first.results.items() if result["adapter_response"]["refresh"] == "full"}
+        assert rebuilt == {"totals", "counted"}
         for _ in range(2):
             changes.new_clicks(life)
             changes.changed_customer(life)

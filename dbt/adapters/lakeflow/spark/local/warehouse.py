@@ -64,7 +64,7 @@ def _unpack(jars: Sequence[Path], folder: Path) -> None:
     Spark loads every data source that META-INF/services names whenever it looks one up. So those lists come last, each
     in one step, or another model's read of a file would fail on a class that is not there yet.
     """
-    services = {}
+    services: dict[str, bytes] = {}
     for jar in jars:
         with zipfile.ZipFile(jar) as archive:
             lists = [name for name in archive.namelist() if re.fullmatch(r"META-INF/services/[^/]+", name)]
