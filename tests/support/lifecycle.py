@@ -21,7 +21,7 @@ from dbt.adapters.lakeflow.bridge.model import DbtModel
 from dbt.adapters.lakeflow.bridge.response import LakeflowResponse
 from dbt.adapters.lakeflow.bridge.session import Session
 from dbt.adapters.lakeflow.config.kinds import KINDS
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.event_log.hooks import Hooks
 from dbt.adapters.lakeflow.event_log.log import EventLog

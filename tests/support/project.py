@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from dbt.cli.main import dbtRunner
 
 from dbt.adapters.lakeflow.cli.main import main
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.spark.client import Spark

@@ -16,8 +16,8 @@ from dbt_common.events.functions import fire_event
 
 from dbt.adapters.lakeflow.bridge.messages import dbt_errors, logger, warn
 from dbt.adapters.lakeflow.bridge.session import Session
-from dbt.adapters.lakeflow.config.paths import PathResolver
-from dbt.adapters.lakeflow.config.secrets import secrets_in
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.secrets import secrets_in
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, LakeflowError, Unreachable
 from dbt.adapters.lakeflow.spark.cache import MetadataCache
@@ -90,7 +90,7 @@ class LakeflowConnectionManager(SQLConnectionManager):
             threading.Thread(target=start, daemon=True).start()
 
     def _connect(self) -> Transport:
-        """Waits for a server that has answered this command before, as it may be restarting."""
+        """Open a transport. Wait for a server that has answered this command before, as it may be restarting."""
         credentials, self.was_opened = self.credentials, True
         is_patient = credentials.retries and self._has_answered and not self.is_unreachable
         deadline = time.monotonic() + (credentials.reconnect_timeout if is_patient else 0)
@@ -112,7 +112,7 @@ class LakeflowConnectionManager(SQLConnectionManager):
     def add_query(
         self, sql: str, auto_begin: bool = True, bindings: Any = None, *_: Any, **__: Any
     ) -> tuple[Connection, Any]:
-        """dbt's would log the statement as it was written, with the secrets in its `read_kafka`."""
+        """Run a statement. dbt's own method would log it as it was written, with the secrets in its `read_kafka`."""
         connection, started = self.get_thread_connection(), time.perf_counter()
         with dbt_errors():
             cursor = connection.handle.cursor()

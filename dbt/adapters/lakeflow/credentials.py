@@ -11,7 +11,7 @@ from dbt_common.exceptions import DbtConfigError
 
 from dbt.adapters.lakeflow.bridge import dbt_patches
 from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.profile import validated_profile
+from dbt.adapters.lakeflow.config.profile.target import validated_profile
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.transport import Transport
 
@@ -62,7 +62,7 @@ class LakeflowCredentials(Credentials):
 
     @classmethod
     def validate(cls, data: Any) -> None:
-        """dbt's own message would show the wrong value, which may be a secret."""
+        """Check the types of the profile's entries. dbt's own message would show the value, which may be a secret."""
         try:
             super().validate(data)
         except ValidationError as error:

@@ -87,7 +87,7 @@ class Superseded(Retryable):
 
 
 def without_values(error: BaseException) -> str:
-    """An error's text for the event log and its hooks, which keep it long after the rows may have been erased."""
+    """Return an error's text without values of rows, as the event log keeps it long after those may be erased."""
     if isinstance(error, DataError):
         return f"{error.summary} {_SEE_THE_OUTPUT}"
     if not isinstance(error, SparkError):
@@ -105,7 +105,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def choose_from(word: str, known: Iterable[str]) -> str:
-    """A remedy that lists the valid choices, with the likeliest one first."""
+    """Return a remedy that lists the valid choices, with the likeliest one first."""
     choices = list(known)
     guess = nearest(word, choices)
     return (f"Did you mean '{guess}'? " if guess else "") + f"Valid choices: {', '.join(choices)}."

@@ -79,7 +79,7 @@ class LakeflowAdapter(SparkAdapter):
 
     @available.parse_none
     def get_relation(self, database: str, schema: str, identifier: str) -> BaseRelation | None:
-        """The listing has only names, so a table's format is looked up when someone asks for that table."""
+        """Return a relation with its format, which is looked up only now, as the listing has only names."""
         relation = super().get_relation(database, schema, identifier)
         if not isinstance(relation, LakeflowRelation) or relation.is_view:
             return relation
@@ -171,7 +171,7 @@ class LakeflowAdapter(SparkAdapter):
         return quoting.literal(str(text))
 
     def _files_named(self, relation: BaseRelation) -> BaseRelation | None:
-        """A unit test asks for the columns of a source by its name alone."""
+        """Return the source of files with this name, by which alone a unit test asks for its columns."""
         for source in getattr(self.get_macro_resolver(), "sources", {}).values():
             if source.external and (source.schema, source.identifier) == (relation.schema, relation.identifier):
                 return self.Relation.create_from(self.config, source)

@@ -40,14 +40,14 @@ class LakeflowRelation(SparkRelation):
         return self.files or BaseRelation.render(shown)
 
     def render_limited(self) -> str:
-        """Without dbt's LIMIT, which a stream cannot pass through."""
+        """Render the relation for --empty without dbt's LIMIT, which a stream cannot pass through."""
         return f"(select * from {self.render()} where false)" if self.limit == 0 else super().render_limited()
 
     def render_event_time_filtered(self, rendered: str | None = None) -> str:
         return self.render_limited() if self.limit == 0 else super().render_event_time_filtered(rendered)
 
     def __post_init__(self) -> None:
-        """dbt-spark's refuses a catalog."""
+        """Allow a catalog, which dbt-spark's version refuses."""
 
     @property
     def table_name(self) -> TableName:

@@ -5,7 +5,7 @@ from dbt_common.exceptions import DbtConfigError
 
 from dbt.adapters.lakeflow.config.apply_changes import read_changes_spec
 from dbt.adapters.lakeflow.config.builtin import check_builtin_model
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.config.rules import read_rule
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import ConfigError

@@ -5,7 +5,7 @@ import time
 import pytest
 import yaml
 
-from dbt.adapters.lakeflow.config.hooks import read_hooks
+from dbt.adapters.lakeflow.config.profile.hooks import read_hooks
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.event_log.event import Event
 from dbt.adapters.lakeflow.event_log.hooks import Hooks

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.sources.files.formats.csv_header import read_layout
 from dbt.adapters.lakeflow.sources.files.formats.raw import Expected

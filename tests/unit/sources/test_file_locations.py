@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall

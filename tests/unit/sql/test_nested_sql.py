@@ -1,6 +1,6 @@
 """Spark's time to plan a nested column grows with its SQL, so that must stay small."""
 
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.sources.files.formats.raw import RawField, RawFiles
 from dbt.adapters.lakeflow.sources.files.schema.given_types import GivenTypes
 from dbt.adapters.lakeflow.sources.files.schema.projection import project

@@ -51,7 +51,7 @@ def catalog_rows(session: Session, relations: Iterable[LakeflowRelation]) -> Ite
 
 
 def _statistics(session: Session, table: TableName) -> tuple[Any, ...]:
-    """Delta answers both from its log."""
+    """Return a table's number of rows and its size. Delta answers both from its log."""
     size = Table(session.spark, table).detail()["sizeInBytes"]
     ((rows,),) = session.spark.execute(f"SELECT count(*) FROM {table.sql}", no_codegen=True).rows
     return "Rows", rows, "The rows in the table", True, "Bytes", size, "The size of its current files", True

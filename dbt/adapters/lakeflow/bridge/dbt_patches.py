@@ -38,7 +38,7 @@ def install() -> None:
         return [*found[:-1], "databricks", found[-1]] if found[0] == "lakeflow" else found
 
     def with_ctes(sql: str, ctes: list[Any]) -> str:
-        """dbt puts the CTEs of ephemeral models after the first WITH, even if that begins a stream's options."""
+        """Add the CTEs of ephemeral models. dbt would put them after a WITH that begins a stream's options."""
         if ctes and first_word(sql) != "with" and _has_stream_options(sql):
             return f"with {', '.join(cte.sql for cte in ctes)} {sql}"
         return inject_ctes(sql, ctes)

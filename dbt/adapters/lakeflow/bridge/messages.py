@@ -29,7 +29,7 @@ def _of_node(message: str) -> str:
 
 @contextmanager
 def dbt_errors() -> Iterator[None]:
-    """dbt prints its own errors with the model's name and without a traceback."""
+    """Turn the adapter's errors into dbt's, which it prints with the model's name and without a traceback."""
     try:
         yield
     except LakeflowError as error:

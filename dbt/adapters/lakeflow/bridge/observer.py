@@ -14,7 +14,7 @@ from dbt_common.invocation import get_invocation_id
 
 from dbt.adapters.lakeflow.bridge.messages import last_errors, warn
 from dbt.adapters.lakeflow.bridge.nodes import table_of
-from dbt.adapters.lakeflow.config.hooks import read_hooks
+from dbt.adapters.lakeflow.config.profile.hooks import read_hooks
 from dbt.adapters.lakeflow.connections import LakeflowConnectionManager
 from dbt.adapters.lakeflow.event_log.event import Event
 from dbt.adapters.lakeflow.event_log.flows import flow_failure

@@ -125,7 +125,7 @@ class Selection:
         return [model for node in nodes if (model := SelectedModel(_adapter(), manifest, node)).kind in kinds]
 
     def listed(self) -> Project:
-        """Without compiling, which may need tables that a failed run has not built."""
+        """Return the project with its selected nodes, without compiling, which may need tables that are not built."""
         manifest = _dbt(None, "parse", *self.project_options)
         listing = ("--output", "json", "--output-keys", "unique_id", "--resource-type", "model", "seed", "snapshot")
         selected = [json.loads(line) for line in _dbt(manifest, "ls", *listing, *self.project_options, *self.selectors)]

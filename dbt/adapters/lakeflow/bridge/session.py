@@ -8,7 +8,7 @@ from dbt_common.exceptions import DbtRuntimeError
 from dbt.adapters.lakeflow.bridge.messages import warn
 from dbt.adapters.lakeflow.config import values
 from dbt.adapters.lakeflow.config.layout import read_spark_conf
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.event_log.log import create_log
 from dbt.adapters.lakeflow.sources.batch import batch_sql
@@ -41,14 +41,14 @@ class Session:
             self.cursor().execute(header)
 
     def with_event_log(self, sql: str) -> str:
-        """The log is written when a run ends, so a model of the first run that reads it must create it."""
+        """Replace `event_log()` in SQL, and create the log, which is otherwise first written when a run ends."""
         resolved = with_event_log(sql, self.event_log)
         if resolved != sql and self.event_log.sql in resolved:
             create_log(self.spark, self.event_log)
         return resolved
 
     def plain_sql(self, sql: str, is_stored: bool = True) -> str:
-        """With each `read_files`, `stream` and `event_log` replaced by a query that serves on this connection."""
+        """Replace each `read_files`, `stream` and `event_log` by a query that serves on this connection."""
         warnings: list[str] = []
         plain = batch_sql(
             self.spark, with_hints_in_place(self.with_event_log(sql)), self.resolver, warnings, is_stored=is_stored

@@ -36,7 +36,7 @@ _BETWEEN_CHECKS_OF_FOLLOWERS = 60
 # One whose input cannot be told from the last would otherwise be rebuilt without pause.
 _BETWEEN_VOLATILE_UPDATES = 600
 _LONGEST_WAIT_AFTER_FAILURE = 300
-# Idle updates are logged this often, as the log's copy of a record must stay younger than Delta's history.
+# Idle updates are logged this often, as the log's copy of a checkpoint must stay younger than Delta's history.
 _BETWEEN_LOGGED_IDLE_ROUNDS = 24 * 60 * 60
 
 
@@ -102,7 +102,7 @@ class Watch:
             self._watched.append(_Watched(model, spec, model.upstream, session, post_hooks, pre_hooks, config))
 
     def _round(self, logs_idle: bool) -> None:
-        """Each round with something to tell is an update of its own in the event log."""
+        """Update the models that are due. A round with something to tell is an update of its own in the event log."""
         reset_invocation_id()
         observer, changed = self._adapter.invocation.observer, set[str]()
         run = observer.run("dbt-lakeflow watch", logs_idle)

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
-from dbt.adapters.lakeflow.config.hooks import FAILURE, QUALITY
+from dbt.adapters.lakeflow.config.profile.hooks import FAILURE, QUALITY
 from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.sql.names import TableName
 

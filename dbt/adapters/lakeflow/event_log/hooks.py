@@ -17,7 +17,7 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from dbt.adapters.lakeflow.config.hooks import Hook
+from dbt.adapters.lakeflow.config.profile.hooks import Hook
 from dbt.adapters.lakeflow.event_log.event import Event
 
 _WAITS_BEFORE_RETRIES = (0.5, 1.5)

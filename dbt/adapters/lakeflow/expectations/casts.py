@@ -18,7 +18,7 @@ def raw_names(rules: Sequence[Rule]) -> list[str]:
 
 
 def typed(query: str, columns: Sequence[Column], rules: Sequence[Rule]) -> str:
-    """The query's columns, cast where a rule says so, and after them the raw values as text."""
+    """Return the query with its columns cast where a rule says so, and after them their raw values as text."""
     casts, known = casts_of(rules), by_name(columns)
     for rule in rules:
         if rule.cast and rule.cast.column.lower() not in known:
@@ -37,14 +37,17 @@ def without_raw(typed_query: str, rules: Sequence[Rule]) -> str:
 
 
 def _cast(column: Column, cast: Cast) -> str:
-    """A nested value is JSON when it is text, as it is in a quarantine."""
+    """Return SQL for a column in its rule's type. As text, a nested value is JSON, as it is in a quarantine."""
     if column.type == "string" and cast.is_nested:
         return f"try_cast(try_parse_json({column.sql}) AS {cast.type})"
     return cast_text(column.sql, cast.type) if column.type == "string" else cast.sql
 
 
 def _raw(column: Column, cast: Cast) -> str:
-    """A replay casts this text. Where that would give another value, as '12.0' does for an int, it is the cast one."""
+    """Return SQL for the text that a quarantine keeps of a value.
+
+    A replay casts this text. Where that would give another value, as '12.0' does for an int, it is the cast one.
+    """
     text = as_text(column)
     if column.type == "string" or cast.is_nested or cast.type.lower() == "variant":
         return text

@@ -17,7 +17,7 @@ LATE = "late"
 
 
 def violation(rule: Rule, exempt: str | None = None, is_cast: bool = True) -> str:
-    """True or false, never NULL. Rows outside the rule's scope do not evaluate its condition."""
+    """Return a condition, never NULL, for the rows that break a rule. Rows outside its scope are not evaluated."""
     condition = rule.condition
     if rule.cast and is_cast:
         condition = f"{identifier(raw_name(rule.cast.column))} IS NULL OR {identifier(rule.cast.column)} IS NOT NULL"
@@ -37,7 +37,7 @@ def _lost_outside_scope(rule: Rule) -> str:
 
 
 def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None) -> str:
-    """The query's rows, with BROKEN and the action of the strictest broken rule.
+    """Return the query's rows, with BROKEN and the action of the strictest broken rule.
 
     A row that the rules let through is left out if it meets the condition `late`.
     """
@@ -70,12 +70,12 @@ def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str
 
 
 def helper_columns(rules: Sequence[Rule]) -> tuple[str, ...]:
-    """The columns that a routed query has after the user's."""
+    """Name the columns that `with_actions` adds after the user's."""
     return (*raw_names(rules), BROKEN, ACTION)
 
 
 def passing(query: str, rules: Sequence[Rule]) -> str:
-    """The rows that are kept, as a plain filter."""
+    """Return a query for the rows that are kept, as a plain filter."""
     tests = [f"NOT {violation(rule)}" for rule in rules if rule.action != "warn"]
     return without_raw(f"SELECT * FROM {subquery(query)} WHERE {' AND '.join(tests)}" if tests else query, rules)
 
@@ -90,7 +90,7 @@ def breaks(rule: Rule) -> str:
 
 
 def counts_query(rows: str, rules: Sequence[Rule], weight: str = "1", total: str | None = None) -> str:
-    """One row: all rows; dropped, quarantined and late ones; those kept with a warning; each rule's violations."""
+    """Return a query that counts all rows; dropped, quarantined, late and warned ones; and each rule's violations."""
     tests = [f"{ACTION} = {literal(action)}" for action in ("drop", "quarantine", LATE)]
     tests += [f"{ACTION} = {literal(KEPT)} AND {BROKEN} IS NOT NULL", *map(breaks, rules)]
     sums = [f"coalesce(sum(if({test}, {weight}, 0)), 0)" for test in ("true", *tests)]

@@ -37,7 +37,7 @@ class Tested:
         if rule.action == "quarantine" and Table(self.spark, quarantine_of(self.table)).describe():
             waits = f"array_contains({FAILED_EXPECTATIONS}, {literal(rule.name)})"
             return f"SELECT * FROM {quarantine_of(self.table).sql} WHERE {waits}"
-        # Dropped rows and raw values are gone, and apply_changes judges events, which its table does not show.
+        # Dropped rows and raw values are gone, and apply_changes evaluates events, which its table does not show.
         if rule.action != "drop" and rule.cast is None and kind != "apply_changes":
             return violating_rows(self.table.sql, rule)
         if checkpoint := self._stored.checkpoint:

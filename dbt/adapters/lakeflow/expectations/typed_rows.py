@@ -38,7 +38,7 @@ class TypedRows:
 
 
 def _as_filter(query: str, rules: Sequence[Rule]) -> str:
-    """As a filter, a rule can have no aggregate, window or generator."""
+    """Return the query filtered by its rules, which Spark refuses if one has an aggregate, window or generator."""
     return f"SELECT * FROM {subquery(query)} WHERE coalesce({', '.join(map(violation, rules))})"
 
 

@@ -139,6 +139,6 @@ def append(
 
 
 def _reads_only_streams(sql: str) -> bool:
-    """It only serves to tell a small job, so a table after a comma may pass."""
+    """Whether the query reads no table beside its streams. It only tells a small job, so it need not be exact."""
     words = [word(token) for token in tokenize(sql)]
     return "join" not in words and words.count("from") == len(find_forms(sql))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dbt.adapters.lakeflow.checkpoint.hidden_tables import input_name, is_input_of
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.config.model import Docs, ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.query.catalog import query_of_view
@@ -74,7 +74,7 @@ def parts_of(spark: Spark, model: ModelSpec, resolver: PathResolver) -> list[Mod
 
 
 def superseded_inputs(spark: Spark, own: ModelSpec, inputs: Sequence[ModelSpec], run: Run) -> list[TableName]:
-    """The hidden tables whose rows this update loads anew under another name. It stops if it cannot."""
+    """Return the hidden tables whose rows this update loads anew under another name. Stop if it cannot."""
     if not (inputs or own.full_refresh):
         return []
     schema, wanted = own.table.state_schema, {part.table for part in inputs}

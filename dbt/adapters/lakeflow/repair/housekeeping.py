@@ -24,7 +24,7 @@ class Orphan:
 
 
 def readers_of(spark: Spark, models: Iterable[TableName], log: EventLog) -> dict[str, list[Reader]]:
-    """By the id of the table that they read."""
+    """Return how far these models have read each table, by the table's id."""
     models, readers = list(models), defaultdict(list)
     hidden = hidden_tables_in(spark, (model.schema for model in models))
     for model in models:
@@ -37,7 +37,10 @@ def readers_of(spark: Spark, models: Iterable[TableName], log: EventLog) -> dict
 
 
 def orphans(spark: Spark, models: Collection[TableName], log: EventLog) -> list[Orphan]:
-    """Other projects may share a schema or take a model over, so the log must show that it was this project's last."""
+    """Find the hidden tables of models that this project no longer has.
+
+    Other projects may share a schema or take a model over, so the log must show that it was this project's last.
+    """
     own = {table for table, is_own in log.last_builders(spark).items() if is_own}
     found = []
     for model, hidden in sorted(hidden_tables_in(spark, (table.schema for table in own)).items(), key=str):

@@ -131,7 +131,7 @@ def plan_replay(context: Context) -> Plan:
 
 
 def _type_rules(context: Context, columns: Sequence[Column]) -> list[Rule]:
-    """A column stays text in the quarantine after its expect_type is removed, and must still fit the table."""
+    """Return a rule for each column that is still text in the quarantine, after its expect_type was removed."""
     stored, casts = by_name(context.stored_columns), casts_of(context.model.rules)
     return [
         Rule.casting(

@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.checkpoint.positions import Position
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sources.rescues import Rescue
 from dbt.adapters.lakeflow.spark.client import Spark

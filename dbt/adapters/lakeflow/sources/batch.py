@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sources.base import ReadContext, Rows
 from dbt.adapters.lakeflow.sources.registry import source_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.checkpoint.positions import Position
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.sources.base import Source
 from dbt.adapters.lakeflow.sources.delta.source import TableSource
 from dbt.adapters.lakeflow.sources.files.source import FolderSource

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config import limits
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, StateError
 from dbt.adapters.lakeflow.sources.base import Source
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dbt.adapters.lakeflow.config.layout import ADAPTERS_DIALECT
-from dbt.adapters.lakeflow.config.secrets import secrets_in
+from dbt.adapters.lakeflow.config.profile.secrets import secrets_in
 from dbt.adapters.lakeflow.errors import Cancelled, ConfigError, ConnectionLost, LakeflowError, SparkError
 from dbt.adapters.lakeflow.spark.cache import MetadataCache
 from dbt.adapters.lakeflow.spark.capabilities import Capabilities
@@ -77,7 +77,7 @@ class Spark:
         self._log(self._concealed(text))
 
     def conceal(self, secrets: Iterable[str]) -> None:
-        """From here on they are in no logged statement and no error, as they are or as a literal spells them."""
+        """Keep these secrets out of every logged statement and error, as they are or as a literal spells them."""
         self._secrets.update(
             spelling for secret in secrets for spelling in (secret, literal(secret)[1:-1], identifier(secret)[1:-1])
         )
@@ -167,7 +167,7 @@ class Spark:
         return name
 
     def drop_temporary_views(self) -> None:
-        """For a connection that outlasts an update."""
+        """Drop the views that updates have made, on a connection that outlasts them."""
         names, self._temporary_views = self._temporary_views, {}
         self._session_setup = [setup for setup in self._session_setup if setup not in names.values()]
         with suppress(LakeflowError):
@@ -192,7 +192,7 @@ class Spark:
         return [Column(name, type_) for name, type_, _ in rows]
 
     def declared_columns_of(self, query: str) -> list[Column]:
-        """Like `columns_of`, and slower, but with char(n) and varchar(n) where a table made from it would have them."""
+        """Return a query's columns with char(n) and varchar(n), as a table made from it would have them. Slower."""
         name = self.temporary_view(f"AS {query}")
         return [Column(name, type_) for name, type_, _ in self.execute(f"DESCRIBE {name}").rows]
 
@@ -209,11 +209,11 @@ class Spark:
                 )
 
     def unless_set(self, settings: Mapping[str, tuple[object, object]]) -> dict[str, str]:
-        """Given each one's default and our value, gives ours for those that the user has left alone."""
+        """Return our values for the settings that the user has left alone, given each one's default and our value."""
         return {key: str(ours) for key, (default, ours) in settings.items() if self.setting(key) == str(default)}
 
     def configure(self, settings: Mapping[str, str]) -> None:
-        """For as long as the connection lasts."""
+        """Apply settings for as long as the connection lasts."""
         self.conceal(secrets_in(settings.items()))
         for key, value in settings.items():
             if self._lasting.get(key) != value:

@@ -59,7 +59,7 @@ class Transport(Protocol):
         """Get Spark's Kafka connector, if that is ours to do."""
 
     def python_session(self) -> AbstractContextManager[Any]:
-        """The same session for a Python model."""
+        """Give the same session to a Python model."""
 
     def cancel(self) -> None:
         """Stop the running statement; called from another thread."""

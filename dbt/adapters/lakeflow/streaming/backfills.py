@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.checkpoint.state import Backfill, FlowsState, Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, StateError
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.sources.files.listing import list_files

@@ -191,7 +191,7 @@ def _over_new_input(
 
 
 def _as_read(context: Context, query: str) -> str:
-    """A hidden table keeps every value, but it is the user's query over it that must."""
+    """Return the query whose rows the user sees. For a hidden input table, that is the user's query over it."""
     model = context.model
     if model.reader_sql is None:
         return query

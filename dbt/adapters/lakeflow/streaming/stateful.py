@@ -119,7 +119,7 @@ class FlowRun:
         return [None if time is None else min(time, back) for time, back in zip(watermarks, recovered, strict=True)]
 
     def _latest(self, times: Sequence[str]) -> list[tuple[int | None, int]]:
-        """For each query of event times: the latest that is not far ahead, and how many are."""
+        """Return, for each query of event times, the latest that is not far ahead, and how many are."""
         is_ahead = f"time > {timestamp(self.context.clock + FAR_AHEAD_MILLISECONDS)}"
         items = f"unix_millis(max(time) FILTER (WHERE NOT {is_ahead})), count_if({is_ahead})"
         probes = "\nUNION ALL\n".join(f"SELECT {n}, {items} FROM ({query})" for n, query in enumerate(times))
@@ -127,7 +127,7 @@ class FlowRun:
         return [(latest, ahead) for _, latest, ahead in sorted(rows)]
 
     def _end_of_windows(self, time: int) -> int:
-        """Of those that hold this time. They were written, and must not be again."""
+        """Return the end of the windows that hold this time. They were written, and must not be again."""
         for operator in self.flow.plan.operators.values():
             if isinstance(operator, Aggregate) and (query := operator.last_window_end(time)):
                 time = self.context.spark.row(query)[0] or time
@@ -190,13 +190,13 @@ class FlowRun:
         return rows_unseen.query
 
     def _as(self, table: TableName, columns: Sequence[Column], may_grow: bool) -> str:
-        """A state's rows in the columns of the new ones."""
+        """Return a query for a state's rows in the columns of the new ones."""
         trees = {name: c.tree for name, c in by_name(self._columns_of_state(table, columns, may_grow)).items()}
         items = (conformed(column.sql, trees.get(column.name.lower()), column.tree) for column in columns)
         return f"SELECT {', '.join(items)} FROM {table.sql}"
 
     def _columns_of_state(self, table: TableName, columns: Sequence[Column], may_grow: bool) -> Sequence[Column]:
-        """Raises unless its rows can take the `columns` of the new ones."""
+        """Return a state's columns. Raise unless its rows can take the `columns` of the new ones."""
         try:
             stored = self.columns_of(f"SELECT * FROM {table.sql}")
         except SparkError as error:

@@ -14,7 +14,7 @@ from dbt.adapters.lakeflow.checkpoint.state import Backfill
 from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
 from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, needs_mapping
 from dbt.adapters.lakeflow.delta.description import IDENTITY, KIND, SAMPLE, Description
 from dbt.adapters.lakeflow.delta.history import Commit
@@ -98,7 +98,10 @@ def data_loss_error(
 
 
 def risk_of_rebuild(stored: StoredTable) -> Risk:
-    """It goes by the last checkpoint even if that is invalid, since that is when users are told to refresh."""
+    """Tell what a rebuild puts at risk.
+
+    It goes by the last checkpoint even if that is invalid, since that is when users are told to refresh.
+    """
     last = stored.last_checkpoint
     if stored.description is None or stored.description.is_view:
         return Risk.NONE

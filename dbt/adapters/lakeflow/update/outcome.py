@@ -64,7 +64,7 @@ class Outcome:
         return cls(Refresh.NO_OP, "no_op", reason)
 
     def then(self, step: "Outcome") -> "Outcome":
-        """This and a later step of the same run, as one."""
+        """Combine this and a later step of the same run into one outcome."""
         if Refresh.NO_OP in (self.refresh, step.refresh):
             return step if self.refresh is Refresh.NO_OP else self
         rows = RowChanges(*map(operator.add, astuple(self.rows), astuple(step.rows)))

@@ -54,7 +54,7 @@ def _refuse_other_kind(model: ModelSpec, stored: StoredTable) -> None:
 
 
 def _reason_to_recompute(model: ModelSpec, stored: StoredTable) -> str | None:
-    """A view holds nothing that its query cannot give again, so any doubt is a reason."""
+    """Say why a view must be recomputed, if it must. It holds nothing that its query cannot give again."""
     if stored.checkpoint is None:
         return stored.invalid_because if stored.kind and stored.invalid_because else "first build"
     if stored.foreign_write:
@@ -64,7 +64,7 @@ def _reason_to_recompute(model: ModelSpec, stored: StoredTable) -> str | None:
 
 
 def _require_continuation(model: ModelSpec, stored: StoredTable, has_rows: Callable[[], bool]) -> None:
-    """A model that accumulates rows is never rebuilt unasked, so it stops where it cannot go on."""
+    """Stop a model that accumulates rows where it cannot go on, as it is never rebuilt unasked."""
     if stored.checkpoint is not None:
         if setting := _changed_setting(model, stored.checkpoint):
             raise StateError(

@@ -33,7 +33,7 @@ def recover(spark: Spark, model: ModelSpec, stored: StoredTable) -> StoredTable:
 
 
 def users_may_edit(role: str, checkpoint: Checkpoint) -> bool:
-    """Users repair and discard the rows that accumulate in a quarantine. The other side tables are ours alone."""
+    """Whether users may change this side table, as they repair and discard the rows that a quarantine accumulates."""
     return role == QUARANTINE and checkpoint.kind in ACCUMULATING_KINDS
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.event_log.log import EventLog
 
 

@@ -156,7 +156,7 @@ class _Step:
             raise
 
     def _take_backlog(self, stored: StoredTable) -> Backlog:
-        """The previous step's backlog serves one attempt, and only if no other run has loaded anything since."""
+        """Return the previous step's backlog, once, and only if no other run has loaded anything since."""
         previous, self._previous = self._previous, None
         if previous is None or stored.checkpoint is None:
             return Backlog()

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from dbt.adapters.lakeflow.checkpoint.stored_table import read_stored_table
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.samples import samples_among
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.sources.batch import batch_sql
@@ -20,7 +20,10 @@ def is_real(spark: Spark, table: TableName) -> bool:
 
 
 def refuse_sample_inputs(spark: Spark, model: ModelSpec) -> None:
-    """A real update would take part of an input for all of it, and never come back for the rest."""
+    """Stop a real update whose input was built by a sample run.
+
+    A real update would take part of an input for all of it, and never come back for the rest.
+    """
     if model.sample_run:
         return
     for parent, flag in samples_among(spark, model.parents):

@@ -42,7 +42,10 @@ class SchemaDiff:
 
     @classmethod
     def of(cls, stored: Sequence[Column], incoming: Sequence[Column], castable: Collection[str] = ()) -> "SchemaDiff":
-        """An incoming column of one of the `castable` types leaves the stored type as it is."""
+        """Compare new rows' columns with the stored ones.
+
+        An incoming column of one of the `castable` types leaves the stored type as it is.
+        """
         known, diff = by_name(stored), cls(types={column.name: column.tree for column in stored})
         for column in incoming:
             before = known.get(column.name.lower())
@@ -63,7 +66,7 @@ class SchemaDiff:
         return diff
 
     def checked(self, spark: Spark, table: TableName) -> "SchemaDiff":
-        """Raises if one of the table's values would not survive its column's new type."""
+        """Return the diff, or raise if one of the table's values would not survive its column's new type."""
         for each in self.retyped:
             if loses_values(spark, table, each):
                 raise type_change_error(each)
@@ -148,7 +151,7 @@ class _Change:
 
 
 def _continues(before: Nested, now: Nested) -> bool:
-    """Delta matches nested fields by position, so new ones must come last."""
+    """Whether `now` only adds fields at the end. Delta matches nested fields by position."""
     names, new_names = ([name.lower() for name, _ in type_.parts] for type_ in (before, now))
     return before.kind == now.kind and new_names[: len(names)] == names
 

@@ -18,7 +18,7 @@ from tests.support.views.tpc_data import TPCDS, TPCH, Dataset
 from tests.support.views.tpc_queries import tpcds_queries, tpch_queries
 
 pytestmark = pytest.mark.long
-# These stay equal to their queries, but one of their steps goes over all its input. docs/guides/materialized-views.md has why.
+# These stay equal to their queries, but one of their steps goes over all its input. The guide to views says why.
 SWEEPING_TPCDS = {"q9"}
 
 

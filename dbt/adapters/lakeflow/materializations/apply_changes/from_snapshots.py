@@ -199,14 +199,14 @@ def _changes_after(snapshots: Snapshots, statistics: BatchStatistics, has_change
 
 
 def _counts_differ(context: Context, evaluated: Evaluated) -> bool:
-    """`dbt test` reads the counts of the last commit."""
+    """Whether the rules found something else than last time. `dbt test` reads the counts of the last commit."""
     return bool(
         evaluated.counts.evaluated and context.state and evaluated.counts.violations != context.state.counts.violations
     )
 
 
 def _count_applied_rows(snapshots: Snapshots) -> tuple[int, int]:
-    """The query's rows that are no newer than the table, and how many of them came too late to be applied."""
+    """Count the query's rows that are no newer than the table, and those of them that came too late to be applied."""
     new = snapshots.new
     if snapshots.run_time or new.state.highest is None:
         return 0, 0
@@ -244,7 +244,7 @@ def _refuse_repeated_keys(snapshots: Snapshots, evaluated: Evaluated) -> None:
 
 
 def _refuse_emptiness(snapshots: Snapshots, evaluated: Evaluated) -> None:
-    """An extract that failed looks just like a table with no rows."""
+    """Stop at an empty snapshot, as an extract that failed looks just like a table with no rows."""
     context, current = snapshots.new.context, snapshots.new.current_rows()
     allowed = snapshots.new.shape.spec.allows_empty_snapshot or context.model.allow_data_loss
     is_empty = snapshots.run_time and evaluated.outbox and not evaluated.outbox.count
@@ -258,7 +258,7 @@ def _refuse_emptiness(snapshots: Snapshots, evaluated: Evaluated) -> None:
 
 
 def _refuse_to_forget_versions(snapshots: Snapshots, evaluated: Evaluated) -> None:
-    """A full refresh rebuilds the history only from the snapshots that the query still gives."""
+    """Stop a full refresh if the table has history from snapshots that the query no longer gives."""
     context = snapshots.new.context
     before = context.stored.last_checkpoint and context.stored.last_checkpoint.state.changes
     if not (context.rebuild and before and before.holds_snapshot_history) or context.model.allow_data_loss:

@@ -71,14 +71,14 @@ class Journal:
         return f"greatest({wanted}, {folded})" if wanted and folded else wanted or folded
 
     def events(self, since: str | None = None) -> str:
-        """With `since`, those before that sequence value may be left out."""
+        """Return a query for its events. With `since`, those before that sequence value may be left out."""
         assert self.table is not None
         type_ = self.new.shape.sequence
         bound = f"{leading(SEQUENCE, type_)} >= {leading(self.new.constant(since), type_)}" if since else "true"
         return self.new.shape.events(f"{self.table.sql} WHERE {bound}", self.columns)
 
     def with_room(self) -> "Journal":
-        """The same journal, once its table can take the new events."""
+        """Give its table the columns and types that the new events need, and return the journal as it then is."""
         if self.table is None:
             return self
         new, spark, last = self.new, self.new.context.spark, self.new.context.last
@@ -92,14 +92,14 @@ class Journal:
         return replace(self, columns=_columns_of(spark, self.table)) if is_retyped else self
 
     def stored_part(self, batch: Outbox) -> Outbox:
-        """Without the columns that the table leaves out."""
+        """Return the batch without the columns that the table leaves out."""
         left_out = tuple(column.name for column in self.new.rows.columns if column not in self.new.stored)
         return replace(batch, omit=batch.omit + left_out)
 
     def with_tombstones(
         self, transaction: Transaction, batch: Outbox, events: str, statistics: BatchStatistics
     ) -> tuple[Outbox, str]:
-        """The batch and a query for it, with deletes for what others have removed of the keys that it touches."""
+        """Return the batch and a query for it, with deletes added for the rows of its keys that others have removed."""
         context, shape = self.new.context, self.new.shape
         earlier = self.events() if statistics.truncates else shape.sharing(shape.spec.keys, self.events(), events)
         table = context.stored_version
@@ -132,7 +132,7 @@ class Journal:
         return state
 
     def _enqueue_compacted(self, transaction: Transaction, events: str, state: ChangesState) -> ChangesState:
-        """A new journal follows the commit, as any side table does, and the old one is dropped after that."""
+        """Have a new, compacted journal follow the commit. The old one is dropped after that."""
         context, shape, horizon = self.new.context, self.new.shape, self.horizon
         folded_below = horizon and context.spark.row(f"SELECT {as_text(horizon, leading_type(shape.sequence))}")[0]
         query = compacted(shape, events, state.truncates, horizon if folded_below else None)

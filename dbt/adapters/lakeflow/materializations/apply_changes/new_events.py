@@ -113,7 +113,7 @@ class NewEvents:
         return exemptions(self.shape.spec, self.context.model.rules, self.rows.columns)
 
     def events_of(self, rows: str) -> str:
-        """With SEQUENCE and KIND before their columns."""
+        """Return a query for these rows as events, with SEQUENCE and EVENT_KIND before their columns."""
         return as_events(rows, self.shape.spec, self.sequence)
 
     @property
@@ -160,7 +160,7 @@ class NewEvents:
         return BatchStatistics(count, lowest, highest, not overlaps, truncates, *null_keys)
 
     def current_rows(self) -> str | None:
-        """None before the first event."""
+        """Return a query for the table's current rows as events, or None before the first event."""
         context, highest = self.context, self.state.highest
         return highest and current_rows(
             self.shape, context.stored_version, context.stored_columns, self.constant(highest)
@@ -224,7 +224,7 @@ class NewEvents:
 
 
 def _with_wider_sequence(spark: Spark, state: ChangesState, now: Type) -> ChangesState:
-    """What is remembered of earlier events, in a type that holds their sequence values and those of the type `now`."""
+    """Convert the remembered sequence values to a type that holds both them and those of the type `now`."""
     was = parse_type(state.sequence_type)
     wider = grown(was, now, widen=True)
     if [path for path, _ in leaves(was)] != [path for path, _ in leaves(now)] or grown(now, was, widen=True) != wider:

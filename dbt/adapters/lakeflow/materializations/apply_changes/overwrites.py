@@ -14,7 +14,7 @@ _UNDONE = "__lakeflow_undone"
 
 
 def without_undone_deletes(new: NewEvents, batch: MicroBatch) -> str:
-    """The new events, less each delete that would beat an upsert of its key from the same commit."""
+    """Return the new events, less each delete that would beat an upsert of its key from the same commit."""
     tables = [each for each in batch.inputs.values() if isinstance(each, NewCommits)]
     commits = [commit for table in tables for commit in table.commits]
     rewrites = [commit for commit in commits if commit.removes_rows and commit.new_files]

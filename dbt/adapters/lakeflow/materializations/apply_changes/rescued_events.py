@@ -24,7 +24,7 @@ def refuse_lost_event_values(new: NewEvents, rescues: Sequence[Rescue]) -> None:
 
 
 def refuse_rescued_keys(new: NewEvents, rescues: Sequence[Rescue]) -> None:
-    """A model upstream has kept the raw text of such a key. Here its NULL would still make one key of them all."""
+    """Stop at a key whose raw text a model upstream has rescued. Its NULL would make one key of them all."""
     events = with_actions(new.query, new.context.model.rules, new.exemptions)
     kept = f"SELECT {new.shape.keys} FROM ({events}) WHERE {ACTION} = {literal(KEPT)} AND {EVENT_KIND} <> {TRUNCATE}"
     refuse_lost_values(new.context.spark, rescues, kept, "SELECT 1", _ways_past_an_earlier_key)

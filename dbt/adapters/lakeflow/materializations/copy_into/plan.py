@@ -34,7 +34,7 @@ def plan_copy_into(context: Context) -> Plan:
 
 
 def _refuse_unasked_column(context: Context, new: NewFiles, added: Column) -> None:
-    """Without mergeSchema, only an edit of the query adds a column."""
+    """Stop at a column that the files bring. Without mergeSchema, only an edit of the query adds one."""
     files = new.read.files
     if not files or (context.is_edited and not new.read.changed_columns):
         return

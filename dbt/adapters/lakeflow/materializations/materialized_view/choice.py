@@ -55,7 +55,7 @@ def choose(view: View) -> Choice:
 
 
 def standing_obstacle(view: View) -> str | None:
-    """What rules out a refresh whatever the sources do, short of compiling the query."""
+    """Say what rules out a refresh whatever the sources do, short of compiling the query."""
     return view.snapshot.volatile_because or (
         "refresh_policy is full" if view.context.model.refresh_policy == "full" else None
     )

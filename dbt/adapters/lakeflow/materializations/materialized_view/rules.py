@@ -32,7 +32,7 @@ class EvaluatedChange:
         return netted(self.change, self.view.computed)
 
     def step(self, stored: TableName) -> Step:
-        """The write to the view's table, once `query` is stored."""
+        """Return the write to the view's table, once `query` is stored."""
         view = self.view
         listed = identifiers(column.name for column in view.columns)
         kept = f"SELECT {listed}, {WEIGHT} FROM {stored.sql} WHERE {ACTION} = {literal(KEPT)}"

@@ -39,7 +39,10 @@ def read_signed(spark: Spark, change: Change, table_bytes: int) -> Read:
 
 
 def _rows_before(change: Change) -> str:
-    """Delta keeps the state of a table's latest version, and rebuilds that of any other for each statement."""
+    """Return a query for the table's rows before the change, from its latest version if possible.
+
+    Delta keeps the state of a table's latest version, and rebuilds that of any other for each statement.
+    """
     snapshot, files = change.snapshot, [file for entry in change.entries for file in entry.new_files]
     only_added = not any(entry.removes_files for entry in change.entries)
     if only_added and len(files) <= _FILES_WORTH_NAMING:

@@ -85,7 +85,7 @@ def _compare(view: View) -> Verification:
 
 @contextmanager
 def _stored(context: Context, query: str) -> Iterator[str]:
-    """So that the query runs once, and as it would on its own. Should this be killed, the next refresh drops it."""
+    """Store a query's rows for the block, so that it runs once. If this is killed, the next refresh drops them."""
     table = hidden_name(context.model.table, "verify", context.sequence, context.id)
     try:
         store_rows(context.spark, table, query)

@@ -34,7 +34,7 @@ _COMPILER_VERSION = 3
 
 @dataclass(frozen=True)
 class _Probe:
-    """Every query names its tables at their pins, so one answer serves a whole refresh, and other views too."""
+    """Asks Spark for the plan. Every query names its tables' versions, so one answer serves the whole run."""
 
     spark: Spark
 
@@ -50,7 +50,7 @@ class View:
     """A view as one update sees it: its query at a snapshot, and what its sources did since. It only reads."""
 
     context: Context
-    # The model's SQL; with `rules`, routed by them.
+    # The model's SQL; with `rules`, each row has its action.
     written: str
     snapshot: QuerySnapshot
     # The columns of that.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
-from dbt.adapters.lakeflow.config.paths import URI_ROOT
+from dbt.adapters.lakeflow.config.profile.paths import URI_ROOT
 from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, FORMER_IDS, Description
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.log import read_log

@@ -7,7 +7,7 @@ from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.log import LogEntry
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, SparkError, StateError
 from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread

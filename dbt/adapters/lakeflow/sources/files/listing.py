@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dbt.adapters.lakeflow.config.paths import URI_ROOT
+from dbt.adapters.lakeflow.config.profile.paths import URI_ROOT
 from dbt.adapters.lakeflow.errors import SparkError, Superseded
 from dbt.adapters.lakeflow.sources.files.formats.raw import URI, decoded
 from dbt.adapters.lakeflow.sources.files.spec import FilesSpec

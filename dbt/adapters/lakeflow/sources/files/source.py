@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.checkpoint.side_status import LEDGER
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.copy_into import CopySpec
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
 from dbt.adapters.lakeflow.sources.files.ledger import Entry, Ledger

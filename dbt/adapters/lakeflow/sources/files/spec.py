@@ -9,7 +9,7 @@ from babel import Locale, UnknownLocaleError
 from babel.numbers import get_decimal_symbol, get_group_symbol
 
 from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.paths import URI_ROOT, PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import URI_ROOT, PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.option_names import FORMATS, READER_OPTIONS, named_options
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dbt.adapters.lakeflow.checkpoint.positions import TopicPosition
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.paths import PathResolver
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
 from dbt.adapters.lakeflow.sources.kafka.new_records import (

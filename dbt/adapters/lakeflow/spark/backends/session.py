@@ -61,7 +61,7 @@ class SessionTransport:
         """Nothing to do: the JVM collects a session that is no longer used."""
 
     def _activate(self) -> None:
-        """The active session and the job group both belong to the calling thread."""
+        """Make this the calling thread's session and job group."""
         self._set_active(self._session._jsparkSession)
         self._session.sparkContext.setJobGroup(self._tag, "dbt", interruptOnCancel=True)
 

@@ -50,7 +50,7 @@ def kafka_jars(repository: str | None, notify: Callable[[str], None]) -> Path:
 
 
 def cached_jars(package: str, wanted: tuple[str, ...], repository: str | None, announce: Callable[[], None]) -> Path:
-    """`wanted` has how the names begin of those to keep, of the package's jars and its dependencies'."""
+    """Return a folder with those jars of a package and its dependencies whose names begin as in `wanted`."""
     cache = user_cache_path("dbt-lakeflow") / "jars" / package.replace(":", "_")
     if not cache.exists():
         announce()

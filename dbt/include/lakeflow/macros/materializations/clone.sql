@@ -1,4 +1,4 @@
-{#- A shallow clone has the rows of a Delta table and none of its history, and so none of its progress. -#}
+{#- A shallow clone has the rows of a Delta table and none of its history, and so no checkpoint. -#}
 {% materialization clone, adapter='lakeflow' %}
   {% set existing = load_relation(this) %}
   {% if not defer_relation %}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dbt.adapters.lakeflow.config import values
-from dbt.adapters.lakeflow.config.hooks import read_hooks
+from dbt.adapters.lakeflow.config.profile.hooks import read_hooks
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.intervals import microseconds
 
