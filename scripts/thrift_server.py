@@ -4,6 +4,7 @@ python -m scripts.thrift_server FOLDER [PORT]
 """
 
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -21,11 +22,6 @@ LASTING_THREADS = {
     "spark.hadoop.hive.server2.async.exec.threads": "16",
     "spark.hadoop.hive.server2.async.exec.keepalive.time": "1d",
 }
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager
@@ -49,6 +45,15 @@ def thrift_server(folder: Path, port: int, extra: Mapping[str, str] | None = Non
     finally:
         server.terminate()
         server.wait()
+
+
+def free_port() -> int:
+    """Return a port below those that the system hands out, so that no other socket takes it before the server does."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 30_000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def wait_for_port(port: int, server: subprocess.Popen[bytes] | None = None) -> None:
