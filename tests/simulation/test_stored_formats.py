@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.checkpoint.checkpoint import FORMAT
 from tests.simulation import changes, faults
 from tests.simulation.commands import build_in, this_build
 from tests.simulation.life import Life
-from tests.support.project import model
+from tests.support.project import model, view
 
 # For each earlier format, the released commit that writes it.
 COMMITS = {1: "a69a64d8074313be79804420a1e26b981268eaa5"}
@@ -35,6 +35,11 @@ MORE_MODELS = {
         model("streaming_table", "select count(*) as n from stream read_files('clicks')"),
         "select count(*) from $s.clicks",
     ),
+    "listed": (
+        view("select id from {{ ref('clicks') }}", refresh_policy="incremental"),
+        "select id from $s.clicks",
+    ),
+    "of_a_view": (model("streaming_table", "select id from stream({{ ref('listed') }})"), "select id from $s.clicks"),
     "compared": (
         model("apply_changes", "select * from $s.customers", keys="customer", from_snapshot=True),
         "select * from $s.customers",
@@ -66,9 +71,10 @@ def test_every_kind_of_model_goes_on(outputs, tmp_path, pytestconfig, format_):
         life.build = this_build
         first = life.start(changes.RUN).wait()
         assert first.succeeded, first.output
-        # The compiler has changed since, so each view recomputes once. No table that accumulates rows is rebuilt.
+        # The compiler has changed since, so each view recomputes once, and leaves the rows that it has alone.
         rebuilt = {name for name, result in first.results.items() if result["adapter_response"]["refresh"] == "full"}
-        assert rebuilt == {"totals", "counted"}
+        assert rebuilt == {"totals", "counted", "listed"}
+        assert first.results["of_a_view"]["adapter_response"]["refresh"] == "no_op"
         for _ in range(2):
             changes.new_clicks(life)
             changes.changed_customer(life)

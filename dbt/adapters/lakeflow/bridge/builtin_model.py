@@ -80,6 +80,18 @@ class BuiltinModel(DbtModel):
             protect_stored_rows(self.spark, name, self.table, kind, is_asked, may_lose_data, run)
 
     @dbt_errors()
+    def empty_misplaced_clone(self, relation: LakeflowRelation) -> None:
+        """Empty a clone whose folder DROP would miss, as Delta clones only into an empty one.
+
+        Where the warehouse's path has a space, Delta puts a clone in a folder with %20 in its place.
+        """
+        table = Table(self.spark, relation.table_name)
+        found = table.describe()
+        is_misplaced = found is not None and found.is_delta and "%" in found.location
+        if is_misplaced and any(commit.operation == "CLONE" for commit in table.history()):
+            self.spark.execute(f"DELETE FROM {table.name.sql}")
+
+    @dbt_errors()
     def is_held_back(self) -> bool:
         """Whether `on_configuration_change` leaves the model alone."""
         layout, table = self.layout(), Table(self.spark, self.table)

@@ -29,7 +29,7 @@ def is_rule(kind: str, argument_names: list[str], config: Config) -> bool:
         return kind in _OURS
     if kind not in _CONDITIONS:
         raise ConfigError(
-            f"A `{kind}` test cannot have `{given[0]}`, as it does not judge each row on its own while writing.",
+            f"A `{kind}` test cannot have `{given[0]}`, as it cannot be checked one row at a time.",
             f"These can: {', '.join(dict.fromkeys((*_OURS, *_CONDITIONS)))}.",
         )
     if "on_violation" not in given:

@@ -67,6 +67,10 @@ class Transaction:
         """Turn an update into a rebuild, which continues none of the side tables."""
         self.context, self._side_tables = replace(self.context, rebuild=reason), {}
 
+    def keep_table(self) -> None:
+        """After `start_over`, go on with the stored table after all. The side tables are still made anew."""
+        self.context = replace(self.context, rebuild=None)
+
     def record_counts(self, counts: Counts) -> None:
         self.counts = counts
 

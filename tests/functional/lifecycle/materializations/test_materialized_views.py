@@ -2,6 +2,7 @@
 
 import pytest
 
+from dbt.adapters.lakeflow.materializations.materialized_view import view as views
 from tests.support.project import expect, model, view
 
 SALES = "id int, region string, qty int, price decimal(12,2), fee decimal(6,2), weight double, note string"
@@ -235,3 +236,23 @@ def test_a_damaged_stage_is_rebuilt(project):
         assert "is missing or was changed" in outcome.response(name)["reason"]
         assert project.rows(name) == [(0, 6), (1, 4)]
     assert len(project.hidden_tables()) == 2
+
+
+def test_a_view_of_an_earlier_compiler_writes_only_what_differs(project, monkeypatch):
+    project.source("facts", "id int", "1", "-1")
+    project.models(
+        kept=view("select id from $s.facts", refresh_policy="incremental"),
+        below=model("streaming_table", "select id from stream({{ ref('kept') }})"),
+    )
+    project.rules(kept=[expect("positive", "id > 0", "quarantine")])
+    project.run()
+
+    monkeypatch.setattr(views, "_COMPILER_VERSION", views._COMPILER_VERSION + 1)
+    project.insert("facts", "2", "-2")
+    upgraded = project.run()
+    assert upgraded["kept"].message == "OK full: this release of the adapter plans it anew, +1 row, 2 quarantined"
+    assert (upgraded.refresh("below"), project.rows("below")) == ("incremental", [(1,), (2,)])
+
+    project.insert("facts", "-3")
+    assert project.run().refresh("kept") == "incremental"
+    assert project.rows("kept__quarantine", "id") == [(-3,), (-2,), (-1,)]

@@ -70,7 +70,7 @@ def test_dated_files_apply_in_order(slow_project):
     project.models(parts=snapshotting(flows, sequence_by="day"))
     idle = project.run(ok=False)
     assert idle["history"].message == "OK no_op: no new input"
-    assert "could come without the others'" in idle.error("parts")
+    assert "reads only one stream" in idle.error("parts")
     project.remove("models/parts.sql")
 
     missed = sum(op == "U" for _, _, op, _ in land(3))

@@ -41,6 +41,28 @@ def test_rows_that_a_user_deleted_do_not_come_back_from_the_journal(project):
     assert project.rows("thinned", "id, __START_AT, b") == [(1, 20, "p"), (2, 20, "p"), (2, 30, "p"), (2, 40, "p")]
 
 
+def test_values_that_a_user_updated_are_not_put_back_from_the_journal(project):
+    project.source("events", "id int, lsn int, op string, a string, b string")
+    project.insert("events", "1, 10, 'U', 'x', 'p'", "1, 20, 'U', 'y', null", "2, 10, 'U', 'x', 'p'")
+    project.models(
+        history=model("apply_changes", EVENTS, stored_as_scd_type=2, **CHANGES),
+        partial=model("apply_changes", EVENTS, ignore_null_updates=True, **CHANGES),
+    )
+    project.run()
+    project.sql(*(f"update $s.{table} set b = 'a' where id = 1" for table in ("history", "partial")))
+    # One comes again, and one is new.
+    project.insert("events", "1, 10, 'U', 'x', 'p'", "1, 30, 'U', 'z', null", "2, 30, 'U', 'z', null")
+    project.run()
+    assert project.rows("history", "id, __START_AT, b") == [
+        (1, 10, "a"),
+        (1, 20, "a"),
+        (1, 30, None),
+        (2, 10, "p"),
+        (2, 30, None),
+    ]
+    assert project.rows("partial") == [(1, "z", "a"), (2, "z", "p")]
+
+
 def test_a_copy_of_a_change_feed_outlives_an_overwrite(project):
     project.source("facts", "id int, n int", "1, 1", "2, 2")
     feed = "select * from stream({}) with (readChangeFeed = true) where _change_type <> 'update_preimage'"

@@ -107,6 +107,8 @@ def _versions(journal: Journal, batch: str, statistics: BatchStatistics) -> Vers
     if earlier and not statistics.truncates:
         earlier = shape.sharing(shape.spec.keys, earlier, batch)
     events = f"{batch}\nUNION ALL\n{earlier}" if earlier else batch
+    if new.context.is_shared and not goes_on:
+        events = journal.with_updates_by_others(events, batch, statistics)
     return versions(shape, events, "\nUNION ALL\n".join(truncates) or None, only_open=goes_on)
 
 

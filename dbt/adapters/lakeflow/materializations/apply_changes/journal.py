@@ -5,8 +5,10 @@ from functools import cached_property
 
 from dbt.adapters.lakeflow.cdc import retention
 from dbt.adapters.lakeflow.cdc.compaction import compacted
+from dbt.adapters.lakeflow.cdc.corrections import corrected_upserts, with_corrections
 from dbt.adapters.lakeflow.cdc.events import EVENT_KIND, SEQUENCE
 from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading, leading_type
+from dbt.adapters.lakeflow.cdc.timeline import truncates_among
 from dbt.adapters.lakeflow.cdc.tombstones import survivors, tombstones
 from dbt.adapters.lakeflow.checkpoint.outbox import Outbox
 from dbt.adapters.lakeflow.checkpoint.side_status import JOURNAL
@@ -109,6 +111,14 @@ class Journal:
             both += f"\nUNION ALL\n{survivors(shape, deletes, table, context.stored_columns)}"
         stored = transaction.outbox_of_query("tombstones", both)
         return (stored, stored.query) if stored.count > batch.count else (batch, events)
+
+    def with_updates_by_others(self, events: str, batch: str, statistics: BatchStatistics) -> str:
+        """Return `events` with the values that others have since given to the rows of the batch's keys."""
+        context, shape = self.new.context, self.new.shape
+        earlier = self.events() if statistics.truncates else shape.sharing(shape.spec.keys, self.events(), batch)
+        truncates = truncates_among(self.events()) if self.new.state.truncates else None
+        corrected = corrected_upserts(shape, earlier, truncates, context.stored_version, context.stored_columns)
+        return with_corrections(shape, events, corrected) if context.spark.has_rows(corrected) else events
 
     def enqueue(
         self, transaction: Transaction, batch: Outbox, events: str, statistics: BatchStatistics, frontier: str | None

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 
+from dbt.adapters.lakeflow.checkpoint.state import ModelState
+from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.expectations.enforcement import enforce, evaluate
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.cost import recompute_seconds
 from dbt.adapters.lakeflow.ivm.plan import Read
+from dbt.adapters.lakeflow.ivm.rows import count_replacement, merge_counted
 from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
     Choice,
     as_reason,
@@ -19,7 +22,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.update.contract import within_constraints
-from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
+from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh, RowChanges
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
@@ -58,8 +61,12 @@ def _build(
     transaction.start_over(choice.reason)
     columns = view.columns
     evaluated = enforce(transaction, query, columns) if view.rules else evaluate(transaction, TypedRows(query, columns))
+    state = view.next_state(stage_tables(stages), evaluated.counts)
     with within_constraints(transaction, evaluated.kept):
-        rows = transaction.build(evaluated.kept, columns, view.next_state(stage_tables(stages), evaluated.counts))
+        if view.is_of_an_earlier_compiler:
+            rows = _write_difference(transaction, view, evaluated.kept, state)
+        else:
+            rows = transaction.build(evaluated.kept, columns, state)
     assert transaction.commit is not None
     if choice.estimate:
         seconds = choice.estimate.full
@@ -67,3 +74,12 @@ def _build(
         stage_bytes = sum(stage.bytes for stage in stages.values())
         seconds = recompute_seconds(sum(view.sizes.values()), len(stages), stage_bytes, transaction.commit.growth)
     return Outcome(Refresh.FULL, choice.technique, choice.reason, rows, evaluated.counts, seconds, issue=choice.issue)
+
+
+def _write_difference(transaction: Transaction, view: View, query: str, state: ModelState) -> RowChanges:
+    """Write only the rows that differ, so that the models downstream go on as after a refresh."""
+    context = view.context
+    refuse_empty_partitions(context.spark, query, context.text_partitions)
+    counted = count_replacement(view.stored, query, view.columns)
+    transaction.keep_table()
+    return transaction.write(merge_counted(counted, context.model.table.sql, view.columns), state)

@@ -55,7 +55,8 @@ class View:
     snapshot: QuerySnapshot
     # The columns of that.
     computed: list[Column]
-    definition: str
+    # All that decides its rows and its stages, but for the compiler.
+    ingredients: tuple[object, ...]
 
     @classmethod
     def inspect(cls, context: Context) -> "View":
@@ -64,8 +65,19 @@ class View:
         data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
         keeps_stages = model.refresh_policy != "full"
         constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
-        definition = fingerprint(data_hash, snapshot.settings, keeps_stages, constraints, _COMPILER_VERSION)
-        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
+        ingredients = (data_hash, snapshot.settings, keeps_stages, constraints)
+        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), ingredients)
+
+    @cached_property
+    def definition(self) -> str:
+        return fingerprint(*self.ingredients, _COMPILER_VERSION)
+
+    @property
+    def is_of_an_earlier_compiler(self) -> bool:
+        """Whether the stored rows are those of this same query, as an earlier release compiled it."""
+        last = self.context.state
+        earlier = (fingerprint(*self.ingredients, version) for version in range(1, _COMPILER_VERSION))
+        return last is not None and last.definition in earlier and self.has_stored_columns
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -102,6 +114,8 @@ class View:
         """How it differs from the view that the stored rows belong to."""
         last = self.context.state
         assert last is not None
+        if self.is_of_an_earlier_compiler:
+            return "this release of the adapter plans it anew"
         if last.definition != self.definition:
             through_views = normalized_tokens(self.snapshot.sql) != normalized_tokens(self.written)
             return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"

@@ -20,6 +20,7 @@
   {% set relation = this.incorporate(type='table') %}
   {#- Delta clones only into an empty table. -#}
   {% for old in (load_relation(quarantine_of(relation)), existing) if old %}
+    {% do adapter.lakeflow_builtin(model, context).empty_misplaced_clone(old) %}
     {% do adapter.drop_relation(old) %}
   {% endfor %}
   {% call statement('main') %}{{ create_or_replace_clone(relation, original) }}{% endcall %}
