@@ -46,10 +46,10 @@ class Crash:
             raise EngineError("Crashed on purpose.")
         if node is None or not is_write(sql):
             return send()
+        result = send()
         self.writes[node] = self.writes.get(node, 0) + 1
         if self.writes[node] != self.write:
-            return send()
-        send()
+            return result
         self.crashed[node] = sql
         raise EngineError("Crashed on purpose.")
 

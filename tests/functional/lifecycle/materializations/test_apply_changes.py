@@ -164,7 +164,7 @@ def test_retention_forgets_events_and_keeps_versions(project, monkeypatch):
     project.models(
         history=applying(stored_as_scd_type=2, ignore_null_updates=True, history_retention=10),
         dated=applying(sequence_by=days, history_retention="10 days"),
-        by_arrival=applying(sequence_by="binary(lpad(lsn, 2, '0'))", history_retention="1 hour"),
+        by_arrival=applying(history_retention="1 hour"),
     )
     project.run()
 

@@ -121,7 +121,7 @@ def test_which_files_a_stream_takes(slow_project):
 
     refused = project.run("--full-refresh", "-s", "only_new", "versions", ok=False)
     assert "as `includeExistingFiles` is false" in refused.error("only_new")
-    assert "earlier versions of files, such as landing/old.csv" in refused.error("versions")
+    assert "earlier versions of files (1), such as landing/old.csv" in refused.error("versions")
 
 
 @pytest.mark.long

@@ -156,7 +156,7 @@ def test_offsets_survive_a_crash_at_each_write(project, broker, monkeypatch):
             assert [n for (n,) in project.rows(name)] == sorted(sent if name == "plain" else set(sent))
 
     crashes = crash_at_every_write(project, ["plain", "once"], monkeypatch, send, check)
-    assert {name: len(statements) // 2 for name, statements in crashes.items()} == {"plain": 1, "once": 4}
+    assert {name: len(statements) for name, statements in crashes.items()} == {"plain": 1, "once": 4}
 
 
 @pytest.mark.long

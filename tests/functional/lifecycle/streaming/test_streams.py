@@ -130,7 +130,7 @@ def test_an_edit_or_damage_that_invalidates_state_stops_the_model(project):
     assert "its state holds 2 rows" not in project.command("explain", "-s", "filtered")
 
     project.insert("rows", f"3, {at(0, 9)}", f"4, {at(5)}")
-    assert "23:59:05 UTC, and its state holds 2 rows" in project.command("explain", "-s", "filtered")
+    assert "23:59:05, and its state holds 2 rows" in project.command("explain", "-s", "filtered")
     project.models(
         filtered=streaming(WINDOWED.replace("group by", "where id <> 3 group by")),
         widened=streaming(JOINED.replace("a.id,", "a.id, a.ts,")),
