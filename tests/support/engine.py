@@ -23,7 +23,7 @@ from scripts.thrift_server import LASTING_THREADS, free_port, wait_for_port
 _QUICK_JIT = "-XX:MaxInlineLevel=6 -XX:FreqInlineSize=50 -XX:InlineSmallCode=1000 -XX:MaxRecursiveInlineLevel=0"
 # Tables of a few rows spend their time in compilers and schedulers.
 SMALL_DATA = {
-    "spark.driver.extraJavaOptions": f"-Xms4g {_QUICK_JIT}",
+    "spark.driver.extraJavaOptions": f"-Xms4g -XX:MetaspaceSize=1g {_QUICK_JIT}",
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.adaptive.enabled": "false",
@@ -37,7 +37,9 @@ def start(folder):
     settings = {
         **SMALL_DATA,
         **LASTING_THREADS,
-        "spark.driver.memory": "6g",
+        "spark.driver.memory": "8g",
+        # Planning makes much garbage, and little of it lives long.
+        "spark.driver.extraJavaOptions": SMALL_DATA["spark.driver.extraJavaOptions"] + " -Xms8g -Xmn5g",
         # More tasks than cores, so that one test's long job does not hold up the others.
         "spark.master": "local[4]",
         "spark.default.parallelism": "2",

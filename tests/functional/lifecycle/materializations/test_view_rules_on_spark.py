@@ -10,7 +10,7 @@ from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.sql import masks, parsing
 from tests.support.paths import FIXTURES
 from tests.support.views.engines import TemporaryViews, create_text_types
-from tests.support.views.maintenance import Difference, Sources, follow, recompute, run_case
+from tests.support.views.maintenance import Difference, MaintainedView, Sources, check, follow, recompute, run_case
 from tests.support.views.random_queries import TABLES
 from tests.support.views.spark_queries import TEXT_TYPES
 
@@ -22,6 +22,17 @@ from tests.support.views.spark_queries import TEXT_TYPES
 )
 def test_random_views_equal_their_queries(project, seeds):
     assert_all_follow(random_case(project), seeds)
+
+
+def test_a_filter_on_a_selected_subquery_over_a_join(project):
+    sql = """select * from (
+        select (select min(s.b) from t2 s where s.a = j.b) as least
+        from (select l.b + r.b as b from t0 l left join t1 r on l.c = r.c) j
+    ) where least > 0"""
+    sources = Sources(TemporaryViews(project.connect()), Random(0), TABLES, 7)
+    view = MaintainedView(sources.engine, sql, sources.unchanged())
+    view.refresh(sources.change(kinds=("mixed",)))
+    check(view, sql, sources)
 
 
 def without_padded_stages(monkeypatch):

@@ -98,10 +98,11 @@ def from_clause(inputs: Sequence[Input], reads: Reads, old: bool) -> str:
     return source
 
 
-def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool) -> list[Term]:
+def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool, fence: bool) -> list[Term]:
     """Return the terms whose rows together are the change of a FROM clause.
 
-    `hide_weight` is for a block that would see the extra column, as `struct(*)` does.
+    `hide_weight` is for a block that would see the extra column, as `struct(*)` does, and `fence` for one that selects
+    a subquery.
     """
     terms: list[Term] = []
     changes = [None if isinstance(each.node, str) else each.node.changes(reads) for each in inputs]
@@ -117,6 +118,10 @@ def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool) ->
                 if match.name in bounds
             )
             change = None if meets_nothing else _bounded(change, bounds)
+        if change and fence and "UNION ALL" in change.sql:
+            # Spark would push the subquery into the union's branches, where it loses its outer columns. Nothing is
+            # pushed past a sample.
+            change = replace(change, sql=f"SELECT * FROM ({change.sql}) TABLESAMPLE (100 PERCENT)")
         if terms or change:
             terms = list(_Join(inputs[:index], each, reads, change, hide_weight).terms(terms))
             require_sendable(term.source for term in terms)

@@ -91,6 +91,11 @@ class Select:
     def tables(self) -> frozenset[TableName]:
         return frozenset().union(*(each.tables for each in self.inputs), *(use.parameter.tables for use in self.uses))
 
+    @property
+    def _selects_a_subquery(self) -> bool:
+        tokens = [use.token for use in self.uses if reads_sources(use.parameter.tables)]
+        return any(token in item for item in self.items if isinstance(item, str) for token in tokens)
+
     def selecting(self, *items: Item) -> "Select":
         """Return the same FROM and WHERE clauses with other items.
 
@@ -112,7 +117,7 @@ class Select:
         """Return single SELECTs, whose rows together are the change."""
         terms = [
             replace(term.changes, sql=self._fill(reads, self._sql(term.source, term), False))
-            for term in changed_sources(self.inputs, reads, self.has_inner_star)
+            for term in changed_sources(self.inputs, reads, self.has_inner_star, self._selects_a_subquery)
         ]
         if len(self.inputs) > 1 or any(reads_sources(use.parameter.tables) for use in self.uses):
             terms = [replace(term, tiny=False, joined=True) for term in terms]
