@@ -7,7 +7,9 @@ TOGETHER := -n 3 --dist loadgroup --no-loadscope-reorder
 
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 
-.PHONY: demo test test-unit test-long docs lint bench setup constraints
+LONG_PARTS := long-conformance long-wide long-simulation long-through-dbt long-session long-thrift long-connect
+
+.PHONY: demo test test-unit test-long $(LONG_PARTS) docs lint bench setup constraints
 
 demo: setup
 	@$(JAVA) $(BIN)/python -m scripts.demo
@@ -22,12 +24,26 @@ test-unit: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m scripts.config_reference
 
-test-long: setup
+test-long: $(LONG_PARTS)
+
+long-conformance: setup
+	$(JAVA) $(BIN)/pytest -m long tests/conformance -n 3 --dist loadscope
+
+long-wide: setup
 	@sh scripts/ensure_chromium.sh
 	@sh scripts/ensure_minio.sh
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[long]'
-	$(JAVA) $(BIN)/pytest -m long
-	for method in session thrift connect; do $(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --through-dbt --method $$method || exit; done
+	$(JAVA) $(BIN)/pytest -m long tests/functional tests/unit $(TOGETHER)
+
+long-simulation: setup
+	$(JAVA) $(BIN)/pytest -m long tests/simulation -n 2
+
+long-through-dbt: setup
+	$(JAVA) $(BIN)/pytest tests/functional/lifecycle $(TOGETHER) --through-dbt -m 'not long and not through_dbt'
+
+long-session long-thrift long-connect: setup
+	@sh scripts/ensure_chromium.sh
+	$(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --method $(@:long-%=%) --skip-usual
 
 lint: setup
 	$(BIN)/ruff check

@@ -11,7 +11,16 @@ from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig
 from tests.support.paths import ROOT
 from tests.support.project import Project
 
+# The method that each fixture takes unless --method gives another.
+_USUAL_METHODS = {"project": "session", "slow_project": "thrift"}
+
 _schemas = itertools.count()
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("skip_usual"):
+        changed = {fixture for fixture, usual in _USUAL_METHODS.items() if usual != config.getoption("method")}
+        items[:] = [item for item in items if changed.intersection(item.fixturenames)]
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +51,7 @@ def project_class():
 
 @pytest.fixture
 def project(request, new_project, project_class):
-    return new_project(request.config.getoption("method") or "session", project_class)
+    return new_project(request.config.getoption("method") or _USUAL_METHODS["project"], project_class)
 
 
 @pytest.fixture
@@ -53,7 +62,7 @@ def thrift_project(new_project, project_class):
 @pytest.fixture
 def slow_project(request, new_project, project_class):
     """For slow tests, which take the other methods in the long run."""
-    return new_project(request.config.getoption("method") or "thrift", project_class)
+    return new_project(request.config.getoption("method") or _USUAL_METHODS["slow_project"], project_class)
 
 
 def pytest_generate_tests(metafunc):
