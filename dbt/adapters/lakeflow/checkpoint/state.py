@@ -116,6 +116,8 @@ class ViewState(Serializable):
     evaluation_time: dict[str, int] = field(default_factory=dict)
     # Of its sources, in bytes. They only serve estimates.
     sizes: dict[str, int] = field(default_factory=dict)
+    # The version of the compiler that planned it. Format 1 did not say.
+    compiler: int | None = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class ColumnChoice:
         return self.only or self.without
 
     @property
-    def normalized_tokens(self) -> tuple[bool, list[str]]:
+    def normalized(self) -> tuple[bool, list[str]]:
         return bool(self.only), sorted({name.lower() for name in self.listed})
 
     def takes(self, *path: str) -> bool:
@@ -78,8 +78,8 @@ class ChangesSpec:
         return {
             "keys": sorted(key.lower() for key in self.keys),
             "stored_as_scd_type": self.scd_type,
-            "track_history_column_list": self.tracked.normalized_tokens,
-            "ignore_null_updates": self.partial and self.partial.normalized_tokens,
+            "track_history_column_list": self.tracked.normalized,
+            "ignore_null_updates": self.partial and self.partial.normalized,
             "from_snapshot": self.from_snapshot,
         }
 

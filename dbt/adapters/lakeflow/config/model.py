@@ -110,7 +110,7 @@ class ModelSpec:
             sorted((r.name, r.condition, r.action, r.where or "", r.fail_above or "") for r in self.rules),
             {name: type_ for name, type_ in self.declared_types.items() if type_},
             self.copy and self.copy.format_options,
-            self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.normalized_tokens),
+            self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.normalized),
         )
 
     @property

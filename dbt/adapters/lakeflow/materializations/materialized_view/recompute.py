@@ -63,7 +63,7 @@ def _build(
     evaluated = enforce(transaction, query, columns) if view.rules else evaluate(transaction, TypedRows(query, columns))
     state = view.next_state(stage_tables(stages), evaluated.counts)
     with within_constraints(transaction, evaluated.kept):
-        if view.is_of_an_earlier_compiler:
+        if view.is_of_another_compiler:
             rows = _write_difference(transaction, view, evaluated.kept, state)
         else:
             rows = transaction.build(evaluated.kept, columns, state)

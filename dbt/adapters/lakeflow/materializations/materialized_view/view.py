@@ -8,6 +8,7 @@ from typing import Any
 from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.checkpoint.state import ModelState, StageTable, ViewState
 from dbt.adapters.lakeflow.config.rules import Rule
+from dbt.adapters.lakeflow.delta.constraints import are_stored
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, without_values
 from dbt.adapters.lakeflow.expectations.evaluation import helper_columns, kept_of, with_actions
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
@@ -55,8 +56,7 @@ class View:
     snapshot: QuerySnapshot
     # The columns of that.
     computed: list[Column]
-    # All that decides its rows and its stages, but for the compiler.
-    ingredients: tuple[object, ...]
+    definition: str
 
     @classmethod
     def inspect(cls, context: Context) -> "View":
@@ -65,19 +65,8 @@ class View:
         data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
         keeps_stages = model.refresh_policy != "full"
         constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
-        ingredients = (data_hash, snapshot.settings, keeps_stages, constraints)
-        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), ingredients)
-
-    @cached_property
-    def definition(self) -> str:
-        return fingerprint(*self.ingredients, _COMPILER_VERSION)
-
-    @property
-    def is_of_an_earlier_compiler(self) -> bool:
-        """Whether the stored rows are those of this same query, as an earlier release compiled it."""
-        last = self.context.state
-        earlier = (fingerprint(*self.ingredients, version) for version in range(1, _COMPILER_VERSION))
-        return last is not None and last.definition in earlier and self.has_stored_columns
+        definition = fingerprint(data_hash, snapshot.settings, keeps_stages, constraints, _COMPILER_VERSION)
+        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -110,13 +99,20 @@ class View:
         last = self.context.state
         return last is None or last.definition != self.definition or not self.has_stored_columns
 
+    @property
+    def is_of_another_compiler(self) -> bool:
+        """Whether another release planned the stored table, which has the right columns and constraints."""
+        last, context = self.context.state, self.context
+        is_alike = self.has_stored_columns and are_stored(context.model.constraints, context.stored.properties)
+        return last is not None and last.view.compiler != _COMPILER_VERSION and is_alike
+
     def redefinition(self) -> str | None:
         """How it differs from the view that the stored rows belong to."""
         last = self.context.state
         assert last is not None
-        if self.is_of_an_earlier_compiler:
-            return "this release of the adapter plans it anew"
         if last.definition != self.definition:
+            if self.is_of_another_compiler:
+                return "this release of the adapter plans it anew"
             through_views = normalized_tokens(self.snapshot.sql) != normalized_tokens(self.written)
             return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"
         for name, snapshot in self.snapshot.snapshots.items():
@@ -217,7 +213,7 @@ class View:
             self.definition,
             counts,
             positions={str(name): table.position for name, table in self.snapshot.snapshots.items()},
-            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes),
+            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes, _COMPILER_VERSION),
         )
 
 
