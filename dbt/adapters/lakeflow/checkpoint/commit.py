@@ -14,11 +14,14 @@ APPLICATION_ID = "dbt-lakeflow"
 
 
 def guarded_write(
-    spark: Spark, statement: str, sequence: int, key: str, note: object, no_codegen: bool = False
+    spark: Spark, statement: str, sequence: int, key: str, note: object, no_codegen: bool = False, scope: str = ""
 ) -> None:
-    """Run a write that carries a note. Delta silently skips it if the table has seen this sequence or a higher one."""
+    """Run a write that carries a note. Delta silently skips it if the table has seen this sequence or a higher one.
+
+    With a `scope`, only the sequences of writes in that same scope count.
+    """
     guard = {
-        "spark.databricks.delta.write.txnAppId": APPLICATION_ID,
+        "spark.databricks.delta.write.txnAppId": f"{APPLICATION_ID} {scope}".strip(),
         "spark.databricks.delta.write.txnVersion": str(sequence),
     }
     with spark.settings({**guard, **note_setting(key, note)}):

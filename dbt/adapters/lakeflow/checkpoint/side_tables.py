@@ -75,14 +75,18 @@ def recover(
     return mismatch(role, status, side, users_may_edit)
 
 
-def create(spark: Spark, role: str, side: SideTable, query: str) -> None:
+def create(spark: Spark, role: str, side: SideTable, query: str, restart: str | None = None) -> None:
+    """Make a side table anew. `restart` is the RESTORE or REPLACE that has spoiled the one which is there.
+
+    That one may have seen this sequence already, so the guard then lets one creation through for each restart.
+    """
     table = Table(spark, TableName(side.name))
     create_schema(spark, table.name.schema)
     # REPLACE also takes over the folder of a table whose creation was cut short.
     replacing = table.properties() if table.describe() else {}
     properties = {IDENTITY: side.identity, KIND: role, **(QUARANTINE_PROPERTIES if role == QUARANTINE else {})}
     statement = create_statement(table.name, query, spark.columns_of(query), Layout(), properties, replacing)
-    guarded_write(spark, statement, side.sequence, SEQUENCE_KEY, side.sequence)
+    guarded_write(spark, statement, side.sequence, SEQUENCE_KEY, side.sequence, scope=restart or "")
     spark.stand_in(table.name, query)
 
 

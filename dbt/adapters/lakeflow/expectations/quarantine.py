@@ -85,7 +85,9 @@ def _ensure(transaction: Transaction, shape: str) -> SideTable:
     if status is None or (status.kind == QUARANTINE and status.restart):
         # Below the sequence of this update, whose rows are appended afterwards.
         side = SideTable(name.parts, context.id, context.sequence - 1)
-        side_tables.create(spark, QUARANTINE, side, f"SELECT * FROM ({shape}) WHERE false")
+        side_tables.create(
+            spark, QUARANTINE, side, f"SELECT * FROM ({shape}) WHERE false", status.restart if status else None
+        )
         # Another run's creation may have won.
         created = SideStatus(side.identity, QUARANTINE, side.sequence)
         status = created if spark.is_dry_run else side_tables.read_status(spark, name)

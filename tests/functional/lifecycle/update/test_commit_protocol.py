@@ -212,6 +212,21 @@ def test_runs_at_the_same_moment(thrift_project):
         pipeline.check()
 
 
+def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_it(project):
+    project.source("src", "id int", "-1")
+    project.models(kept=model("streaming_table", "select id from stream($s.src)"))
+    project.rules(kept=[expect("positive", "id > 0", "quarantine")])
+    project.run()
+    project.insert("src", "-3")
+    project.run()
+    project.sql("restore table $s.kept__quarantine to version as of 0")
+    project.insert("src", "2", "-2")
+    assert "to go on without its rows" in project.run(ok=False).error("kept")
+    assert project.run("--vars", "{lakeflow_allow_data_loss: kept}").refresh("kept") == "incremental"
+    assert project.rows("kept") == [(2,)]
+    assert project.rows("kept__quarantine", "id") == [(-2,)]
+
+
 def test_progress_that_cannot_be_proved_stops_the_model(project):
     names = ("restored", "no_ledger", "emptied", "behind", "no_quarantine", "cloned")
     project.models(**dict.fromkeys(names[:-1], KINDS["copied"]))
