@@ -7,7 +7,7 @@ TOGETHER := -n 3 --dist loadgroup --no-loadscope-reorder
 
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 
-LONG_PARTS := long-conformance long-wide long-simulation long-through-dbt long-session long-thrift long-connect
+LONG_PARTS := long-conformance long-wide long-simulation long-session long-thrift long-connect
 
 .PHONY: demo test test-unit test-long $(LONG_PARTS) docs lint bench setup constraints
 
@@ -38,12 +38,10 @@ long-wide: setup
 long-simulation: setup
 	$(JAVA) $(BIN)/pytest -m long tests/simulation -n 2
 
-long-through-dbt: setup
-	$(JAVA) $(BIN)/pytest tests/functional/lifecycle $(TOGETHER) --through-dbt -m 'not long and not through_dbt'
-
+long-session long-thrift: THROUGH := --through-dbt
 long-session long-thrift long-connect: setup
 	@sh scripts/ensure_chromium.sh
-	$(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --method $(@:long-%=%) --skip-usual
+	$(JAVA) $(BIN)/pytest tests/functional $(TOGETHER) --method $(@:long-%=%) --skip-usual $(THROUGH)
 
 lint: setup
 	$(BIN)/ruff check
