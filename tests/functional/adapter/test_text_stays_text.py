@@ -71,6 +71,19 @@ def test_names_of_files_and_columns(project, seed):
     assert project.rows("counted") == [(number, 1) for number in range(30)]
 
 
+def test_a_name_in_a_file_never_reads_the_servers_variables(project):
+    column, file = "${env:HOME} ${system:user.dir}", "${spark.app.name} ${user.name} ${env.HOME}"
+    query = "select *, _metadata.file_name as file from stream read_files('in', format => 'json')"
+    project.models(loaded=model("streaming_table", query))
+    for number in (1, 2):
+        project.write(f"in/{file} {number}", json.dumps({column: number}))
+        project.run()
+    assert [name for name, _ in project.columns("loaded")] == [column, "_rescued_data", "file"]
+    assert project.rows("loaded") == [(number, None, f"{file} {number}") for number in (1, 2)]
+    ledger = project.sql(f"select name from {project.hidden('loaded__ledger')} order by name")
+    assert ledger == [(f"{file} {number}",) for number in (1, 2)]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_seed_cells_rule_names_options_and_descriptions(project, seed):
     random = Random(seed)

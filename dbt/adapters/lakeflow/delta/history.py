@@ -77,4 +77,6 @@ def read_commits(spark: Spark, table: TableName, limit: int) -> list[Commit]:
 
 def note_setting(key: str, note: object) -> Mapping[str, str]:
     """Return the setting under which a write carries a note that `Commit.note` reads back."""
-    return {"spark.databricks.delta.commitInfo.userMetadata": json.dumps({key: note}, separators=(",", ":"))}
+    # When it reads a setting, Spark puts the server's own values in place of ${env:NAME} and its like.
+    text = json.dumps({key: note}, separators=(",", ":")).replace("${", r"\u0024{")
+    return {"spark.databricks.delta.commitInfo.userMetadata": text}
