@@ -16,7 +16,8 @@ from dbt.adapters.lakeflow.sql.values import comparable, conformed, field, field
 SEQUENCE = "__lakeflow_sequence"
 EVENT_KIND = "__lakeflow_kind"
 # In the order in which they apply at one sequence value.
-TRUNCATE, UPSERT, DELETE = 0, 1, 2
+# FORGET is never stored. It keeps the upsert that follows it from taking earlier values for its NULLs.
+FORGET, TRUNCATE, UPSERT, DELETE = -1, 0, 1, 2
 START_AT = "__START_AT"
 END_AT = "__END_AT"
 

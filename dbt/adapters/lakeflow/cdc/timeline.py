@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dbt.adapters.lakeflow.cdc.events import DELETE, EVENT_KIND, SEQUENCE, TRUNCATE, UPSERT, EventShape
+from dbt.adapters.lakeflow.cdc.events import DELETE, EVENT_KIND, FORGET, SEQUENCE, TRUNCATE, UPSERT, EventShape
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.types import Nested, Type
 from dbt.adapters.lakeflow.sql.values import field, fields_of, struct_of
@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.sql.values import field, fields_of, struct_of
 NEXT = "__lakeflow_next"
 CUT = "__lakeflow_cut"
 POSITION = "__lakeflow_position"
-# How many deletes the key has had, this event included.
+# How often the key's values have been deleted or forgotten, this event included.
 LIFE = "__lakeflow_life"
 _SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
 
@@ -35,7 +35,7 @@ WHERE {EVENT_KIND} <> {TRUNCATE}"""
 def numbered(shape: EventShape, events: str) -> str:
     """Add NEXT, POSITION and LIFE to each event."""
     return f"""SELECT *, lead({SEQUENCE}) OVER in_order AS {NEXT}, row_number() OVER in_order AS {POSITION},
-  count_if({EVENT_KIND} = {DELETE}) OVER ({shape.in_order} {_SO_FAR}) AS {LIFE}
+  count_if({EVENT_KIND} IN ({DELETE}, {FORGET})) OVER ({shape.in_order} {_SO_FAR}) AS {LIFE}
 FROM ({events}) WINDOW in_order AS ({shape.in_order})"""
 
 

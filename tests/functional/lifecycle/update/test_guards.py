@@ -63,6 +63,22 @@ def test_values_that_a_user_updated_are_not_put_back_from_the_journal(project):
     assert project.rows("partial") == [(1, "z", "a"), (2, "z", "p")]
 
 
+def test_a_null_that_a_user_set_in_one_version_is_not_filled_from_the_version_before(project):
+    project.source("events", "id int, lsn int, op string, a string, b string")
+    project.insert("events", "1, 10, 'U', 'x', 'p'", "1, 20, 'U', 'y', null", "1, 25, 'U', null, null")
+    project.models(history=model("apply_changes", EVENTS, ignore_null_updates=True, stored_as_scd_type=2, **CHANGES))
+    project.run()
+    project.sql("update $s.history set b = null where __START_AT = 20")
+    project.insert("events", "1, 20, 'U', 'y', null", "1, 30, 'U', 'z', null", "1, 40, 'U', null, 'q'")
+    project.run()
+    assert project.rows("history", "__START_AT, a, b") == [
+        (10, "x", "p"),
+        (20, "y", None),
+        (30, "z", None),
+        (40, "z", "q"),
+    ]
+
+
 def test_a_copy_of_a_change_feed_outlives_an_overwrite(project):
     project.source("facts", "id int, n int", "1, 1", "2, 2")
     feed = "select * from stream({}) with (readChangeFeed = true) where _change_type <> 'update_preimage'"

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dbt.adapters.lakeflow.cdc import retention
 from dbt.adapters.lakeflow.cdc.compaction import compacted
-from dbt.adapters.lakeflow.cdc.corrections import corrected_upserts, with_corrections
+from dbt.adapters.lakeflow.cdc.corrections import corrected_upserts, with_corrections, with_nulls_kept
 from dbt.adapters.lakeflow.cdc.events import EVENT_KIND, SEQUENCE
 from dbt.adapters.lakeflow.cdc.sequences import as_text, constant, leading, leading_type
 from dbt.adapters.lakeflow.cdc.timeline import truncates_among
@@ -117,8 +117,11 @@ class Journal:
         context, shape = self.new.context, self.new.shape
         earlier = self.events() if statistics.truncates else shape.sharing(shape.spec.keys, self.events(), batch)
         truncates = truncates_among(self.events()) if self.new.state.truncates else None
-        corrected = corrected_upserts(shape, earlier, truncates, context.stored_version, context.stored_columns)
-        return with_corrections(shape, events, corrected) if context.spark.has_rows(corrected) else events
+        table, columns = context.stored_version, context.stored_columns
+        corrected = corrected_upserts(shape, earlier, truncates, table, columns)
+        if not context.spark.has_rows(corrected):
+            return events
+        return with_nulls_kept(shape, with_corrections(shape, events, corrected), corrected, table, columns)
 
     def enqueue(
         self, transaction: Transaction, batch: Outbox, events: str, statistics: BatchStatistics, frontier: str | None
