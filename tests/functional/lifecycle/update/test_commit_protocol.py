@@ -227,6 +227,31 @@ def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_
     assert project.rows("kept__quarantine", "id") == [(-2,)]
 
 
+@pytest.mark.long
+def test_a_run_that_loses_the_race_to_make_a_restored_quarantine_anew_leaves_its_rows(thrift_project, monkeypatch):
+    project, write_off = thrift_project, ("--vars", "{lakeflow_allow_data_loss: kept}")
+    project.source("src", "id int", "-1")
+    project.models(kept=model("streaming_table", "select id from stream($s.src)"))
+    project.rules(kept=[expect("positive", "id > 0", "quarantine")])
+    project.run()
+    project.insert("src", "-3")
+    project.run()
+    project.sql("restore table $s.kept__quarantine to version as of 0")
+    project.insert("src", "2", "-2")
+    rivals = []
+
+    def racing(node, sql, send):
+        if not rivals and is_write(sql) and "kept__quarantine" in sql.split("SELECT")[0]:
+            command = [DBT, "run", *write_off, "--target-path", "rival", "--log-path", "rival"]
+            rivals.append(subprocess.run(command, cwd=project.folder, check=True, capture_output=True))
+        return send()
+
+    intercept(monkeypatch, racing)
+    assert project.run(*write_off).refresh("kept") == "no_op"
+    assert rivals
+    assert (project.rows("kept"), project.rows("kept__quarantine", "id")) == ([(2,)], [(-2,)])
+
+
 def test_progress_that_cannot_be_proved_stops_the_model(project):
     names = ("restored", "no_ledger", "emptied", "behind", "no_quarantine", "cloned")
     project.models(**dict.fromkeys(names[:-1], KINDS["copied"]))

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.materializations.materialized_view import view as views
 from tests.support.project import expect_type, model
 
 ENFORCED = {"contract": {"enforced": True}}
@@ -54,6 +55,16 @@ def test_checks_refuse_bad_rows_and_types_quarantine_them(project):
     assert project.rows("typed__quarantine", "amount, day, _failed_expectations[0]") == [
         *(("2.50", "31/01/2024", "dated"), ("fifty", "2024-02-01", "money"))
     ]
+
+
+def test_a_view_gets_a_constraint_that_is_added_together_with_an_upgrade(project, monkeypatch):
+    project.models(viewed=model("materialized_view", "select 1 as id, '01234' as zip, 'today' as day"))
+    project.describe(viewed=contract())
+    project.run()
+    monkeypatch.setattr(views, "_COMPILER_VERSION", views._COMPILER_VERSION + 1)
+    project.describe(viewed=contract(ZIP))
+    project.run()
+    assert_refuses(project, "viewed", "2, 'x', 'today'")
 
 
 @pytest.mark.long

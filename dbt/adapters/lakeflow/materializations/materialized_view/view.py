@@ -103,8 +103,9 @@ class View:
     def is_of_another_compiler(self) -> bool:
         """Whether another release planned the stored table, which has the right columns and constraints."""
         last, context = self.context.state, self.context
-        is_alike = self.has_stored_columns and are_stored(context.model.constraints, context.stored.properties)
-        return last is not None and last.view.compiler != _COMPILER_VERSION and is_alike
+        if last is None or last.view.compiler == _COMPILER_VERSION:
+            return False
+        return self.has_stored_columns and are_stored(context.model.constraints, context.stored.properties)
 
     def redefinition(self) -> str | None:
         """How it differs from the view that the stored rows belong to."""
