@@ -17,9 +17,11 @@ from tests.support.project import model
 from tests.support.views.tpc_data import TPCDS, TPCH, Dataset
 from tests.support.views.tpc_queries import tpcds_queries, tpch_queries
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.through_dbt]
 # These stay equal to their queries, but one of their steps goes over all its input. The guide to views says why.
 SWEEPING_TPCDS = {"q9"}
+# Each part loads the tables again, and keeps its result if a later one is cut short.
+PARTS = 3
 
 
 def test_tpch(project, tmp_path):
@@ -28,9 +30,11 @@ def test_tpch(project, tmp_path):
     assert not Trial(project, Dataset("tpch", TPCH, tmp_path), queries).sweeping_queries()
 
 
-def test_tpcds(project, tmp_path):
+@pytest.mark.parametrize("part", range(PARTS))
+def test_tpcds(project, tmp_path, part):
     queries = tpcds_queries()
     assert len({name.rstrip("ab") for name in queries}) == 99
+    queries = {name: queries[name] for name in list(queries)[part::PARTS]}
     assert Trial(project, Dataset("tpcds", TPCDS, tmp_path), queries).sweeping_queries() <= SWEEPING_TPCDS
 
 
@@ -38,9 +42,11 @@ class Trial:
     def __init__(self, project, dataset, queries):
         self.project, self.dataset = project, dataset
         chosen = os.environ.get("QUERIES", "").split() or queries
-        self.queries = {name: self._in_schema(queries[name]) for name in chosen}
+        self.queries = {name: self._in_schema(sql) for name, sql in queries.items() if name in chosen}
+        if not self.queries:
+            pytest.skip("QUERIES names none of these.")
         self.faults, self.sweeping = {}, set()
-        self.results = {name: [] for name in chosen}
+        self.results = {name: [] for name in self.queries}
 
     def sweeping_queries(self):
         self.dataset.load(self.project)
