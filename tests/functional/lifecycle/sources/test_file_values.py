@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.support.files import deliver, parquet, refusal, rescued
+from tests.support.files import deliver, from_files, parquet, refusal, rescued
 
 NOTES = [(1, "a"), (2, "b\r\nc"), (3, "d\r"), (4, "e\nf")]
 LINE_ENDS = {
@@ -150,6 +150,15 @@ def test_keys_that_differ_in_case_stop_only_a_query_that_needs_them(project):
         ("b", 2.5, None),
         ("d", None, {"u": '{"Name":"d","name":"c"}'}),
     ]
+
+
+def test_a_column_that_no_file_has_yet_can_be_declared(project):
+    deliver(project, {"landing/1.json": '{"id": 1}'})
+    project.models(loaded=from_files("'landing'", columns="id, late"))
+    assert "name it in `schemaHints`" in project.run(ok=False).error("loaded")
+    project.models(loaded=from_files("'landing', schemaHints => 'late int'", columns="id, late"))
+    project.run()
+    assert project.rows("loaded") == [(1, None)]
 
 
 def test_a_json_null_is_no_record(project):

@@ -11,6 +11,7 @@ from tests.support.random_tables import WRITERS, Table, stored_rows
 
 RUNS = 3
 STOP = re.compile(r"In (\w+/\d)\.\w+, '(?s:.*)' in column `(\w+)` is not a valid|(\w+/\d)\.csv .*backslash")
+UNSEEN = re.compile(r"name `(\w+)` cannot be resolved(?s:.*)schemaHints")
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 11))])
@@ -37,7 +38,8 @@ def test_every_value_is_kept_or_the_load_stops(slow_project, seed):
     for name, table in tables.items():
         loaded = {each: stored_rows(project, each) for each in (name, f"{name}_whole") if each not in stops}
         for each in {name, f"{name}_whole"} - loaded.keys():
-            check_stop(table, stops[each])
+            first_files = table.files[: runs[name].count(0)] if each == name else table.files
+            check_stop(table, first_files, stops[each])
         rescued = [check_rows(table, rows) for rows in loaded.values()]
         if len(loaded) == 2 and not any(rescued):
             assert loaded[name] == loaded[f"{name}_whole"], name
@@ -51,8 +53,11 @@ def stopped(project, names):
     return {name: result.message for name, result in results.items() if str(result.status) == "error"}
 
 
-def check_stop(table, message):
-    """Only text in a column of numbers, and Spark's backslashes, are reasons."""
+def check_stop(table, first_files, message):
+    """Only text in a column of numbers, Spark's backslashes, and a key that Spark left out as NULL are reasons."""
+    if table.writer == "spark_json" and (unseen := UNSEEN.search(message)):
+        assert all(row[unseen[1]] is None for rows in first_files for row in rows), message
+        return
     found = STOP.search(message)
     assert found, message
     assert may_not_fit(table, found[2]) if found[2] else table.writer == "spark_csv", message

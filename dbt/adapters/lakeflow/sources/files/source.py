@@ -49,6 +49,9 @@ class NewFiles(NewInput):
     def explain_failure(self, spark: Spark, error: SparkError) -> None:
         if error.is_any("FAILED_READ_FILE"):
             self.confirm(spark)
+        if error.is_any("UNRESOLVED_COLUMN") and not self.spec.schema.declared:
+            advice = "If only later files will have that column, name it in `schemaHints`."
+            raise SparkError(f"{error.cause}\n{advice}", error.conditions, error.trace) from None
 
 
 @dataclass(frozen=True)
