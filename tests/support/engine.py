@@ -40,6 +40,8 @@ def start(folder):
         "spark.driver.memory": "8g",
         # Planning makes much garbage, and little of it lives long.
         "spark.driver.extraJavaOptions": SMALL_DATA["spark.driver.extraJavaOptions"] + " -Xms8g -Xmn5g",
+        # So that what Spark keeps fits into the other 3 GB.
+        "spark.memory.fraction": "0.25",
         # More tasks than cores, so that one test's long job does not hold up the others.
         "spark.master": "local[4]",
         "spark.default.parallelism": "2",

@@ -294,3 +294,12 @@ def test_a_wrong_remote_gives_one_line_without_its_token(tmp_path):
         output = project.run(ok=False).output + project.dbt("debug", ok=False).output
         assert message in output
         assert "hunter2" not in output + (tmp_path / "logs/dbt.log").read_text()
+
+
+def test_a_broadcast_of_a_few_rows_takes_little_of_the_local_engines_memory(engine):
+    joined = engine.session.sql("select /*+ broadcast(small) */ * from range(9) join range(3) small using (id)")
+    assert len(joined.collect()) == 3
+    plan = joined._jdf.queryExecution().executedPlan()
+    while plan.nodeName() != "BroadcastExchange":
+        plan = plan.children().last()
+    assert 0 < plan.metrics().apply("dataSize").value() < 10 * 2**20

@@ -25,7 +25,7 @@ from dbt.adapters.lakeflow.spark.local.jvm_failures import last_words, trace_of,
 from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, spark_settings, try_lock
 
 # These must be known when the JVM starts. The rest may hold secrets, so they stay off its command line.
-_LAUNCH_SETTINGS = ("spark.driver.", "spark.jars", "spark.master")
+_LAUNCH_SETTINGS = ("spark.buffer.", "spark.driver.", "spark.jars", "spark.master")
 _CONNECT_SERVICE = "org.apache.spark.sql.connect.service.SparkConnectService$"
 _DIST_CLASS_PATH = os.environ.get("SPARK_DIST_CLASSPATH")
 

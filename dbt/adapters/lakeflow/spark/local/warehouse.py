@@ -86,6 +86,8 @@ def spark_settings(config: EngineConfig, jars: Path) -> dict[str, str]:
         "spark.master": "local[*]",
         "spark.app.name": "dbt-lakeflow",
         "spark.driver.memory": "4g",
+        # Each broadcast holds a whole page, of 64 MB by default, and a refresh can have dozens. A task has 8,192 pages.
+        "spark.buffer.pageSize": "8m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraClassPath": str(jars / "*"),
