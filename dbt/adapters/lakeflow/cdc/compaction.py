@@ -8,8 +8,8 @@ from dbt.adapters.lakeflow.cdc.timeline import (
     LIFE,
     NEXT,
     POSITION,
+    all_partial_values,
     numbered,
-    partial_values,
     supplies,
     truncates_among,
     with_cuts,
@@ -48,7 +48,7 @@ def _still_needed(shape: EventShape, events: str) -> str:
     They stay as they came: folded into one, they would keep values that a late delete between them should end.
     """
     of_key = f"OVER (PARTITION BY {shape.keys})"
-    partial = [value for name, type_ in shape.types.items() for value in partial_values(shape, (name,), type_)]
+    partial = all_partial_values(shape)
     suppliers = [f"max(if({supplies(value)}, {POSITION}, NULL)) {of_key}" for value in partial]
     tests = [f"{NEXT} IS NULL", f"{EVENT_KIND} = {DELETE}"]
     if partial:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.cdc.events import END_AT, EVENT_KIND, FORGET, SEQUENCE, START_AT, UPSERT, EventShape
 from dbt.adapters.lakeflow.cdc.scd import versions
-from dbt.adapters.lakeflow.cdc.timeline import partial_values
+from dbt.adapters.lakeflow.cdc.timeline import all_partial_values
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values
 from dbt.adapters.lakeflow.sql.values import comparable
@@ -39,7 +39,7 @@ UNION ALL
 
 def with_nulls_kept(shape: EventShape, events: str, corrected: str, table: str, stored: Sequence[Column]) -> str:
     """Add a FORGET before each corrected upsert with a NULL that the version before it would fill."""
-    partial = [value for name, type_ in shape.types.items() for value in partial_values(shape, (name,), type_)]
+    partial = all_partial_values(shape)
     if shape.spec.scd_type == 1 or not partial:
         return events
     emptied = " OR ".join(f"event.{value} IS NULL AND previous.{value} IS NOT NULL" for value in partial)

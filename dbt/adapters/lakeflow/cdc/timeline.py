@@ -69,6 +69,11 @@ def partial_values(shape: EventShape, path: tuple[str, ...], type_: Type) -> Ite
         yield from (".".join(map(identifier, path)), *inner)
 
 
+def all_partial_values(shape: EventShape) -> list[str]:
+    """Return the values, in all columns, that a NULL does not overwrite."""
+    return [value for name, type_ in shape.types.items() for value in partial_values(shape, (name,), type_)]
+
+
 def supplies(value: str) -> str:
     """Return a condition for the events that set this value."""
     return f"{EVENT_KIND} = {UPSERT} AND {value} IS NOT NULL"

@@ -212,7 +212,8 @@ def test_runs_at_the_same_moment(thrift_project):
         pipeline.check()
 
 
-def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_it(project):
+def restore_a_quarantine(project):
+    """Take the quarantine of `kept` back past its last update, and leave the rows 2 and -2 waiting."""
     project.source("src", "id int", "-1")
     project.models(kept=model("streaming_table", "select id from stream($s.src)"))
     project.rules(kept=[expect("positive", "id > 0", "quarantine")])
@@ -221,6 +222,10 @@ def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_
     project.run()
     project.sql("restore table $s.kept__quarantine to version as of 0")
     project.insert("src", "2", "-2")
+
+
+def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_it(project):
+    restore_a_quarantine(project)
     assert "to go on without its rows" in project.run(ok=False).error("kept")
     assert project.run("--vars", "{lakeflow_allow_data_loss: kept}").refresh("kept") == "incremental"
     assert project.rows("kept") == [(2,)]
@@ -230,14 +235,7 @@ def test_a_restored_quarantine_is_written_off_although_the_last_update_wrote_to_
 @pytest.mark.long
 def test_a_run_that_loses_the_race_to_make_a_restored_quarantine_anew_leaves_its_rows(thrift_project, monkeypatch):
     project, write_off = thrift_project, ("--vars", "{lakeflow_allow_data_loss: kept}")
-    project.source("src", "id int", "-1")
-    project.models(kept=model("streaming_table", "select id from stream($s.src)"))
-    project.rules(kept=[expect("positive", "id > 0", "quarantine")])
-    project.run()
-    project.insert("src", "-3")
-    project.run()
-    project.sql("restore table $s.kept__quarantine to version as of 0")
-    project.insert("src", "2", "-2")
+    restore_a_quarantine(project)
     rivals = []
 
     def racing(node, sql, send):
