@@ -2,7 +2,7 @@
 
 import pytest
 
-from dbt.adapters.lakeflow.repair.reach import passed_on
+from dbt.adapters.lakeflow.repair.reach import joins_a_table_to_itself, passed_on, streams_all
 from dbt.adapters.lakeflow.sql.names import TableName
 
 REACHED = {TableName.of("s", "raw"): {"customer": "id"}}
@@ -23,3 +23,17 @@ REACHED = {TableName.of("s", "raw"): {"customer": "id"}}
 )
 def test_only_a_column_that_every_row_has_from_upstream_counts(sql, own, column):
     assert passed_on(sql, own, REACHED) == (column and {"customer": column})
+
+
+@pytest.mark.parametrize(
+    ("sql", "only_streams", "joins_itself"),
+    [
+        ("select * from stream(s.raw)", True, False),
+        ("select * from stream(s.raw) union all select * from stream(s.raw)", True, False),
+        ("select * from stream(s.raw) with (readChangeFeed = true)", False, False),
+        ("select a.id, b.id as referrer from stream(s.raw) a join s.raw b on a.n = b.id", False, True),
+    ],
+)
+def test_a_change_feed_and_a_self_join_may_keep_erased_values(sql, only_streams, joins_itself):
+    kinds = dict.fromkeys(REACHED, "streaming_table")
+    assert (streams_all(sql, kinds), joins_a_table_to_itself(sql, kinds)) == (only_streams, joins_itself)

@@ -39,9 +39,13 @@ def contract_of(node: Node) -> Contract | None:
 
 def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:
     """Return whether the user asked for a full refresh, and whether it may lose rows."""
-    listed = context["var"]("lakeflow_allow_data_loss", [])
-    is_listed = node["name"] in (listed if isinstance(listed, list) else [listed])
+    is_listed = _is_listed_in("lakeflow_allow_data_loss", node, context)
     return bool(context["should_full_refresh"]()), is_listed or options.ALLOW_DATA_LOSS.read(node["config"])
+
+
+def _is_listed_in(variable: str, node: Node, context: Mapping[str, Any]) -> bool:
+    listed = context["var"](variable, [])
+    return node["name"] in (listed if isinstance(listed, list) else [listed])
 
 
 def sample_flag() -> str | None:
@@ -69,7 +73,8 @@ def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str
         sample_flag=sample_flag(),
         written=node.get("unrendered_config") or (),
     )
-    return replace(spec, former_columns=_former_columns(node))
+    trusts_input = _is_listed_in("lakeflow_input_is_erased", node, context)
+    return replace(spec, former_columns=_former_columns(node), has_erased_input=trusts_input)
 
 
 def _former_columns(node: Node) -> dict[str, str]:

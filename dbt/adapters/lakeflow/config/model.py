@@ -65,6 +65,8 @@ class ModelSpec:
     declared_types: Mapping[str, str | None] = field(default_factory=dict)
     full_refresh: bool = False
     allow_data_loss: bool = False
+    # Whether the user vouches that its input has none of the rows that were erased from it.
+    has_erased_input: bool = False
     refresh_policy: str = "auto"
     description: str = ""
     # The names of the tables that dbt knows it to read.

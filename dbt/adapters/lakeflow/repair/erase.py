@@ -100,8 +100,10 @@ class Erase(Plan):
         return [*marks, self._marks.of(Scope.CONDITION, gone, known_by)] if known_by else marks
 
     def _marks_of_state(self) -> list[str]:
-        context, marks = self.holdings.context, []
-        for table in _state_tables(context) if self.counts["state"] and not self.request.has_clean_input else ():
+        context, marks = self.holdings.context, list[str]()
+        if not self.counts["state"] or self.request.has_clean_input:
+            return marks
+        for table in _state_tables(context, built_state(context)):
             rows = f"SELECT * FROM {table.sql}"
             columns = [column for column in context.spark.columns_of(rows) if column.name not in BOOKKEEPING]
             marks.append(self._marks.of(Scope.STATE, self.condition.matching(rows), columns))
@@ -110,8 +112,7 @@ class Erase(Plan):
     def _erase_rows(
         self, transaction: Transaction, gone: str, remembered: list[str], state: ModelState, correction: Correction
     ) -> RowChanges:
-        named = {self.condition.values[name] for name in self.condition.names}
-        columns = [column for column in self.holdings.columns if column.sql in named]
+        columns = _named_by(self.condition, self.holdings.columns)
         _remember(transaction, [*remembered, *self._marks_of_input(gone, gone, columns)])
         relist(transaction, self.holdings, gone)
         return Change.of(transaction, self.holdings, gone).commit(transaction, state, Cause.REPAIR, correction)
@@ -163,7 +164,7 @@ ON {same_values(names, "target", "source")} WHEN MATCHED THEN DELETE"""
 
 def plan_erase(request: EraseRequest, context: Context) -> Erase:
     spark = context.spark
-    built_state(context)
+    state = built_state(context)
     conceal(spark, request.text)
     stored = TypedRows(f"SELECT * FROM {context.stored_version}", context.stored_columns)
     holdings = Holdings(context, stored, SchemaDiff.of(stored.columns, ()))
@@ -179,7 +180,7 @@ def plan_erase(request: EraseRequest, context: Context) -> Erase:
         journal = context.side_table(JOURNAL)
         in_journal = spark.count(_events_of(journal, keys, names)) if journal else 0
     kept, quarantined = spark.row(f"SELECT count_if({ROW_ID} IS NULL), count({ROW_ID}) FROM ({rows})")
-    in_state = sum(_count_in_state(context, condition, table) for table in _state_tables(context))
+    in_state = sum(_count_in_state(context, condition, table) for table in _state_tables(context, state))
     counts = {"table": kept, "quarantine": quarantined, "journal": in_journal, "state": in_state}
     has_work = any(counts.values()) or request.id not in Erasures.of(context).ids
     return Erase(
@@ -203,6 +204,11 @@ def _condition(request: EraseRequest, holdings: Holdings) -> Condition:
     # A row that an outer join has padded comes from no row upstream.
     has_values = " OR ".join(f"{identifier(name)} IS NOT NULL" for name in values)
     return Condition.checked(spark, f"{subquery(request.text)} AND ({has_values})", values, holdings.held)
+
+
+def _named_by(condition: Condition, columns: Sequence[Column]) -> list[Column]:
+    named = {condition.values[name] for name in condition.names}
+    return [column for column in columns if column.sql in named]
 
 
 def _key_columns(holdings: Holdings) -> list[Column]:
@@ -236,8 +242,8 @@ def _growing_states(context: Context) -> dict[str, TableName]:
     return {role: TableName(side.name) for role, side in sides.items() if role.startswith(STATE)}
 
 
-def _state_tables(context: Context) -> list[TableName]:
-    stages = (TableName(stage.name) for stage in built_state(context).stage_tables if stage.rows)
+def _state_tables(context: Context, state: ModelState) -> list[TableName]:
+    stages = (TableName(stage.name) for stage in state.stage_tables if stage.rows)
     return [*_growing_states(context).values(), *stages]
 
 
@@ -245,7 +251,7 @@ def _count_in_state(context: Context, condition: Condition, table: TableName) ->
     """Count the rows of a state that go. It holds an operator's input, in which a name may stand for another value."""
     rows, lineage = f"SELECT * FROM {table.sql}", Lineage(context.model.sql)
     own = by_name(context.spark.columns_of(rows))
-    named = [c.name for c in context.stored_columns if c.sql in {condition.values[name] for name in condition.names}]
+    named = [column.name for column in _named_by(condition, context.stored_columns)]
     is_output = own.keys() == by_name(context.stored_columns).keys()
     is_passed_on = MATCHED not in own and all(name.lower() in own and not lineage.definitions(name) for name in named)
     if not (is_output or is_passed_on):

@@ -97,7 +97,11 @@ def test_later_facts_of_an_erased_customer_are_loaded_and_restated(project):
     assert "cannot restate 2 rows" in repair(project, "restate", "raw", "--where", "true", exits=2)
     for edited in ("id as customer", "id + 100 as id"):
         project.models(raw=streaming(f"select {edited}, item, n from stream {FILES}"))
-        assert "could come back" in project.run("-s", "raw", "--full-refresh", ok=False).error("raw")
+        refresh = ("-s", "raw", "--full-refresh", "--vars")
+        assert "could come back" in project.run(*refresh, "{lakeflow_allow_data_loss: raw}", ok=False).error("raw")
+    land(project, a="id,item,n 8,tea,2")
+    project.run(*refresh, "{lakeflow_allow_data_loss: raw, lakeflow_input_is_erased: raw}")
+    assert ids(project, "raw") == [107, 107, 108]
 
 
 def test_a_model_whose_older_rows_lack_the_column_does_not_keep_them_unseen(project):

@@ -11,6 +11,7 @@ from tests.support.project import DBT, model
 from tests.support.servers.broker import PASSWORD, Broker, login
 
 VALUE = "cast(cast(value as string) as int)"
+LATEST = "startingOffsets => 'latest'"
 
 
 # One process runs them all, as they share a fixture that is slow to set up.
@@ -215,6 +216,18 @@ def test_a_full_refresh_stops_once_kafka_has_compacted_what_was_read(project, br
     project.run("--full-refresh")
     broker.compact("compacted", without_offset=1)
     assert "records of compacted-0 that Kafka no longer has" in project.run("-f", ok=False).error("kept")
+
+
+def test_an_adopted_table_gets_every_record_from_its_adoption_on(project, broker):
+    broker.create("adopted", 1)
+    broker.send("adopted", 0, 1)
+    project.source("taken", "n int", "1")
+    sql = f"select {VALUE} as n from stream {reading(broker.servers, 'adopted', LATEST)}"
+    project.models(taken=model("streaming_table", sql, adopt_existing=True))
+    project.run()
+    broker.send("adopted", 0, 2)
+    project.run()
+    assert project.rows("taken") == [(1,), (2,)]
 
 
 @pytest.mark.long

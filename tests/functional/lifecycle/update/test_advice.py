@@ -189,3 +189,17 @@ def test_after_a_change_of_the_input(project):
         project.run()
     assert project.rows("of_purged") == project.rows("of_replaced") == [(1,), (2,), (3,)]
     assert (project.rows("loaded"), project.rows("days", "n")) == ([(1,), (2,)], [(1,), (2,), (3,)])
+    deliver(project, {"days/3.csv": "id,n\n1,30\n"})
+    assert "add, which applies it as a new snapshot" in project.run("-s", "days", ok=False).error("days")
+
+
+def test_after_a_full_refresh_that_lost_nothing_the_first_advice_is_another(project):
+    project.source("rows", "id int", "1")
+    project.models(first=stream_of("$s.rows"), second=stream_of("{{ ref('first') }}"))
+    project.run()
+    project.models(first=model("streaming_table", "select id + 1 as id from stream($s.rows)"))
+    project.run("-s", "first", "--full-refresh")
+    message = project.run(ok=False).error("second")
+    assert message.index("--full-refresh") < message.index("dbt-lakeflow reset")
+    project.run("-s", "second", "--full-refresh")
+    assert project.rows("second") == [(2,)]

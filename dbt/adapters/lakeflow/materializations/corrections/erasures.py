@@ -129,7 +129,8 @@ class Erasures:
 
     def refuse_blindness(self, context: Context, columns: Sequence[Column]) -> None:
         """Stop reading old input again if an edit has touched the columns by which erased rows are known."""
-        if context.model.allow_data_loss:
+        # Leave to lose rows is given for other causes too, and is no leave to bring erased ones back.
+        if context.model.has_erased_input:
             return
         for scope, text, definition in self._distinct("scope, hashed_columns, definition"):
             names = [name for name, _ in hashed_from_text(text, self.renames)] if scope == Scope.CONDITION else []
@@ -139,7 +140,7 @@ class Erasures:
                     f"It knows the rows that it has erased by {identifiers(names)}, and an edit has changed that, so "
                     "they could come back. Nothing was changed.",
                     "If you renamed a column, give it `renamed_from` and run the model first. Otherwise erase them "
-                    f"from its input too, and {allow_data_loss(context.model.name)}.",
+                    f"from its input too, and add --vars '{{lakeflow_input_is_erased: [{context.model.name}]}}'.",
                 )
 
     def covers_successors(self, columns: Sequence[Column], rows: str, held: Sequence[Column], are_erased: bool) -> str:

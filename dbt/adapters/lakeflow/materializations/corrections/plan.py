@@ -23,6 +23,7 @@ from dbt.adapters.lakeflow.materializations.corrections.rereading import reading
 from dbt.adapters.lakeflow.materializations.corrections.upstream import Upstream, retractions_in
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
+from dbt.adapters.lakeflow.sources.delta.stops import past
 from dbt.adapters.lakeflow.sources.files.new_files import FileSelection
 from dbt.adapters.lakeflow.sources.files.source import NewFiles
 from dbt.adapters.lakeflow.streaming.commit import state_after
@@ -173,7 +174,7 @@ def refuse_corrected_snapshots(context: Context, batch: MicroBatch) -> None:
             raise StateError(f"A file replaces {cause}", f"Set `on_file_change` to add or keep. Or: {FULL_REFRESH}")
         if isinstance(new, NewCommits) and new.retraction and not new.retraction.erasures <= Erasures.of(context).ids:
             change = new.retraction.change
-            past = "--to latest" if change.undone else " ".join(f"--past {e.version}" for e in change.corrections)
+            where = "--to latest" if change.undone else past(change.corrections)
             raise StateError(
-                f"A repair changed {cause}", f"To keep its rows, run `{new.reset()} {past}`. Or: {FULL_REFRESH}"
+                f"A repair changed {cause}", f"To keep its rows, run `{new.reset()} {where}`. Or: {FULL_REFRESH}"
             )

@@ -19,6 +19,7 @@ from dbt.adapters.lakeflow.materializations.corrections.joins import joined_thro
 from dbt.adapters.lakeflow.materializations.corrections.matching import Wanted
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
+from dbt.adapters.lakeflow.sources.delta.stops import past
 from dbt.adapters.lakeflow.sql.lineage import Lineage
 from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal
@@ -106,8 +107,7 @@ class Upstream:
         remedy = f"To put this model right, run `{command}`."
         # After a RESTORE, the rows that it has come a second time.
         if not self.retraction.change.undone:
-            past = " ".join(f"--past {entry.version}" for entry in corrections)
-            remedy += f" To leave it as it is, run `{self._reset} {past}`."
+            remedy += f" To leave it as it is, run `{self._reset} {past(corrections)}`."
         return DataError(f"{cause} Nothing was written.", remedy, summary=cause)
 
     @cached_property

@@ -1,10 +1,12 @@
 """What a stream of a table says when it cannot go on, with the way past that loses least."""
 
 import shlex
+from collections.abc import Iterable
 
 from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
 from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.delta.log import LogEntry
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, StateError
 from dbt.adapters.lakeflow.sources.delta.changes import Unreadable, is_plain_delete
 from dbt.adapters.lakeflow.sources.delta.new_rows import ChangedRows
@@ -25,6 +27,11 @@ def reset_command(model: ModelSpec | None, stream: Stream) -> str:
     return shlex.join(["dbt-lakeflow", "reset", "--select", model.name, *flow])
 
 
+def past(commits: Iterable[LogEntry]) -> str:
+    """Return the options with which that command passes over these commits."""
+    return " ".join(f"--past {entry.version}" for entry in commits)
+
+
 def refresh_or_reset(reset: str) -> str:
     """Return the remedy for a stream that can no longer read what it has missed."""
     return (
@@ -43,12 +50,13 @@ def stop_of_stream(
     obstacles = change.without(since.passes or ()).obstacles if change else []
     if not obstacles:
         return StateError(f"{opening} {why}.", refresh_or_reset(reset))
-    past = " ".join(f"--past {entry.version}" for entry in obstacles[:_VERSIONS_NAMED])
     only_deletes = all(map(is_plain_delete, obstacles))
     cost, option = ("", "ignoreDeletes") if only_deletes else (", and any rows that they add", "skipChangeCommits")
-    return StateError(
-        f"{opening} {why}.",
-        f"To keep its rows and go on, run `{reset} {past}`, which passes over those commits{cost}. "
-        f"To pass over all such commits, stream it with ({option} = true). To follow them, make it a "
-        f"materialized_view, or apply_changes over (readChangeFeed = true). Or: {FULL_REFRESH}",
+    ways = (
+        f"To keep its rows and go on, run `{reset} {past(obstacles[:_VERSIONS_NAMED])}`, which passes over those "
+        f"commits{cost}. To pass over all such commits, stream it with ({option} = true). To follow them, make it a "
+        "materialized_view, or apply_changes over (readChangeFeed = true)."
     )
+    # After a full refresh that lost nothing, another loses nothing either, where a reset would skip the new rows.
+    is_rebuilt = all(entry.loses_nothing for entry in obstacles)
+    return StateError(f"{opening} {why}.", f"{FULL_REFRESH} Or: {ways}" if is_rebuilt else f"{ways} Or: {FULL_REFRESH}")
