@@ -1,6 +1,5 @@
 """Two engines on which a view's plan can run without Delta: DuckDB in milliseconds, and Spark over temporary views."""
 
-import json
 import re
 
 import duckdb
@@ -23,6 +22,7 @@ _DUCKDB_WORDS = [
     (re.compile(pattern, re.I), replacement)
     for pattern, replacement in {
         "`": '"',
+        r"^INSERT OVERWRITE (\w+)": r"CREATE OR REPLACE TABLE \1 AS",
         "<=>": "IS NOT DISTINCT FROM",
         r"\* EXCEPT \(": "* EXCLUDE (",
         r"\bleft (semi|anti) join": r"\1 JOIN",
@@ -39,9 +39,7 @@ _DUCKDB_TYPES = {"integer": "int", "hugeint": "bigint", "varchar": "string"}
 def _values(columns, rows):
     def cell(value, type_):
         if "<" in type_ and value is not None:
-            # Thrift has made JSON of it already.
-            text = value if isinstance(value, str) else json.dumps(value, default=str)
-            return f"from_json({literal(text)}, {literal(type_)})"
+            return f"from_json({literal(value)}, {literal(type_)})"
         return f"cast({'null' if value is None else repr(str(value))} as {type_})"
 
     listed = (", ".join(map(cell, row, (type_ for _, type_ in columns))) for row in rows or [[None] * len(columns)])
@@ -133,8 +131,10 @@ class TemporaryViews:
         self.rows(f"create or replace temporary view {name} as {values}")
 
     def store(self, name, query):
-        result = self._transport.execute(query)
-        self.put(name, [(each.name, each.type) for each in self.declared_columns_of(query)], result.rows)
+        columns = self.declared_columns_of(query)
+        items = (f"to_json({each.sql})" if "<" in each.type else each.sql for each in columns)
+        rows = self.rows(f"select {', '.join(items)} from ({query})")
+        self.put(name, [(each.name, each.type) for each in columns], rows)
 
 
 def _typed_item(type_):

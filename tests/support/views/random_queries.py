@@ -55,6 +55,7 @@ class RandomQueries:
 
     def query(self, depth):
         operators = (
+            *(self._clock_in_a_value, self._pivot, self._bracketed, self._lateral),
             *(self._projection, self._explode, self._clock, self._cte, self._distinct, self._limit),
             *(self._set_operation, self._window, self._grouping_sets) * 2,
             *(self._join, self._group, self._subquery) * 4,
@@ -129,6 +130,54 @@ class RandomQueries:
             f"select * from {source} where {recent}",
             f"select a, sum(b) as b, c from {source} where {recent} group by a, c",
         )
+
+    def _clock_in_a_value(self, depth):
+        source, x = self._relation(depth)
+        today = "cast(day(current_date) as bigint)"
+        age = self.pick(f"coalesce(b, {today})", f"a - {today}", f"case when c = 'x' then {today} else b end")
+        ranked = f"select a, coalesce(max(b) over (partition by c), {today}) as w, c from {source}"
+        return self.pick(
+            f"select a, {age} as b, c from {source}{self._where(x)}",
+            f"select a, {today} as b, c from {source}{self._where(x)}",
+            f"select * from (select a, {today} as b, c from {source}) stamped where {self._test('stamped')}",
+            f"select a, sum({age}) as b, c from {source} group by a, c",
+            f"select sum(b) as a, {today} as b, c from {source} group by c",
+            f"select p as a, q as b, c from (select a + 1 as p, p * {today} as q, c from {source}) chained",
+            f"select a, w as b, c from ({ranked}{self.maybe(' qualify w > 1')}) ranked",
+        )
+
+    def _pivot(self, depth):
+        source, _ = self._relation(depth)
+        total, nulls = self.pick("sum(b)", "count(b)", "max(b)"), self.maybe(" include nulls")
+        return self.pick(
+            f"select one as a, two as b, c from {source} pivot ({total} for a in (1 as one, 2 as two))",
+            f"select p.one as a, p.two as b, 'x' as c from (select a, b from {source}) pivot "
+            f"({total} for a in (1 as one, 2 as two)) p",
+            f"select cast(ascii(n) as bigint) as a, v as b, c from {source} unpivot{nulls} (v for n in (a, b))",
+        )
+
+    def _bracketed(self, depth):
+        (first, x), (second, y), (third, z) = self._relation(depth), self._relation(0), self._relation(0)
+        outer, inner = (self.pick("", "left ", "left ", "right ", "full ") for _ in range(2))
+        brackets = f"({second} {inner}join {third} on {self._link(y, z)})"
+        source = f"{first} {outer}join {brackets} on {self._link(x, self.pick(y, z))}"
+        return self.pick(
+            f"select {x}.a, {y}.b, {z}.c from {source}{self._where(self.pick(x, y, z))}",
+            f"select {z}.* from {source}",
+            f"select {y}.a, sum({x}.b) as b, {z}.c from {source} group by {y}.a, {z}.c",
+        )
+
+    def _lateral(self, depth):
+        (source, x), (inner, y) = self._relation(depth), self._relation(0)
+        rest = f"from {inner} where {y}.a = {x}.{self.pick('a', 'b')}"
+        query = self.pick(
+            f"select sum({y}.b) as v {rest}",
+            f"select count(*) as v {rest}",
+            f"select sum({y}.b) as v {rest} group by {y}.c",
+            f"select {y}.b as v {rest} order by {y}.b desc limit 1",
+        )
+        joined = self.pick(f", lateral ({query}) l{y}", f" left join lateral ({query}) l{y} on true")
+        return f"select {x}.a, v as b, {x}.c from {source}{joined}{self.maybe(' where v > 0')}"
 
     def _cte(self, depth):
         self.aliases += 1
@@ -246,6 +295,9 @@ class RandomQueries:
         source, x = self._relation(depth)
         if self.random.random() < 0.25:
             return f"select {x}.a, {self._scalar(x, depth)} as b, {x}.c from {source}"
+        if self.random.random() < 0.1:
+            rest, _ = self._inner(x, depth, correlated=False)
+            return f"select {x}.a, cast(exists (select 1 {rest}) as bigint) as b, {x}.c from {source}"
         if self.random.random() < 0.1:
             return f"select {x}.a, case when {self._condition(x, depth)} then {x}.b end as b, {x}.c from {source}"
         condition = self._condition(x, depth)

@@ -14,7 +14,8 @@ class SparkQueries(RandomQueries):
 
     def query(self, depth):
         if self.random.random() < 0.3:
-            return self.pick(self._computed, self._structs, self._maps, self._filtered_result)(depth - 1)
+            shapes = (self._computed, self._structs, self._maps, self._filtered_result, self._in_order)
+            return self.pick(*shapes)(depth - 1)
         return super().query(depth)
 
     def _number(self, a, b):
@@ -87,6 +88,16 @@ class SparkQueries(RandomQueries):
             f"select sum(m.K) as a, sum(m.k) as b, c from {packed} group by c",
             f"select m.K as a, sum(m['k'] + m['']) as b, c from {packed} group by m.K, c",
             f"select m.k as a, w as b, c from (select *, sum(m.K) over (partition by c) as w from {packed}) ranked",
+        )
+
+    def _in_order(self, depth):
+        """Rows that tie in the order have the same value."""
+        source, _ = self._relation(depth)
+        order = ", ".join(f"{key}{self.pick('', '', ' desc', ' nulls last')}" for key in ("a", "b"))
+        value = self.pick("first(b)", "last(b)", "first(b, true)", "bigint(hash(collect_list(b)))")
+        items = self.pick("*", "b, c")
+        return (
+            f"select count(*) as a, {value} as b, c from (select {items} from {source} order by {order}) s group by c"
         )
 
     def _filtered_result(self, depth):

@@ -13,6 +13,9 @@ _READ_RATE = 45 * _MEGABYTE
 _WRITE_RATE = 20 * _MEGABYTE
 _COMMIT_SECONDS = 1.0
 _STAGE_SECONDS = 0.7
+_COMPARISON_SECONDS = 0.4
+# A comparison hashes both versions twice, which goes faster than a query over them.
+_COMPARISON_READS = 3
 # The cost of scanning a table for the few rows that match a change, as a share of computing from all its rows.
 _SEARCH_SHARE = 0.35
 # New rows often have new keys, by which most files are skipped.
@@ -87,14 +90,17 @@ def recompute_seconds(source_bytes: int, stages: int, stage_bytes: int, own_byte
 def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Estimate:
     """Estimate both ways to update a view that has `own_bytes` and is read by `downstream_models` others."""
     full = recompute_seconds(work.source_bytes, work.stages, work.stage_bytes, own_bytes)
-    fixed = _COMMIT_SECONDS + work.stages_written * _STAGE_SECONDS
+    fixed = _COMMIT_SECONDS + work.stages_written * _STAGE_SECONDS + len(work.compared_bytes) * _COMPARISON_SECONDS
     # The changed rows go through the same query as all rows would.
     share = 1 if work.sweeping else work.changed_share
     searching = _SEARCH_SHARE_FOR_NEW_ROWS if work.scattered_share is None else _SEARCH_SHARE
     searched = searching * (work.searched_bytes - work.subquery_bytes) + work.subquery_bytes
+    searched += sum(work.compared_bytes) * _COMPARISON_READS
     seconds = fixed + (share * work.source_bytes + searched) / _READ_RATE
     seconds += work.stage_bytes_written * (1 / _READ_RATE + 1 / _WRITE_RATE)
-    if work.only_appends:
+    if work.replaces_rows:
+        written = 1.0
+    elif work.only_appends:
         written = min(share, 1)
     elif work.scattered_share is None:
         written = min(share * _REWRITE_FACTOR, 1)
@@ -105,4 +111,6 @@ def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Es
     seconds += own_bytes * (written / _WRITE_RATE + own_searched / _READ_RATE)
     # Each downstream view would have to read all of this one, and is taken to be as large.
     downstream = downstream_models * max(1 - share, 0) * own_bytes * (1 / _READ_RATE + 1 / _WRITE_RATE)
+    # A comparison may well find no difference, and leave them all idle.
+    downstream += downstream_models * _COMMIT_SECONDS if work.compared_bytes else 0
     return Estimate(seconds, full, downstream, fixed)

@@ -64,6 +64,8 @@ class Read:
     bytes: int = 0
     # The size of the files in which the change updated or deleted rows.
     rewritten_bytes: int = 0
+    # The table's size, while two of its versions have yet to be compared to find the change.
+    compared_bytes: int = 0
 
 
 class Probe(Protocol):
@@ -110,6 +112,8 @@ class Step:
     sql: str
     technique: str
     changes: Changes
+    # Whether it leaves none of the table's rows.
+    replaces_rows: bool = False
 
 
 class Stored(Protocol):

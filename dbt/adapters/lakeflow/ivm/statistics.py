@@ -19,6 +19,7 @@ class PlanStatistics:
     # Why it takes as much work as a recompute, if it does.
     sweeping: str | None
     only_appends: bool
+    replaces_rows: bool
     # The size of the sources, each counted as often as the query reads it.
     source_bytes: int
     # The size of the sources in which rows are looked up, each counted as often as that happens.
@@ -29,6 +30,8 @@ class PlanStatistics:
     changed_share: float
     # The largest share of a source's files that had rows updated or deleted. None if the sources only gained rows.
     scattered_share: float | None
+    # The size of each source of which two versions are compared first.
+    compared_bytes: Sequence[int]
     stages: int
     stage_bytes: int
     stages_written: int
@@ -66,12 +69,14 @@ def plan_statistics(
         technique=technique_of(steps),
         sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),
         only_appends=last.technique == "append_only",
+        replaces_rows=last.replaces_rows,
         source_bytes=bytes_read(plan.built(dry_reads, lambda _, rows: Read(rows))),
         searched_bytes=sum(bytes_read(step.sql) for step in steps),
         subquery_bytes=sum(min(step.changes.subquery_bytes, bytes_read(step.sql)) for step in steps),
         # New rows of one table mostly join the new rows of another.
         changed_share=min(sum(shares) if scattered else max(shares, default=0), 2),
         scattered_share=max(scattered, default=None),
+        compared_bytes=[read.compared_bytes for read in sources.values() if read.compared_bytes],
         stages=len(plan.stages),
         stage_bytes=sum(stage_bytes.values()),
         stages_written=len(stage_steps),

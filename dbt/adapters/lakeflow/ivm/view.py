@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.ivm.operators.aggregate import Groups
 from dbt.adapters.lakeflow.ivm.operators.scan import Scan
-from dbt.adapters.lakeflow.ivm.operators.select import Copy, Select, Star
+from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
 from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.ivm.plan import Node, Read, Reads, Step, Stored, part_name
 from dbt.adapters.lakeflow.ivm.rows import write_rows
+from dbt.adapters.lakeflow.ivm.stamps import Stamps, stamps_of
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import Query
 
@@ -40,12 +41,14 @@ class ViewPlan:
     columns: Callable[[], Sequence[Column]]
     last: _LastStage | None = None
     padding: Padding = field(default_factory=Padding)
+    stamps: Stamps | None = None
 
     @classmethod
     def of(cls, root: Node, stages: dict[TableName, Stored], columns: Callable[[], Sequence[Column]]) -> "ViewPlan":
         """Build a plan in which the view's own table stands in for the last stage, if it can."""
         last = _last_stage(root, stages, columns)
-        return cls(root, {name: s for name, s in stages.items() if not (last and name == last.name)}, columns, last)
+        kept = {name: stage for name, stage in stages.items() if not (last and name == last.name)}
+        return cls(root, kept, columns, last, stamps=stamps_of(root, stages, columns))
 
     @property
     def tables(self) -> frozenset[TableName]:
@@ -54,7 +57,10 @@ class ViewPlan:
 
     @property
     def description(self) -> str:
-        return self.last.stored.description if self.last else "applies the rows that came and went"
+        if self.last:
+            return self.last.stored.description
+        stamps = f", and writes all rows again with the time in {', '.join(self.stamps.values)}" if self.stamps else ""
+        return f"applies the rows that came and went{stamps}"
 
     def rows(self, reads: Reads) -> str:
         return self._over_last(reads, self.last.stored.rows(reads)) if self.last else self.root.rows(reads)
@@ -64,6 +70,8 @@ class ViewPlan:
 
         `stored` is a query for the table's rows. At least one of `tables` must have changed.
         """
+        if self.stamps and self.stamps.have_changed(reads):
+            return self.stamps.write(self.root, reads, table, stored, columns)
         if self.last is None:
             change = self.root.changes(reads)
             assert change is not None
@@ -121,7 +129,7 @@ def _last_stage(
         return None
     names: list[str | None] = [part_name(index) for index in needed]
     for select in above:
-        names = [name and _name_above(select, name) for name in names]
+        names = [name and select.name_of(name) for name in names]
     if None in names:
         return None
     shown = [column.name.lower() for column in columns()]
@@ -133,19 +141,6 @@ def _last_stage(
 
 def _only_copies(select: Select) -> bool:
     return not (select.filters or select.lateral_views or any(isinstance(item, str) for item in select.items))
-
-
-def _name_above(select: Select, column: str) -> str | None:
-    """Return the lower-case name under which a block passes on a column of its one input unchanged, if it does."""
-    (source,) = select.inputs
-    if source.column_aliases:
-        return None
-    for item in select.items:
-        if isinstance(item, Copy) and item.copies(source.alias, column):
-            return item.name.lower()
-        if isinstance(item, Star) and item.copies(source.alias, column):
-            return column
-    return None
 
 
 def refresh_settings(query: Query) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """What the adapter must know about Spark's functions."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from sqlglot import exp
 
+from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import function_name
 from dbt.adapters.lakeflow.sql.tokens import tokenize, word, word_at
 
@@ -25,6 +26,7 @@ _ARBITRARY = frozenset(
     """any_value approx_percentile approx_top_k array_agg collect_list collect_set first first_value histogram_numeric
     last last_value listagg max_by min_by mode percentile_approx string_agg""".split()  # noqa: SIM905
 )
+_GENERATORS = ("explode", "posexplode", "inline", "stack", "json_tuple", "variant_explode", "window")
 # These work without brackets too.
 _VOLATILE_WORDS = frozenset(
     {"current_date", "current_time", "current_timestamp", "current_user", "localtimestamp", "session_user"}
@@ -49,6 +51,11 @@ def is_arbitrary(call: exp.Expr) -> bool:
     return function_name(call) in _ARBITRARY
 
 
+def is_generator(call: exp.Expr) -> bool:
+    """Return whether a call makes several rows or columns of one."""
+    return function_name(call).removesuffix("_outer") in _GENERATORS
+
+
 def aggregate_calls(expression: exp.Expr) -> list[exp.Expr]:
     """Return the aggregate calls that belong to this expression's own SELECT, each with its FILTER and the like."""
     calls = []
@@ -69,8 +76,13 @@ def _is_call(node: exp.Expr) -> bool:
     return isinstance(node.expression if isinstance(node, exp.Dot) else node, exp.Func)
 
 
-def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[str]]) -> str | None:
-    """Name a construct that may give another result from the same tables. A user's function is assumed to."""
+def volatile_part(
+    sql: str,
+    tree: exp.Expr,
+    builtins: Callable[[], Collection[str]],
+    is_deterministic: Callable[[TableName], bool] | None = None,
+) -> str | None:
+    """Name a construct that may give another result from the same tables, as a user's function may unless known."""
     tokens = tokenize(sql)
     for index, token in enumerate(tokens):
         name, called = word(token), word_at(tokens, index + 1) == "("
@@ -80,8 +92,16 @@ def volatile_part(sql: str, tree: exp.Expr, builtins: Callable[[], Collection[st
             return "unix_timestamp()"
         if name == "tablesample":
             return "TABLESAMPLE"
+    unknown = (name for name in user_functions(tree, builtins) if not (is_deterministic and is_deterministic(name)))
+    return next((f"the function {name.name}()" for name in unknown), None)
+
+
+def user_functions(tree: exp.Expr, builtins: Callable[[], Collection[str]]) -> Iterator[TableName]:
+    """Yield the name of each call that is not of one of Spark's own functions."""
     for call in tree.find_all(exp.Anonymous):
-        name, qualified = function_name(call), isinstance(call.parent, exp.Dot) and call.arg_key != "this"
-        if qualified or not (name in _AGGREGATES or name in _UNLISTED or name in builtins()):
-            return f"the function {name}()"
-    return None
+        name = function_name(call)
+        if isinstance(call.parent, exp.Dot) and call.arg_key != "this":
+            schema = (part.name for part in call.parent.this.walk(bfs=False) if isinstance(part, exp.Identifier))
+            yield TableName.of(*schema, name)
+        elif not (name in _AGGREGATES or name in _UNLISTED or name in builtins()):
+            yield TableName.of(name)

@@ -88,6 +88,11 @@ def parse(sql: str) -> Query:
     for hint in [*tree.find_all(exp.Hint)]:
         texts = (each if isinstance(each, str) else each.sql(DIALECT) for each in hint.expressions)
         hint.set("expressions", [exp.Var(this=text) for text in texts])
+    # sqlglot would write a subquery around a pivot that has an alias. So that follows it as text.
+    for pivot in [each for each in tree.find_all(exp.Pivot) if each.alias and each.parent]:
+        alias = exp.Var(this=f" AS {pivot.args.pop('alias').sql(DIALECT)}")
+        assert pivot.parent is not None and pivot.index is not None
+        pivot.parent.set(pivot.arg_key or "", [pivot, alias], pivot.index)
     return Query(tree, masked)
 
 

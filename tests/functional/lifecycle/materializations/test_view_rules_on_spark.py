@@ -35,6 +35,23 @@ def test_a_filter_on_a_selected_subquery_over_a_join(project):
     check(view, sql, sources)
 
 
+SHAPES = (
+    "select a, exists (select 1 from t1 where b > 4) as b, c from t0",
+    "select * from t0 x pivot (count(x.b) as n, first(1) as one for c in ('x', 'y' as why, null)) p where p.a > 0",
+    "select u.* from t0 unpivot (v for n in (a as first, b)) u join t1 on u.v = t1.a",
+    "select x.a, y.b, z.c from t0 x full join (t1 y left join t2 z on y.a = z.b) on x.a = y.a",
+    "select x.a, s.total from t0 x, lateral (select sum(y.b / 2) as total from t1 y where y.a = x.a) s",
+    "select x.a, s.b from t0 x join lateral (select y.b from t1 y where y.a = x.a order by y.b desc limit 1) s",
+    "with s as (select b, c from t0 order by a desc, b) "
+    "select c, first(b) ignore nulls as f, string(collect_list(b)) as l from s group by c",
+    "select c, last(b) as l from (select * from t0 order by a nulls last, b) s group by c",
+)
+
+
+def test_shapes_that_have_rules_of_their_own(project):
+    assert_all_follow(written_case(project), SHAPES)
+
+
 def without_padded_stages(monkeypatch):
     monkeypatch.setattr(Padding, "in_types_of", lambda self, stored, step: step)
 
@@ -67,11 +84,15 @@ def random_case(project):
 
 @pytest.mark.long
 def test_what_only_spark_reads(project):
+    assert_all_follow(written_case(project), (FIXTURES / "spark_queries.sql").read_text().split(";\n")[:-1])
+
+
+def written_case(project):
     def case(sql):
         sources = Sources(TemporaryViews(project.connect()), Random(sql), [t for t in TABLES if t in sql.lower()], 7)
         return follow(sql, sources, recompute(sql, sources), rounds=2, label="written by hand")
 
-    assert_all_follow(case, (FIXTURES / "spark_queries.sql").read_text().split(";\n")[:-1])
+    return case
 
 
 def assert_all_follow(case, arguments):

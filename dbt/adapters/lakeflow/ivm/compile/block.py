@@ -7,10 +7,11 @@ from sqlglot import exp
 
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
 from dbt.adapters.lakeflow.ivm.operators.select import Copy, Item, Select, Star
+from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, function_name, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
 
-_CLAUSE_NAMES = {"pivots": "PIVOT or UNPIVOT", "sample": "TABLESAMPLE", "joins": "a join in brackets"}
+_CLAUSE_NAMES = {"pivots": "PIVOT or UNPIVOT after a join", "sample": "TABLESAMPLE", "joins": "a join in brackets"}
 ORDERING = ("order", "sort", "cluster", "distribute")
 
 
@@ -78,6 +79,11 @@ def has_inner_star(expressions: Iterable[exp.Expr]) -> bool:
             if star.parent is None or function_name(star.parent) != "count":
                 return True
     return False
+
+
+def has_parameter(node: exp.Expr) -> bool:
+    """Return whether a subquery or the clock stands in it."""
+    return node.find(exp.Query) is not None or any(each.name in TIME_FUNCTIONS for each in node.find_all(exp.Column))
 
 
 def allow_only(node: exp.Expr, *understood: str) -> None:

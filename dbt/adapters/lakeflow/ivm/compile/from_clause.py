@@ -1,11 +1,13 @@
 """Compile a SELECT's FROM and WHERE clauses."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.ivm.compile.block import has_inner_star
+from dbt.adapters.lakeflow.ivm.compile.block import has_inner_star, has_parameter
+from dbt.adapters.lakeflow.ivm.compile.pivots import pivoted
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.operators.join import INNER_KINDS, Input, Match
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
@@ -18,7 +20,7 @@ def unbracket_joins(select: exp.Select) -> None:
     """Remove the brackets around the first joins. Joins go from left to right, so they change nothing."""
     while (clause := select.args.get("from_")) and isinstance(first := clause.this, exp.Subquery) and not first.alias:
         inner = first.this
-        if not isinstance(inner, exp.Table | exp.Subquery) or not inner.args.get("joins"):
+        if first.args.get("pivots") or not isinstance(inner, exp.Table | exp.Subquery) or not inner.args.get("joins"):
             return
         select.set("joins", [*inner.args.pop("joins"), *(select.args.get("joins") or ())])
         clause.set("this", inner)
@@ -45,15 +47,11 @@ def compile_source(
     filters = conjuncts(select.args["where"].this if select.args.get("where") else None)
     conditions = _conditions(joins)
 
-    inputs: list[Input] = []
-    for relation, join in zip(relations, [None, *joins], strict=False):
-        named = relation.alias or (relation.name if isinstance(relation, exp.Table) else "")
-        alias = named or f"__lakeflow_input_{len(inputs)}"
-        if stands_as_text(relation):
-            each = Input(render(relation), alias)
-        else:
-            each = Input(compile_query(relation), alias, tuple(relation.alias_column_names))
-        inputs.append(each if join is None else _joined(each, join, inputs, planner))
+    # Beside a later relation, they apply to all that has been joined so far.
+    if any(each.args.get("pivots") for each in (*joins, *relations[1:])):
+        raise NotUnderstood("PIVOT or UNPIVOT after a join")
+    inner_conditions = [test for relation in relations for test in _conditions(_joins_in_brackets(relation))]
+    inputs = _inputs(relations, joins, compile_query, planner, count())
     inputs = [replace(each, equated=_equated(each, inputs, [*conditions, *filters])) for each in inputs]
 
     kinds = {each.kind for each in inputs}
@@ -77,8 +75,50 @@ def compile_source(
             *uses_in(texts, parameters, evaluated_per_row=not kinds & {"right", "full"}),
             *uses_in(laterals, parameters, evaluated_per_row=False),
         ),
-        has_inner_star=has_inner_star([*filters, *conditions, *laterals, *texts]),
+        has_inner_star=has_inner_star([*filters, *conditions, *inner_conditions, *laterals, *texts]),
     )
+
+
+def _inputs(
+    relations: Sequence[exp.Expr],
+    joins: Sequence[exp.Join],
+    compile_query: Callable[[exp.Expr], Node],
+    planner: Planner,
+    numbers: Iterator[int],
+) -> list[Input]:
+    inputs: list[Input] = []
+    for relation, join in zip(relations, [None, *joins], strict=False):
+        named = relation.alias or (relation.name if isinstance(relation, exp.Table) else "")
+        alias, names = named or f"__lakeflow_input_{next(numbers)}", tuple(relation.alias_column_names)
+        pivots = relation.args.pop("pivots", None) if not stands_as_text(relation) else None
+        if stands_as_text(relation):
+            each = Input(render(relation), alias)
+        elif _joins_in_brackets(relation):
+            inner = tuple(_inputs(*_out_of_brackets(relation), compile_query, planner, numbers))
+            is_subquery = relation.alias or pivots
+            each = Input(Select((Star(),), inner), alias, names) if is_subquery else Input("", alias, bracketed=inner)
+        else:
+            each = Input(compile_query(relation), alias, names)
+        each = pivoted(each, pivots, planner) if pivots else each
+        inputs.append(each if join is None else _joined(each, join, inputs, planner))
+    return inputs
+
+
+def _joins_in_brackets(relation: exp.Expr) -> list[exp.Join]:
+    """Return the joins of a relation such as `(a JOIN b ON ...)`, with those in further brackets."""
+    first = relation.this if isinstance(relation, exp.Subquery) else None
+    joins = first.args.get("joins") or [] if isinstance(first, exp.Table | exp.Subquery) else []
+    inner = (first, *(join.this for join in joins)) if first and joins else ()
+    return [*joins, *(join for each in inner for join in _joins_in_brackets(each))]
+
+
+def _out_of_brackets(relation: exp.Expr) -> tuple[list[exp.Expr], list[exp.Join]]:
+    joins = relation.this.args.pop("joins")
+    relations = [relation.this, *(join.this for join in joins)]
+    has_pivot = any(each.args.get("pivots") for each in (*joins, *relations[1:]))
+    if has_pivot or any(map(has_parameter, _conditions(joins))) or any(map(stands_as_text, relations)):
+        raise NotUnderstood("a join in brackets with a subquery, the clock, LATERAL or PIVOT in it")
+    return relations, joins
 
 
 def _joined(each: Input, join: exp.Join, before: Sequence[Input], planner: Planner) -> Input:
@@ -89,6 +129,8 @@ def _joined(each: Input, join: exp.Join, before: Sequence[Input], planner: Plann
     if join.method:
         left, right = (planner.columns(Select((Star(),), tuple(inputs))) for inputs in (before, [each]))
         using = tuple(c.name for c in left if c.name.lower() in {other.name.lower() for other in right})
+    if using and each.bracketed and kind in ("right", "full"):
+        raise NotUnderstood(f"a {kind} join with USING to a join in brackets")
     on = join.args.get("on")
     if kind == "inner" and not using and (on is None or on == exp.true()):
         return replace(each, kind="cross")

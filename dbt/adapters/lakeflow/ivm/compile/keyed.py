@@ -8,6 +8,7 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.ivm.compile.block import Block, is_star
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner, types_of
 from dbt.adapters.lakeflow.ivm.compile.scope import Scope
+from dbt.adapters.lakeflow.ivm.operators.join import Input
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.operators.subquery import Correlated
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
@@ -40,7 +41,8 @@ def row_by_row(block: Block, planner: Planner) -> Node:
     select = block.select()
     arbitrary = arbitrary_tokens(select)
     selected = [use.parameter for use in select.uses if use not in block.source.uses]
-    if not arbitrary and not any(isinstance(each, Correlated) and each.may_round for each in selected):
+    steady = _before_varying_laterals(block.source)
+    if not (arbitrary or steady or any(isinstance(each, Correlated) and each.may_round for each in selected)):
         return select
 
     columns, inputs = planner.columns(select), planner.columns(block.source)
@@ -48,13 +50,38 @@ def row_by_row(block: Block, planner: Planner) -> Node:
     plain = [item.unalias() for item in block.tree.expressions if not is_star(item)]
     candidates = [*(item for item in plain if isinstance(item, exp.Column) and scope.has(item))]
     candidates += [exp.column(c.name, quoted=True) for c in inputs if scope.columns.count(c.name.lower()) == 1]
+    if steady:
+        own = Scope.of(steady, planner.columns(steady))
+        candidates = [column for column in candidates if own.has(column)]
     shown = {_position_of(key, block, scope, columns): key for key in candidates}
     keys = [key for at, key in shown.items() if at is not None and columns[at].is_sortable][:_MOST_KEYS]
     if not keys:
         raise NotUnderstood("a correlated subquery whose result may vary, with no plain column selected beside it")
     stored = partitioned(block, keys, scope, planner, "row_based", "recomputes the rows whose subqueries changed")
-    steady = tuple(test for test in select.filters if not any(token in test for token in arbitrary))
-    return planner.named_stage(replace(stored, watched=replace(select, filters=steady)), columns)
+    filters = tuple(test for test in select.filters if not any(token in test for token in arbitrary))
+    watched = replace(select, filters=filters)
+    if steady and any(_has_token(each, arbitrary) for each in select.inputs):
+        # Whether a row is there at all may depend on what the subquery picks.
+        if any(each.tables for each in select.inputs[len(steady.inputs) :]):
+            raise NotUnderstood("a join after a LATERAL subquery that picks among rows")
+        watched = replace(steady, uses=select.uses)
+    return planner.named_stage(replace(stored, watched=watched), columns)
+
+
+def _before_varying_laterals(source: Select) -> Select | None:
+    """Return a SELECT of the inputs before the first LATERAL subquery whose result may vary, if there is one."""
+    correlated = ((use.token, use.parameter) for use in source.uses if isinstance(use.parameter, Correlated))
+    varying = {token for token, subquery in correlated if subquery.arbitrary or subquery.may_round}
+    first = next((index for index, each in enumerate(source.inputs) if _has_token(each, varying)), None)
+    if first is None:
+        return None
+    if any(each.kind in ("right", "full") for each in source.inputs[first:]):
+        raise NotUnderstood("a right or full join after a LATERAL subquery that aggregates")
+    return replace(source, inputs=source.inputs[:first], lateral_views=(), filters=())
+
+
+def _has_token(relation: Input, tokens: set[str]) -> bool:
+    return isinstance(relation.node, str) and any(token in relation.node for token in tokens)
 
 
 def arbitrary_tokens(select: Select) -> set[str]:

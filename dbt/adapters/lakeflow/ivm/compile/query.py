@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.ivm.compile.from_clause import compile_source, unbrac
 from dbt.adapters.lakeflow.ivm.compile.grouping import is_grouped, over_groups
 from dbt.adapters.lakeflow.ivm.compile.keyed import row_by_row
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited, limited
+from dbt.adapters.lakeflow.ivm.compile.ordered_aggregates import RELIES_ON_ORDER, write_out_orders
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.compile.set_operations import distinct, intersect_or_except
 from dbt.adapters.lakeflow.ivm.compile.subqueries import cut_parameters
@@ -21,7 +22,6 @@ from dbt.adapters.lakeflow.ivm.operators.union import UnionAll
 from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.ivm.plan import Node, Reads, Stored
 from dbt.adapters.lakeflow.ivm.view import ViewPlan
-from dbt.adapters.lakeflow.sql.functions import is_arbitrary
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, function_name, table_name
 
@@ -46,7 +46,9 @@ def compile_view(
     _refuse_unsupported(tree)
     planner = Planner(reads, cache(describe), padding or Padding())
     try:
-        root = _Compiler(planner).query(_without_schema_qualifiers(tree))
+        tree = _without_schema_qualifiers(tree)
+        write_out_orders(tree)
+        root = _Compiler(planner).query(tree)
     except RecursionError:
         raise NotUnderstood("a query that is nested this deeply") from None
     # Only a table that has all of the result can stand in for the last stage.
@@ -137,15 +139,13 @@ class _Compiler:
 def _refuse_unsupported(tree: exp.Query) -> None:
     if any(clause.recursive for clause in tree.find_all(exp.With)):
         raise NotUnderstood("WITH RECURSIVE")
-    calls = list(tree.find_all(exp.Anonymous))
-    if any(function_name(call) == "session_window" for call in calls):
+    if any(function_name(call) == "session_window" for call in tree.find_all(exp.Anonymous)):
         raise NotUnderstood("session_window()")
     # Spark often keeps the order of a subquery, though it does not promise to. A stage does not.
     queries = list(tree.find_all(exp.Query))
-    if any(q is not tree and not is_limited(q) and any(map(q.args.get, ORDERING)) for q in queries):
-        takes_first = any(is_limited(query) and not query.args.get("order") for query in queries)
-        if takes_first or any(is_arbitrary(call) and not call.find_ancestor(exp.Window) for call in calls):
-            raise NotUnderstood("a result that may rely on the ORDER BY of a subquery")
+    is_sorted = any(q is not tree and not is_limited(q) and any(map(q.args.get, ORDERING)) for q in queries)
+    if is_sorted and any(is_limited(query) and not query.args.get("order") for query in queries):
+        raise NotUnderstood(RELIES_ON_ORDER)
 
 
 def _without_schema_qualifiers(tree: exp.Query) -> exp.Query:

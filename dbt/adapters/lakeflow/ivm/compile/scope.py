@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dbt.adapters.lakeflow.ivm.operators.join import with_bracketed
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.parsing import render
@@ -25,10 +26,11 @@ class Scope:
 
     @classmethod
     def of(cls, source: Select, columns: Sequence[Column]) -> "Scope":
-        outer = [each for each in source.inputs if each.kind in ("left", "right", "full")]
+        inputs = with_bracketed(source.inputs)
+        outer = [each for each in inputs if each.kind in ("left", "right", "full")]
         return cls(
             [column.name.lower() for column in columns],
-            frozenset(each.alias.lower() for each in source.inputs),
+            frozenset(each.alias.lower() for each in inputs),
             frozenset(name.lower() for each in outer for name in each.using),
             frozenset(column.name.lower() for column in columns if not column.is_sortable),
         )

@@ -68,10 +68,7 @@ def _parameter(
     select = query.unnest()
     if not isinstance(select, exp.Select) or (select is not query and is_limited(query)):
         raise NotUnderstood("a correlated subquery that is not one SELECT")
-    correlated = _correlated(block_of(select), only_existence=isinstance(query.parent, exp.Exists))
-    if is_lateral and (correlated.arbitrary or correlated.may_round):
-        raise NotUnderstood("a LATERAL subquery that aggregates or picks among rows")
-    return correlated
+    return _correlated(block_of(select), only_existence=isinstance(query.parent, exp.Exists))
 
 
 def _correlated(block: Block, only_existence: bool) -> Correlated:

@@ -9,9 +9,12 @@ from dbt.adapters.lakeflow.ivm.compile.hoisting import from_stage, hoist
 from dbt.adapters.lakeflow.ivm.compile.keyed import partitioned, refuse_arbitrary
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.compile.scope import Scope
-from dbt.adapters.lakeflow.ivm.operators.select import Select
+from dbt.adapters.lakeflow.ivm.operators.select import Select, Star
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
 from dbt.adapters.lakeflow.ivm.plan import Node, reads_sources
+from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
+
+_QUALIFIES = "__lakeflow_qualifies"
 
 
 @dataclass
@@ -45,13 +48,15 @@ def over_windows(block: Block, planner: Planner) -> Node:
     columns = planner.columns(block.select())
     scope = _scope(block, planner)
     layers = _layers(block, scope)
-    if len(layers) > 1 or (not layers[0].keys and reads_sources(block.select().tables)):
+    # Or each move of the clock would have every partition computed again.
+    has_clock_above = _reads_clock_beside_windows(block)
+    if has_clock_above or len(layers) > 1 or (not layers[0].keys and reads_sources(block.select().tables)):
         block = hoist(block, block.outputs, planner)
         scope = _scope(block, planner)
         layers = _layers(block, scope)
         if not layers[0].keys:
             block = from_stage(block, planner)
-    for depth, layer in enumerate(layers[:-1]):
+    for depth, layer in enumerate(layers if has_clock_above else layers[:-1]):
         items: list[exp.Expr] = [exp.Star()]
         for number, window in enumerate(layer.windows):
             name = f"__lakeflow_window_{depth}_{number}"
@@ -60,7 +65,23 @@ def over_windows(block: Block, planner: Planner) -> Node:
         inner = replace(block, tree=exp.Select(expressions=items))
         stage = planner.named_stage(_stored(inner, layer, scope, planner), planner.columns(inner.select()))
         block = replace(block, source=Select.over(stage))
+    if has_clock_above:
+        return Select.over(_with_qualify_as_filter(block), names=[column.name for column in columns])
     return planner.named_stage(_stored(block, layers[-1], scope, planner), columns)
+
+
+def _reads_clock_beside_windows(block: Block) -> bool:
+    nodes = (node for output in block.outputs for node in output.walk(prune=lambda n: isinstance(n, exp.Window)))
+    return any(isinstance(node, exp.Var) and node.name in TIME_FUNCTIONS for node in nodes)
+
+
+def _with_qualify_as_filter(block: Block) -> Select:
+    """Compile a block whose windows have become columns of its input. QUALIFY may name its aliases, as a column can."""
+    qualify = block.tree.args.pop("qualify", None)
+    if qualify is None:
+        return block.select()
+    block.tree.append("expressions", exp.Alias(this=qualify.this, alias=exp.to_identifier(_QUALIFIES)))
+    return Select.over(block.select(), Star(excluded=(_QUALIFIES,))).where(_QUALIFIES)
 
 
 def _scope(block: Block, planner: Planner) -> Scope:

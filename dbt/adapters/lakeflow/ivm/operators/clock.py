@@ -1,7 +1,6 @@
 """The clock, which a view reads like a table: at the evaluation time of this refresh, and at that of the last.
 
-In a filter, it affects only the rows for which the condition has another result at the two times. In a selected value
-it changes every row.
+It affects only the rows for which a filter has another result at the two times, or a selected expression another value.
 """
 
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from dbt.adapters.lakeflow.ivm.plan import CLOCK, Changes, Read, Reads
 from dbt.adapters.lakeflow.sql.clock import constant
 from dbt.adapters.lakeflow.sql.names import TableName
 
-EVERY_ROW_HAS_THE_TIME = "the clock outside a filter, which changes every row"
+_EVERY_ROW = "every row depends on the clock"
 
 
 @dataclass(frozen=True)
@@ -41,4 +40,12 @@ class Clock:
     def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
         if use.conjunct:
             return Changes(skippable_result_changes(use.conjunct, fill))
-        return Changes("true", sweeping=EVERY_ROW_HAS_THE_TIME if use.evaluated_per_row else "a join reads the clock")
+        if use.value is None or not use.evaluated_per_row:
+            return Changes("true", sweeping="a join reads the clock")
+        test = value_changes(fill(use.value.sql, False), fill(use.value.sql, True))
+        return Changes(test, sweeping=None if use.value.is_conditional else _EVERY_ROW)
+
+
+def value_changes(new: str, old: str) -> str:
+    """Return a condition that two values differ. Their texts tell -0.0 from 0.0, and letter case under a collation."""
+    return f"NOT (({new}) <=> ({old}) AND CAST({new} AS string) <=> CAST({old} AS string))"

@@ -11,7 +11,7 @@ meet the other side's change:
 P_old ⋈ ΔR is left out if P_old is known to lack the keys of ΔR, as when new orders and their items come together.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds, is_none_within
@@ -59,12 +59,17 @@ class Input:
     equated: frozenset[str] = frozenset()
     # Empty unless all the block's joins are inner ones.
     matches: tuple[Match, ...] = ()
+    # Of a join in brackets, which has no node: its inputs, whose aliases the whole block sees.
+    bracketed: tuple["Input", ...] = ()
 
     @property
     def tables(self) -> frozenset[TableName]:
-        return frozenset() if isinstance(self.node, str) else self.node.tables
+        own = frozenset() if isinstance(self.node, str) else self.node.tables
+        return own.union(*(each.tables for each in self.bracketed))
 
     def rows(self, reads: Reads, old: bool) -> str:
+        if self.bracketed:
+            return f"({from_clause(self.bracketed, reads, old)})"
         return self.node if isinstance(self.node, str) else self.named(self.node.rows(reads, old))
 
     def named(self, query: str, weighted: bool = False) -> str:
@@ -89,6 +94,10 @@ class Term:
     weighted: str | None = None
     sign: int = 1
     broadcast: str | None = None
+
+
+def with_bracketed(inputs: Sequence[Input]) -> list[Input]:
+    return [found for each in inputs for found in (each, *with_bracketed(each.bracketed))]
 
 
 def from_clause(inputs: Sequence[Input], reads: Reads, old: bool) -> str:
@@ -122,8 +131,10 @@ def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool, fe
             # Spark would push the subquery into the union's branches, where it loses its outer columns. Nothing is
             # pushed past a sample.
             change = replace(change, sql=f"SELECT * FROM ({change.sql}) TABLESAMPLE (100 PERCENT)")
-        if terms or change:
-            terms = list(_Join(inputs[:index], each, reads, change, hide_weight).terms(terms))
+        inner = changed_sources(each.bracketed, reads, hide_weight, fence)
+        if terms or change or inner:
+            join = _BracketJoin if each.bracketed else _Join
+            terms = list(join(inputs[:index], each, reads, change, hide_weight, inner).terms(terms))
             require_sendable(term.source for term in terms)
     return terms
 
@@ -156,6 +167,8 @@ class _Join:
     reads: Reads
     change: Changes | None
     hide_weight: bool
+    # The change of a join in brackets.
+    inner: Sequence[Term]
 
     def terms(self, earlier: list[Term]) -> Iterator[Term]:
         kind = self.input.kind
@@ -168,9 +181,11 @@ class _Join:
         else:
             yield from self._keeping_left(earlier, kind)
         if kind == "full":
-            nothing = f"(SELECT * FROM {self._right(old=False)} WHERE false) AS {identifier(self.input.alias)}"
             for term in self._keeping_left(earlier, "anti"):
-                yield replace(term, source=self.input.joined(term.source, nothing))
+                yield replace(term, source=self.input.joined(term.source, self._no_right_rows()))
+
+    def _no_right_rows(self) -> str:
+        return f"(SELECT * FROM {self._right(old=False)} WHERE false) AS {identifier(self.input.alias)}"
 
     def _left(self, old: bool) -> str:
         return from_clause(self.before, self.reads, old)
@@ -197,30 +212,59 @@ class _Join:
 
     def _keeping_left(self, earlier: list[Term], kind: str) -> Iterator[Term]:
         yield from self._extended(earlier, kind)
-        if self.change is None:
-            return
-        hint = "/*+ BROADCAST(met) */ " if self.change.broadcastable else ""
-        changed = self.input.named(f"SELECT {hint}* FROM ({self.change.sql}) AS met", weighted=True)
-        affected = self.input.joined(self._left(old=True), changed, "semi")
-        for sign in (1, -1):
-            source = self.input.joined(affected, self._right(old=sign < 0), kind)
-            yield Term(source, replace(self.change, only_inserts=False), sign=sign)
+        for affected, change in self._left_rows_met():
+            for sign in (1, -1):
+                source = self.input.joined(affected, self._right(old=sign < 0), kind)
+                yield Term(source, replace(change, only_inserts=False), sign=sign)
+
+    def _left_rows_met(self) -> Iterator[tuple[str, Changes]]:
+        """Yield FROM clauses that together have each old left row which the input's change meets, once."""
+        if self.change is not None:
+            hint = "/*+ BROADCAST(met) */ " if self.change.broadcastable else ""
+            changed = self.input.named(f"SELECT {hint}* FROM ({self.change.sql}) AS met", weighted=True)
+            yield self.input.joined(self._left(old=True), changed, "semi"), self.change
 
     def _keeping_right(self, earlier: list[Term]) -> Iterator[Term]:
         for term in self._own_terms():
             yield replace(term, source=self._right_joined(self._left(old=False), term.source), broadcast=None)
-        if not earlier:
-            return
+        for affected, change in self._right_rows_met(earlier) if earlier else ():
+            for sign in (1, -1):
+                source = self._right_joined(self._left(old=sign < 0), affected)
+                yield Term(source, replace(change, only_inserts=False), sign=sign)
+
+    def _right_rows_met(self, earlier: list[Term]) -> Iterator[tuple[str, Changes]]:
+        """Do the same for the input's old rows, and the change of those before it."""
         alias = identifier(self.input.alias)
         condition = self.input.on or " AND ".join(f"{n} = {alias}.{n}" for n in map(identifier, self.input.using))
         meets = any_of(f"EXISTS (SELECT 1 FROM {term.source} WHERE {condition})" for term in earlier)
         affected = f"(SELECT * FROM {self._right(old=True)} WHERE {meets}) AS {alias}"
-        change = replace(Changes.derived("", [term.changes for term in earlier]), only_inserts=False)
-        for sign in (1, -1):
-            yield Term(self._right_joined(self._left(old=sign < 0), affected), change, sign=sign)
+        yield affected, Changes.derived("", [term.changes for term in earlier])
 
     def _right_joined(self, left: str, right: str) -> str:
         if self.input.kind == "full" and self.input.using:
             # A USING column comes from both sides in a full join, and from one in a right join.
             return self.input.joined(self.input.joined(left, right, "semi"), right)
         return self.input.joined(left, right, "right")
+
+
+class _BracketJoin(_Join):
+    """A join whose input is a join in brackets. No subquery may be put around that, as it would hide the aliases."""
+
+    def _own_terms(self) -> Iterator[Term]:
+        return (replace(term, source=f"({term.source})", broadcast=None) for term in self.inner)
+
+    def _no_right_rows(self) -> str:
+        return f"({self._right(old=False)[1:-1]} LEFT SEMI JOIN (SELECT 1) AS __lakeflow_nothing ON false)"
+
+    def _left_rows_met(self) -> Iterator[tuple[str, Changes]]:
+        return self._met(self._left(old=True), self._own_terms())
+
+    def _right_rows_met(self, earlier: list[Term]) -> Iterator[tuple[str, Changes]]:
+        relations = (replace(term, source=f"({term.source})") if self.before[1:] else term for term in earlier)
+        return ((f"({rows})", change) for rows, change in self._met(self._right(old=True)[1:-1], relations))
+
+    def _met(self, rows: str, terms: Iterable[Term]) -> Iterator[tuple[str, Changes]]:
+        """Yield, for each term, the rows that meet it and none before it."""
+        for term in terms:
+            yield self.input.joined(rows, term.source, "semi"), term.changes
+            rows = self.input.joined(rows, term.source, "anti")

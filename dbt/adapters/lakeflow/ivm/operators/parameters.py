@@ -11,7 +11,9 @@ from typing import Protocol
 
 from sqlglot import exp
 
+from dbt.adapters.lakeflow.ivm.operators.row_values import RowValue, value_around
 from dbt.adapters.lakeflow.ivm.plan import Changes, Reads, any_of
+from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import render
 
@@ -45,6 +47,8 @@ class Use:
     conjunct: str | None = None
     # False where it is evaluated on other rows than the WHERE clause sees, as in the condition of an outer join.
     evaluated_per_row: bool = True
+    # Of the clock outside a filter: the value that it goes into.
+    value: RowValue | None = None
 
 
 def uses_in(
@@ -71,6 +75,7 @@ def uses_in(
                     tuple(map(render, operands)),
                     render(expression.unalias()) if conjuncts or _is_rule_result(expression) else None,
                     evaluated_per_row and not holder.find(exp.Window),
+                    value_around(token) if token.name in TIME_FUNCTIONS and not conjuncts else None,
                 )
             )
     return tuple(uses)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from dbt.adapters.lakeflow.ivm.operators.clock import EVERY_ROW_HAS_THE_TIME
 from dbt.adapters.lakeflow.ivm.operators.join import Input, Term, changed_sources, from_clause
 from dbt.adapters.lakeflow.ivm.operators.parameters import Use
 from dbt.adapters.lakeflow.ivm.plan import (
@@ -22,7 +21,6 @@ from dbt.adapters.lakeflow.ivm.plan import (
     union_all,
 )
 from dbt.adapters.lakeflow.sql.names import TableName
-from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.sql.quoting import identifier
 
 
@@ -96,6 +94,18 @@ class Select:
         tokens = [use.token for use in self.uses if reads_sources(use.parameter.tables)]
         return any(token in item for item in self.items if isinstance(item, str) for token in tokens)
 
+    def name_of(self, column: str) -> str | None:
+        """Return the lower-case name under which it passes on a column of its one input unchanged, if it does."""
+        (source,) = self.inputs
+        if source.column_aliases:
+            return None
+        for item in self.items:
+            if isinstance(item, Copy) and item.copies(source.alias, column):
+                return item.name.lower()
+            if isinstance(item, Star) and item.copies(source.alias, column):
+                return column
+        return None
+
     def selecting(self, *items: Item) -> "Select":
         """Return the same FROM and WHERE clauses with other items.
 
@@ -136,8 +146,6 @@ class Select:
         change = replace(Changes.derived("", tests), only_inserts=False, tiny=False, joined=True)
         if not any(reads_sources(each.tables) for each in self.inputs):
             change = replace(change, sweeping=None)
-        elif any(test.sweeping == EVERY_ROW_HAS_THE_TIME for test in tests):
-            raise NotUnderstood(EVERY_ROW_HAS_THE_TIME)
         affected = self.where(fill(any_of(test.sql for test in tests), True))
         source = from_clause(self.inputs, reads, old=True)
         return [

@@ -58,6 +58,8 @@ class Partitions:
     description: str
     # The SELECT whose change gives the touched keys, if not the block itself.
     watched: Select | None = None
+    # An alias and a PIVOT clause, which make the stored rows from the block's.
+    pivot: str = ""
 
     @property
     def tables(self) -> frozenset[TableName]:
@@ -68,7 +70,9 @@ class Partitions:
         return len(self.types)
 
     def rows(self, reads: Reads) -> str:
-        return f"SELECT * FROM ({self.block.rows(reads)}) AS kept({', '.join(part_names(self.width))})"
+        rows = self.block.rows(reads)
+        rows = f"SELECT * FROM ({rows}) {self.pivot}" if self.pivot else rows
+        return f"SELECT * FROM ({rows}) AS kept({', '.join(part_names(self.width))})"
 
     def refreshed(self, reads: Reads, stored: str) -> Step:
         touched, keys = self._touched(reads), [part_name(index) for _, index in self.keys]
