@@ -152,9 +152,10 @@ class _Run:
         set_flags(Namespace())
         self._project, self._flags, self._cache, self.output = project, flags, MetadataCache(), []
         graph, log = GraphIndex({"nodes": nodes, "sources": {}}), event_log_of(TableName.of(project.schema))
-        self._invocation = SimpleNamespace(graph=lambda _: graph, connections=SimpleNamespace(event_log=log))
         events = EventLog(log, "shop", str(uuid.uuid4()), "dbt run", Hooks((), str(project.folder)))
         self._run = Run(events, PathResolver(str(project.folder.resolve())))
+        connections = SimpleNamespace(event_log=log, resolver=self._run.resolver)
+        self._invocation = SimpleNamespace(graph=lambda _: graph, connections=connections)
 
     def update(self, node):
         name, flags, forced = node["name"], self._flags, node["config"].get("full_refresh")

@@ -77,7 +77,9 @@ class LakeflowConnectionManager(SQLConnectionManager):
             if not self._has_usual_dialect:
                 spark.require_usual_dialect()
                 self._has_usual_dialect = True
-            return Session(spark, self.resolver, self.event_log)
+            session = Session(spark, self.resolver, self.event_log)
+            session.use_schema(TableName.in_catalog(self.credentials.database, self.credentials.schema))
+            return session
 
     def start_early(self) -> None:
         """Let a local engine start, or the client load, while dbt parses. A failure shows again when it is needed."""

@@ -18,7 +18,7 @@ from dbt_common.clients.agate_helper import table_from_rows
 from dbt_common.contracts.config.base import MergeBehavior
 
 from dbt.adapters.lakeflow.bridge.builtin_model import BuiltinModel
-from dbt.adapters.lakeflow.bridge.catalog import CATALOG_COLUMNS, catalog_rows, columns_of, last_change
+from dbt.adapters.lakeflow.bridge.catalog import CATALOG_COLUMNS, catalog_rows, columns_of, last_change, tables_query
 from dbt.adapters.lakeflow.bridge.graph import JinjaContext
 from dbt.adapters.lakeflow.bridge.invocation import Invocation
 from dbt.adapters.lakeflow.bridge.messages import dbt_errors
@@ -165,6 +165,11 @@ class LakeflowAdapter(SparkAdapter):
     def lakeflow_has_grants(self, relation: LakeflowRelation) -> bool:
         with dbt_errors():
             return self.invocation.has_grants(relation.table_name)
+
+    @available.parse(lambda *_, **__: "")
+    def lakeflow_tables_query(self, catalog: str | None, schema_pattern: str) -> str:
+        with dbt_errors():
+            return tables_query(self.connections.spark, catalog, schema_pattern)
 
     @available
     def lakeflow_literal(self, text: object) -> str:

@@ -39,7 +39,7 @@ def restored(kind):
             "something else wrote to it (WRITE at version 4)",
         ),
         (model_spec_of(VIEW, {"partition_by": "id"}), stored_as(VIEW), "its partition_by changed"),
-        (model_spec_of("table"), stored_as(VIEW), "a table is rebuilt by each run"),
+        (model_spec_of("table"), stored_as(VIEW), "a table is built whole"),
     ],
 )
 def test_it_goes_on_or_rebuilds(model, stored, reason):

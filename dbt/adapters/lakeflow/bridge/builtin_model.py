@@ -12,6 +12,7 @@ from dbt.adapters.lakeflow.bridge import nodes
 from dbt.adapters.lakeflow.bridge.messages import dbt_errors, tell, warn
 from dbt.adapters.lakeflow.bridge.model import DbtModel
 from dbt.adapters.lakeflow.bridge.nodes import Node
+from dbt.adapters.lakeflow.bridge.response import LakeflowResponse
 from dbt.adapters.lakeflow.bridge.seeds import load_seed
 from dbt.adapters.lakeflow.checkpoint.hidden_tables import drop_table
 from dbt.adapters.lakeflow.config import options
@@ -21,7 +22,7 @@ from dbt.adapters.lakeflow.config.incremental import read_incremental_spec
 from dbt.adapters.lakeflow.config.layout import read_file_format, read_layout
 from dbt.adapters.lakeflow.delta import constraints, maintenance
 from dbt.adapters.lakeflow.delta.ddl import properties_for_names, store_docs
-from dbt.adapters.lakeflow.delta.description import KIND, SAMPLE
+from dbt.adapters.lakeflow.delta.description import BUILT_FROM, KIND, SAMPLE
 from dbt.adapters.lakeflow.delta.layout import clustering_columns, declaration
 from dbt.adapters.lakeflow.delta.partitions import text_partitions, without_empty_partitions
 from dbt.adapters.lakeflow.delta.samples import sample_flag_behind
@@ -30,14 +31,17 @@ from dbt.adapters.lakeflow.event_log.flows import flow_definition
 from dbt.adapters.lakeflow.materializations.builtin.column_sync import sync_columns
 from dbt.adapters.lakeflow.materializations.builtin.incremental import Increment, keep_constraints
 from dbt.adapters.lakeflow.materializations.builtin.plain_tables import make_way, next_rows_of
+from dbt.adapters.lakeflow.materializations.builtin.unchanged import UNCHANGED, is_built_from, origin_of
 from dbt.adapters.lakeflow.materializations.builtin.view import filtered_view
 from dbt.adapters.lakeflow.relation import LakeflowRelation
+from dbt.adapters.lakeflow.sql.dialect.databricks import in_spark_dialect
 from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name
 from dbt.adapters.lakeflow.sql.quoting import assignments
 from dbt.adapters.lakeflow.sql.tokens import without_terminator
 from dbt.adapters.lakeflow.update.guard import protect_stored_rows
+from dbt.adapters.lakeflow.update.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,23 @@ class BuiltinModel(DbtModel):
             self.spark.execute(f"ALTER VIEW {self.table.sql} SET TBLPROPERTIES {assignments({SAMPLE: flag})}")
 
     # `table` and `view`
+
+    @dbt_errors()
+    def origin(self) -> dict[str, str]:
+        """Return the property that says what a `table` is built from, if a later run may leave it alone."""
+        is_delta_sql = self.node.get("language") == "sql" and read_file_format(self.config) == "delta"
+        if not is_delta_sql or options.ALWAYS_REBUILD.read(self.config) or nodes.sample_flag() or self.reads_files():
+            return {}
+        sql = without_terminator(self.session.plain_sql(in_spark_dialect(self.context["compiled_code"])))
+        origin = origin_of(self.spark, sql, nodes.declaration_of(self.node))
+        return {BUILT_FROM: origin} if origin else {}
+
+    @dbt_errors()
+    def left_alone(self, origin: dict[str, str]) -> LakeflowResponse | None:
+        """Return the response of a `table` that need not be built, or else None."""
+        if self.context["should_full_refresh"]() or not is_built_from(self.spark, self.table, origin.get(BUILT_FROM)):
+            return None
+        return LakeflowResponse(f"OK {Outcome.idle(UNCHANGED)}", rows_affected=0, refresh="no_op", reason=UNCHANGED)
 
     @dbt_errors()
     def location(self) -> str | None:

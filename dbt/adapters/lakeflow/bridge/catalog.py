@@ -8,14 +8,18 @@ from typing import Any
 from dbt.adapters.base import BaseRelation
 
 from dbt.adapters.lakeflow.bridge.session import Session
+from dbt.adapters.lakeflow.config.values import unquoted
 from dbt.adapters.lakeflow.delta.description import read_description
+from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.relation import LakeflowRelation
 from dbt.adapters.lakeflow.sources.files.reader import NoSchemaYet
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
 from dbt.adapters.lakeflow.sources.freshness import last_arrival, last_write
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, rows_from_json
 
 CATALOG_COLUMNS = (
     *("table_database", "table_schema", "table_name", "table_type", "table_comment", "table_owner"),
@@ -30,6 +34,21 @@ def columns_of(session: Session, relation: BaseRelation) -> list[Column]:
         return session.spark.columns_of(session.plain_sql(f"SELECT * FROM {relation.files}"))
     found = read_description(session.spark, relation.render())
     return found.columns if found else []
+
+
+def tables_query(spark: Spark, catalog: str | None, schema_pattern: str) -> str:
+    """Return a query like one of information_schema.tables, for the schemas whose names are ILIKE the pattern."""
+    listed = spark.execute(f"SHOW SCHEMAS IN {identifier(catalog or 'spark_catalog')}").rows
+    schemas = rows_from_json([{"name": unquoted(name)} for (name,) in listed], "name: string")
+    rows = []
+    for (name,) in spark.execute(f"SELECT name FROM ({schemas}) WHERE name ILIKE {literal(schema_pattern)}").rows:
+        schema = TableName.in_catalog(catalog, name)
+        views = set(table_names(spark, schema, views_only=True))
+        rows += [
+            {"table_schema": name, "table_name": table, "table_type": "view" if table in views else "table"}
+            for table in table_names(spark, schema)
+        ]
+    return rows_from_json(rows, "table_schema: string, table_name: string, table_type: string")
 
 
 def catalog_rows(session: Session, relations: Iterable[LakeflowRelation]) -> Iterator[tuple[Any, ...]]:

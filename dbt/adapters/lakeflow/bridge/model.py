@@ -17,6 +17,7 @@ from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, LakeflowError, StateError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.python_models import run_python_model
+from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
 from dbt.adapters.lakeflow.sql.names import TableName
 
@@ -66,7 +67,9 @@ class DbtModel:
     def spec(self) -> ModelSpec:
         """Validate the model, and return all that its update needs to know of dbt's side."""
         node, graph = self.node, self.graph
-        sql = with_event_log(self.context["compiled_code"], self.invocation.connections.event_log)
+        connections = self.invocation.connections
+        sql = with_event_log(self.context["compiled_code"], connections.event_log)
+        sql = with_mapped_paths(sql, connections.resolver.mapped)
         spec = nodes.model_spec(node, sql, self.rules(), self.context)
         if spec.renamed_from and (other := graph.builder_of(spec.renamed_from)):
             raise ConfigError(

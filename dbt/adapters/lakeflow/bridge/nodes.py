@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.config.values import unquoted
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.tokens import fingerprint
 
 Node = Mapping[str, Any]
 
@@ -35,6 +36,11 @@ def docs_of(node: Node) -> Docs:
 
 def contract_of(node: Node) -> Contract | None:
     return read_contract(node["config"], node.get("columns") or {}, node.get("constraints") or ())
+
+
+def declaration_of(node: Node) -> str:
+    """Return a hash of all that the project says of a model besides its SQL."""
+    return fingerprint(*(node.get(key) for key in ("config", "description", "columns", "constraints")))
 
 
 def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:
@@ -74,7 +80,9 @@ def model_spec(node: Node, sql: str, rules: Sequence[Rule], context: Mapping[str
         written=node.get("unrendered_config") or (),
     )
     trusts_input = _is_listed_in("lakeflow_input_is_erased", node, context)
-    return replace(spec, former_columns=_former_columns(node), has_erased_input=trusts_input)
+    return replace(
+        spec, former_columns=_former_columns(node), has_erased_input=trusts_input, declaration=declaration_of(node)
+    )
 
 
 def _former_columns(node: Node) -> dict[str, str]:

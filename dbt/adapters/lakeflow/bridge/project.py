@@ -21,6 +21,7 @@ from dbt.adapters.lakeflow.bridge.model import DbtModel
 from dbt.adapters.lakeflow.bridge.nodes import table_of
 from dbt.adapters.lakeflow.bridge.outline import outline_of
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.options import FROZEN_WHERE
 from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.impl import LakeflowAdapter
 from dbt.adapters.lakeflow.report.outline import Outline
@@ -56,6 +57,10 @@ class SelectedModel:
     @property
     def sql(self) -> str:
         return str(self.node.compiled_code or "")
+
+    @property
+    def has_frozen_rows(self) -> bool:
+        return FROZEN_WHERE.read(self.node.config.to_dict()) is not None
 
     @property
     def selector(self) -> str:

@@ -26,10 +26,7 @@ _PLAIN_TYPES = {agate.Boolean: "boolean", agate.Date: "date", agate.DateTime: "t
 def load_seed(
     spark: Spark, table: TableName, seed: agate.Table, column_types: Mapping[str, str], layout: Layout, force: bool
 ) -> bool:
-    """Load a seed if it has changed, and return whether the table was written.
-
-    Replacing it stops the streams that read it.
-    """
+    """Load a seed if it has changed, and return whether the table was written."""
     columns = [Column(c.name, column_types.get(c.name) or _type_of(c)) for c in seed.columns]
     rows = [{f"c{n}": _text(value) for n, value in enumerate(row) if value is not None} for row in seed.rows]
     cells = rows_from_json(rows, ", ".join(f"c{n}: string" for n in range(len(columns))))

@@ -10,11 +10,13 @@ from dbt.adapters.lakeflow.config import values
 from dbt.adapters.lakeflow.config.layout import read_spark_conf
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.config.values import Config
+from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.event_log.log import create_log
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.portable import portable_result
 from dbt.adapters.lakeflow.sql.dialect.hints import with_hints_in_place
+from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.effects import is_idempotent, only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -34,6 +36,16 @@ class Session:
     def cursor(self) -> "Cursor":
         return Cursor(self)
 
+    def use_schema(self, schema: TableName) -> None:
+        """Have names with no schema resolve in this one, if it exists."""
+        try:
+            self.spark.execute(statement := f"USE {schema.sql}")
+        except SparkError as error:
+            if not error.is_any("SCHEMA_NOT_FOUND", "REQUIRES_SINGLE_PART_NAMESPACE"):
+                raise
+        else:
+            self.spark.repeat_on_reconnect(statement)
+
     def set_up(self, config: Config) -> None:
         """Give the session a model's `spark_conf`, and run its `sql_header`."""
         self.spark.configure(read_spark_conf(config))
@@ -50,9 +62,8 @@ class Session:
     def plain_sql(self, sql: str, is_stored: bool = True) -> str:
         """Replace each `read_files`, `stream` and `event_log` by a query that serves on this connection."""
         warnings: list[str] = []
-        plain = batch_sql(
-            self.spark, with_hints_in_place(self.with_event_log(sql)), self.resolver, warnings, is_stored=is_stored
-        )
+        sql = with_hints_in_place(with_mapped_paths(self.with_event_log(sql), self.resolver.mapped))
+        plain = batch_sql(self.spark, sql, self.resolver, warnings, is_stored=is_stored)
         for warning in warnings:
             warn(warning)
         return plain

@@ -118,6 +118,8 @@ class ViewState(Serializable):
     sizes: dict[str, int] = field(default_factory=dict)
     # The version of the compiler that planned it. Format 1 did not say.
     compiler: int | None = None
+    # Its `frozen_where`, with the clock as it stood.
+    frozen: str | None = None
 
 
 @dataclass(frozen=True)

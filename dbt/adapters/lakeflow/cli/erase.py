@@ -119,7 +119,7 @@ def _survey(models: Sequence[SelectedModel], text: str) -> _Survey:
         if model.kind in ACCUMULATING_KINDS:
             request = EraseRequest(root.table, text, columns, streams_all(model.sql, kinds)) if columns else None
             or_exit(model, partial(_survey_below, survey, model, request, kinds))
-        elif model.kind not in _RECOMPUTED_KINDS:
+        elif model.kind not in _RECOMPUTED_KINDS or model.has_frozen_rows:
             survey.unreached.append(model)
     return survey
 

@@ -4,15 +4,20 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
+from dbt.cli.options import MultiOption
 from rich.console import Console
 from rich.text import Text
 
 from dbt.adapters.lakeflow.bridge.project import Selection
 
 _Command = Callable[..., None]
+# Such an option takes all the words up to the next option.
+_AS_IN_DBT: dict[str, Any] = {"cls": MultiOption, "multiple": True, "type": tuple, "metavar": "MODELS..."}
 _COLOURS = {
-    **dict.fromkeys(("incremental", "equal", "replayed", "repaired", "purged", "vacuumed"), "green"),
-    **dict.fromkeys(("full", "recover", "rename", "skipped", "waiting", "gone", "would", "remains"), "yellow"),
+    **dict.fromkeys(("incremental", "could", "equal", "replayed", "repaired", "purged", "vacuumed"), "green"),
+    **dict.fromkeys(
+        ("full", "recover", "rename", "skipped", "waiting", "gone", "cannot", "would", "remains"), "yellow"
+    ),
     **dict.fromkeys(("stop", "differs", "error"), "red"),
 }
 
@@ -31,8 +36,8 @@ def project_options(command: _Command) -> _Command:
 def dbt_options(command: _Command) -> _Command:
     for option in (
         project_options,
-        click.option("--exclude", multiple=True, help="Models to leave out."),
-        click.option("--select", "-s", multiple=True, help="Models, in dbt's selection syntax."),
+        click.option("--exclude", help="Models to leave out.", **_AS_IN_DBT),
+        click.option("--select", "-s", help="Models, in dbt's selection syntax.", **_AS_IN_DBT),
         click.argument("more", nargs=-1, metavar="[MODELS]..."),
     ):
         command = option(command)
@@ -40,9 +45,6 @@ def dbt_options(command: _Command) -> _Command:
 
 
 def selection(options: dict[str, Any]) -> Selection:
-    # Like dbt, take `--select a b`. A bare name cannot be told from one that follows --exclude.
-    if options.get("more") and options["exclude"]:
-        raise click.UsageError("With --exclude, put each list of models in quotes.")
     selected, excluded = (*options.pop("select", ()), *options.pop("more", ())), options.pop("exclude", ())
     return Selection(
         [part for name, value in options.items() if value for part in (f"--{name.replace('_', '-')}", value)],

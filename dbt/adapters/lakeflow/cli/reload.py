@@ -40,7 +40,7 @@ def reload(add: bool, keep: bool, **options: Any) -> None:
 
 def _repair(name: str, action: Action, options: dict[str, Any]) -> None:
     names = options.pop("file")
-    # Only one model is repaired, so what follows --select and --file can only be more files.
+    # Only one model is repaired, so any other word can only be one more file.
     if options["select"]:
         names, options["more"] = (*names, *options["more"]), ()
     request = FileRequest(names, action, options.pop("allow_missing"))

@@ -6,7 +6,8 @@ from dbt.adapters.lakeflow.config import options, values
 from dbt.adapters.lakeflow.config.databricks import INERT_KEYS, PROTECTING_KEYS
 from dbt.adapters.lakeflow.config.kinds import ENFORCING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.mistakes import Mistakes
-from dbt.adapters.lakeflow.config.model import KEYS_OF_DBT, refuse_exclusions
+from dbt.adapters.lakeflow.config.model import KEYS_OF_DBT, refuse_exclusions, refuse_frozen_region
+from dbt.adapters.lakeflow.config.other_adapters import KEYS_OF_OTHER_ADAPTERS
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -17,9 +18,11 @@ from dbt.adapters.lakeflow.wording import a
 def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None:
     """Raise one error for all the mistakes in the config of a model that dbt builds itself."""
     mistakes, kind = Mistakes(), config["materialized"]
-    own = {key: value for key, value in config.items() if key not in (*KEYS_OF_DBT, *INERT_KEYS)}
+    not_ours = (*KEYS_OF_DBT, *INERT_KEYS, *KEYS_OF_OTHER_ADAPTERS)
+    own = {key: value for key, value in config.items() if key not in not_ours}
     known = (*options.RULES.names, *options.LAYOUT.names, *options.INCREMENTAL.names, *PROTECTING_KEYS)
-    values.find_near_misses(own, known, mistakes)
+    values.find_near_misses(own, (*known, *options.TABLE.names), mistakes)
+    options.TABLE.check(config, mistakes)
     options.LAYOUT.check(config, mistakes)
     if kind == "incremental":
         options.INCREMENTAL.check(config, mistakes)
@@ -30,6 +33,8 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
         )
     with mistakes.collecting():
         refuse_exclusions(config)
+    with mistakes.collecting():
+        refuse_frozen_region(config)
     if any(form.streamed for form in find_forms(sql)):
         mistakes.add(
             f"{a(kind).capitalize()} keeps no checkpoint, so it cannot read a stream.",

@@ -14,6 +14,7 @@ from dbt.adapters.lakeflow.config.incremental import refuse_incremental_configs
 from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.layout import Layout, read_layout, read_spark_conf
 from dbt.adapters.lakeflow.config.mistakes import Mistakes
+from dbt.adapters.lakeflow.config.other_adapters import KEYS_OF_OTHER_ADAPTERS
 from dbt.adapters.lakeflow.config.rules import Rule, casts_of
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -37,7 +38,7 @@ KEYS_OF_DBT = (
 )
 _KNOWN_KEYS = (
     *(name for group in options.MODEL_GROUPS for name in group.names),
-    *(*KEYS_OF_DBT, *INERT_KEYS, *PROTECTING_KEYS, "persist_constraints"),
+    *(*KEYS_OF_DBT, *INERT_KEYS, *PROTECTING_KEYS, *KEYS_OF_OTHER_ADAPTERS, "persist_constraints"),
 )
 
 
@@ -68,6 +69,10 @@ class ModelSpec:
     # Whether the user vouches that its input has none of the rows that were erased from it.
     has_erased_input: bool = False
     refresh_policy: str = "auto"
+    frozen_where: str | None = None
+    # Of a `table`: whether each run builds it, and a hash of all that the project says of it besides its SQL.
+    always_rebuild: bool = False
+    declaration: str = ""
     description: str = ""
     # The names of the tables that dbt knows it to read.
     inputs: tuple[str, ...] = ()
@@ -205,6 +210,8 @@ def read_model_spec(
         full_refresh=full_refresh,
         allow_data_loss=allow_data_loss,
         refresh_policy=options.REFRESH_POLICY.read(config),
+        frozen_where=options.FROZEN_WHERE.read(config),
+        always_rebuild=options.ALWAYS_REBUILD.read(config),
         excluded_files=options.EXCLUDE_FILES.read(config),
         on_file_change=options.ON_FILE_CHANGE.read(config),
         copy=read_copy_spec(config) if kind == "copy_into" else None,
@@ -236,6 +243,7 @@ def _check(config: Config, kind: str, table: TableName, rules: Sequence[Rule], w
         partial(read_layout, config, table),
         partial(read_spark_conf, config),
         partial(_old_name, config, table),
+        partial(refuse_frozen_region, config),
     ]
     if kind in ACCUMULATING_KINDS:
         checks.append(partial(refuse_incremental_configs, config, kind, written))
@@ -262,6 +270,12 @@ def refuse_exclusions(config: Config) -> None:
         raise ConfigError(
             f"`exclude_files` has no meaning for {a(config['materialized'])}.", "Pick the files with a glob instead."
         )
+
+
+def refuse_frozen_region(config: Config) -> None:
+    kind = config.get("materialized", "materialized_view")
+    if options.FROZEN_WHERE.read(config) and kind != "materialized_view":
+        raise ConfigError(f"`frozen_where` has no meaning for {a(kind)}.", "Make the model a materialized_view.")
 
 
 def _old_name(config: Config, table: TableName) -> TableName | None:

@@ -116,6 +116,12 @@ REFRESH_POLICY = VIEW.add(
     choice("auto", "incremental", "incremental_strict", "full"),
     "When the view is refreshed incrementally, and when it is recomputed.",
 )
+FROZEN_WHERE = VIEW.add(
+    "frozen_where", OPTIONAL_TEXT, "A condition on its columns. The rows that meet it are never computed again."
+)
+
+TABLE = Group("`table`", "guides/dbt.md")
+ALWAYS_REBUILD = TABLE.add("always_rebuild", flag(), "Build it anew even if its SQL and inputs are unchanged.")
 
 COPY_INTO = Group("`copy_into`", "guides/copy-into.md", only_for="copy_into")
 PATTERN = COPY_INTO.add("pattern", TEXT, "A glob that picks files below the location.")
@@ -218,4 +224,4 @@ ALERT_ABOVE = RULE.add(
 )
 
 # Those of a model. RULE has those of a test.
-MODEL_GROUPS = (LAYOUT, CHANGE, VIEW, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)
+MODEL_GROUPS = (LAYOUT, CHANGE, VIEW, TABLE, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)

@@ -12,7 +12,7 @@ from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
 from dbt.adapters.lakeflow.checkpoint.side_status import QUARANTINE
 from dbt.adapters.lakeflow.checkpoint.state import Backfill
 from dbt.adapters.lakeflow.checkpoint.stored_table import StoredTable
-from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
+from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, needs_mapping
@@ -45,6 +45,8 @@ class Risk(Enum):
     UNKNOWN_INPUTS = auto()
     # It is not a table of ours.
     FOREIGN_ROWS = auto()
+    # It is a view with a frozen region.
+    FROZEN_ROWS = auto()
     # The inputs that its last checkpoint names must be checked.
     INPUTS = auto()
 
@@ -70,8 +72,10 @@ def protect_stored_rows(
 ) -> None:
     """Stop one of dbt's own materializations from replacing rows that may exist nowhere else."""
     found = Table(spark, table).describe()
-    if found and (was := found.plain_properties.get(KIND)) in ACCUMULATING_KINDS:
+    if found and (was := found.plain_properties.get(KIND)) in KINDS:
         stored = run.log.stored_table(spark, table)
+        if was == "materialized_view" and risk_of_rebuild(stored) is not Risk.FROZEN_ROWS:
+            return
         if not (full_refresh or stored.is_sample):
             raise changed_kind(was, kind)
         if not may_lose_data and (losses := losses_of_rebuild(spark, run, table, stored)):
@@ -109,6 +113,8 @@ def risk_of_rebuild(stored: StoredTable) -> Risk:
         return Risk.UNKNOWN_INPUTS if stored.kind in ACCUMULATING_KINDS else Risk.NONE
     if last is None or (stored.checkpoint is None and IDENTITY not in stored.properties):
         return Risk.FOREIGN_ROWS
+    if last.state.view.frozen and not stored.is_sample:
+        return Risk.FROZEN_ROWS
     if last.kind not in ACCUMULATING_KINDS or (stored.is_sample and not _is_shared(stored)):
         return Risk.NONE
     return Risk.INPUTS
@@ -123,8 +129,11 @@ def losses_of_rebuild(
         return [f"may lose rows that it cannot rebuild, which cannot be checked because {stored.invalid_because}"]
     if risk is Risk.FOREIGN_ROWS:
         return _lost_foreign_rows(spark, run, table, stored, model)
-    if risk is Risk.NONE:
+    # A view that stays one checks its frozen rows against its query.
+    if risk is Risk.NONE or (risk is Risk.FROZEN_ROWS and model and model.kind == "materialized_view"):
         return []
+    if risk is Risk.FROZEN_ROWS:
+        return ["may lose its frozen rows"]
     last = stored.last_checkpoint
     assert last is not None
     checkpoint = with_present_names(spark, last, model.sql) if model else last

@@ -22,7 +22,7 @@ def reason_to_rebuild(model: ModelSpec, stored: StoredTable, has_rows: Callable[
         return f"it was built with {stored.checkpoint.sample_flag}"
     _refuse_other_kind(model, stored)
     if model.kind == "table":
-        return "a table is rebuilt by each run"
+        return "a table is built whole"
     if model.kind not in ACCUMULATING_KINDS:
         return _reason_to_recompute(model, stored)
     _require_continuation(model, stored, has_rows)

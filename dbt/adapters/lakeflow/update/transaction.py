@@ -18,7 +18,7 @@ from dbt.adapters.lakeflow.config.contracts import Constraint
 from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
 from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.ddl import create_statement
-from dbt.adapters.lakeflow.delta.description import CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, SAMPLE
+from dbt.adapters.lakeflow.delta.description import BUILT_FROM, CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, SAMPLE
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.layout import declaration
 from dbt.adapters.lakeflow.delta.samples import sample_flag_behind
@@ -176,10 +176,10 @@ class Transaction:
         table = self.context.model.table.sql
         return self.write(f"INSERT INTO {table} SELECT * FROM {table} WHERE false", state, cause, no_codegen=True)
 
-    def build(self, query: str, columns: Sequence[Column], state: ModelState) -> RowChanges:
-        """Commit the table, for the first time or anew, with the rows of a query."""
+    def build(self, query: str, columns: Sequence[Column], state: ModelState, origin: str | None = None) -> RowChanges:
+        """Commit the table, for the first time or anew, with the rows of a query. `origin` is that of a `table`."""
         model, checkpoint = self.context.model, self._checkpoint(state, Cause.INPUT)
-        properties = self._properties_of_build(checkpoint)
+        properties = self._properties_of_build(checkpoint) | ({BUILT_FROM: origin} if origin else {})
 
         def statement(replacing: Mapping[str, str] | None) -> str:
             return create_statement(model.table, query, columns, model.layout, properties, replacing, model.docs.table)

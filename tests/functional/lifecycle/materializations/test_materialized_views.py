@@ -128,9 +128,10 @@ def test_a_write_that_storage_refuses_is_no_reason_to_recompute(project):
 def test_a_recompute_says_why(project):
     project.source("rows", "id int, x int", "1, 1", "2, 1")
     project.source("no_feed", "id int", "1", "2", feed=False)
+    project.source("padded", "id char(2)", "'1'", feed=False)
     project.sql("create table $s.not_delta using parquet as select 1 as id")
     cases = {
-        "pivoted": ("select * from $s.rows pivot (sum(id) for x in (1, 2))", "no incremental rule for PIVOT"),
+        "pivoted": ("select * from $s.rows join range(3) using (id) pivot (sum(id) for x in (1, 2))", "for PIVOT"),
         "recursive": (
             "with recursive up(n) as (select id from $s.rows union all select n + 1 from up where n < 3) "
             "select * from up",
@@ -144,7 +145,7 @@ def test_a_recompute_says_why(project):
             "no incremental rule for session_window()",
         ),
         "foreign": ("select * from $s.not_delta", "not_delta is not a Delta table"),
-        "unfed": ("select * from $s.no_feed", "SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
+        "unfed": ("select * from $s.padded", "SET TBLPROPERTIES (delta.enableChangeDataFeed = true)"),
         "tampered": ("select * from $s.rows", "something else wrote to it (DELETE at version 1)"),
     }
     project.models(**{name: view(sql) for name, (sql, _) in cases.items()})
@@ -153,13 +154,16 @@ def test_a_recompute_says_why(project):
     project.rules(ruled=[expect("listed", "id + 1 in (select id from " + project.schema + ".no_feed)", "drop")])
     project.run()
     project.insert("no_feed", "3")
+    project.insert("padded", "'2'")
     quiet = project.run("--select", "pivoted", "unfed", "ruled")
     assert project.rows("ruled", "id") == [(1,), (2,)]
     assert (quiet.refresh("pivoted"), quiet.refresh("unfed")) == ("no_op", "incremental")
 
     project.insert("rows", "3, 2")
-    project.sql("delete from $s.no_feed where id = 1", "delete from $s.tampered where id = 1")
+    project.sql(*(f"delete from $s.{name} where id = 1" for name in ("no_feed", "padded", "tampered")))
+    project.sql("delete from $s.no_feed where id = 3")
     outcome = project.run(ok=False)
+    assert (outcome.refresh("ruled"), project.rows("ruled", "id")) == ("incremental", [(1,)])
     for name, (sql, reason) in cases.items():
         assert outcome.refresh(name) == "full"
         assert reason in outcome.response(name)["reason"]

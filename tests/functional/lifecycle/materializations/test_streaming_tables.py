@@ -99,12 +99,12 @@ def test_a_changed_source_stops_a_stream_and_recomputes_a_view(project):
         assert "--full-refresh" in stopped.error(f"stream_{name}")
         assert project.rows(f"stream_{name}") == [(1,), (2,)]
         assert project.rows(f"view_{name}") == project.rows(name)
-        assert stopped.refresh(f"view_{name}") == "full" or name == "updated"
+        assert stopped.refresh(f"view_{name}") == ("incremental" if name in ("updated", "replaced") else "full")
 
     project.run("--full-refresh", "--select", "stream_updated", "--vars", "{lakeflow_allow_data_loss: stream_updated}")
     project.insert("updated", "4")
     refreshed = project.run("--select", "stream_updated+", ok=False)
-    assert [refreshed.refresh(name) for name in ("stream_updated", "view_below")] == ["incremental", "full"]
+    assert [refreshed.refresh(name) for name in ("stream_updated", "view_below")] == ["incremental"] * 2
     assert "--full-refresh" in refreshed.error("stream_below")
     assert project.rows("stream_updated") == project.rows("view_below") == [(1,), (3,), (4,)]
 

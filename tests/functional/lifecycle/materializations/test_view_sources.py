@@ -52,8 +52,8 @@ def test_commits_that_say_little_or_nothing(project):
     feed = "alter table $s.rows set tblproperties (delta.enableChangeDataFeed = {})"
     steps = [
         (["merge into $s.rows t using $s.rows s on t.id = s.id when matched then update set *"], "incremental", 0),
-        (["insert overwrite $s.rows select * from $s.rows"], "incremental", 0),
-        ([feed.format("false"), "delete from $s.rows where id = 3", feed.format("true")], "full", 1),
+        (["insert overwrite $s.rows select * from $s.rows"], "no_op", 0),
+        ([feed.format("false"), "delete from $s.rows where id = 3", feed.format("true")], "incremental", 1),
         # The group's one row goes, and comes back with other values.
         (["insert into $s.rows values (4, 4)"], "incremental", 1),
         (["delete from $s.rows where id = 1"], "incremental", 2),
@@ -116,7 +116,7 @@ def test_the_clock_in_a_filter(project, monkeypatch):
     project.source("rows", "id int, day date", *(f"{n}, current_date - {n * 10 + 5}" for n in range(4)))
     project.models(
         recent=view("select id from $s.rows where day >= current_date - 30", **STRICT),
-        stamped=view("select id, datediff(current_date, day) as age from $s.rows"),
+        stamped=view("select id, datediff(current_date, day) as age from $s.rows", **STRICT),
     )
     project.run()
     assert project.rows("recent") == [(0,), (1,), (2,)]
@@ -125,4 +125,5 @@ def test_the_clock_in_a_filter(project, monkeypatch):
     outcome = project.run()
     assert outcome.response("recent")["reason"] == f"changes in {project.schema}.rows, the clock"
     assert project.rows("recent") == [(0,), (1,), (8,)]
-    assert "the clock outside a filter" in outcome.response("stamped")["reason"]
+    assert outcome.refresh("stamped") == "incremental"
+    assert project.rows("stamped", "age") == [(10,), (15,), (25,), (35,), (35,), (45,)]

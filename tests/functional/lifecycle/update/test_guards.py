@@ -217,7 +217,7 @@ def test_watch_holds_a_model_back_while_its_parent_fails(project):
     assert project.rows("zoned") == [("UTC",)]
 
 
-def test_a_stream_of_a_table_model_is_refused_at_once_and_a_csv_table_is_replaced(project):
+def test_a_stream_of_a_table_model_is_warned_of_and_a_csv_table_is_replaced(project):
     project.source("events", "id int", "1")
     root = project.folder / "exports"
     project.models(
@@ -227,8 +227,7 @@ def test_a_stream_of_a_table_model_is_refused_at_once_and_a_csv_table_is_replace
         indirect=model("streaming_table", "select * from stream({{ ref('viewed') }})"),
         exported=model("table", "select 6 div id as n from $s.events", file_format="csv", location_root=str(root)),
     )
-    outcome = project.run(ok=False)
-    assert all("is a `table` model, which each run replaces" in outcome.error(name) for name in ("direct", "indirect"))
+    assert project.run().output.count("is a `table` model, so this stream stops") == 2
     project.insert("events", "2")
     project.run("-s", "exported")
     assert project.rows("exported") == [(3,), (6,)]

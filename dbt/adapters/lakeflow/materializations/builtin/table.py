@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.expectations.counting import with_stored_counts
 from dbt.adapters.lakeflow.expectations.enforcement import evaluate
+from dbt.adapters.lakeflow.expectations.evaluation import with_actions
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
+from dbt.adapters.lakeflow.materializations.builtin.unchanged import UNCHANGED, is_built_from, origin_of
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.contract import check_contract, within_constraints
@@ -17,12 +19,13 @@ from dbt.adapters.lakeflow.update.transaction import Transaction
 @dataclass(frozen=True, kw_only=True)
 class BuildTable(Plan):
     rows: TypedRows
+    origin: str | None
 
     def execute(self, transaction: Transaction) -> Outcome:
         evaluated = evaluate(transaction, self.rows)
         state = ModelState(transaction.context.model.data_hash, evaluated.counts)
         with within_constraints(transaction, evaluated.kept):
-            written = transaction.build(evaluated.kept, self.rows.columns, state)
+            written = transaction.build(evaluated.kept, self.rows.columns, state, self.origin)
         return Outcome(Refresh.FULL, RECOMPUTE, self.reason, written, evaluated.counts)
 
     def review(self, transaction: Transaction, outcome: Outcome) -> Outcome:
@@ -35,6 +38,17 @@ def plan_table(context: Context) -> Plan:
     query = batch_sql(spark, model.sql, context.run.resolver, context.messages.warnings, model)
     rows = TypedRows.of(spark, query, model.rules)
     check_contract(context, rows.columns)
+    # A rule may read other tables.
+    evaluated = with_actions(rows.query, model.rules, {})
+    origin = None if model.always_rebuild or model.sample_flag else origin_of(spark, evaluated, model.declaration)
+    is_whole = context.stored.checkpoint is not None and not context.stored.is_quarantine_edited
+    if is_whole and not model.full_refresh and is_built_from(spark, model.table, origin):
+        return Plan(refresh=Refresh.NO_OP, reason=UNCHANGED, columns=rows.columns)
     return BuildTable(
-        refresh=Refresh.FULL, reason=context.rebuild, technique=RECOMPUTE, columns=rows.columns, rows=rows
+        refresh=Refresh.FULL,
+        reason=context.rebuild,
+        technique=RECOMPUTE,
+        columns=rows.columns,
+        rows=rows,
+        origin=origin,
     )

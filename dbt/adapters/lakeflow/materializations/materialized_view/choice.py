@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.update.outcome import RECOMPUTE, Refresh
 # Lakeflow's names for why a view is recomputed.
 NO_CHANGE_SET = "CHANGE_SET_MISSING"
 NO_PLAN = "PLAN_NOT_INCREMENTALIZABLE"
+TOO_COSTLY = "INCREMENTAL_PLAN_REJECTED_BY_COST_MODEL"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def choose(view: View) -> Choice:
         return Choice.full(edit, "QUERY_FINGERPRINT_CHANGED")
     try:
         if not (view.snapshot.volatile_because or view.changed_inputs):
-            return Choice(Refresh.NO_OP, "no_op", "its sources are unchanged")
+            reason = "its sources give the same rows" if view.differences else "its sources are unchanged"
+            return Choice(Refresh.NO_OP, "no_op", reason)
         if obstacle := standing_obstacle(view):
             return forced(view, obstacle)
         return _cheaper(view)
@@ -83,7 +85,7 @@ def _cheaper(view: View) -> Choice:
     if model.refresh_policy == "auto" and (costs.is_close or costs.favours_full):
         expected = costs.corrected(context.run.log.recent_timings(context.spark, model.table))
         if expected.favours_full:
-            return Choice.full(f"a recompute is cheaper ({expected})", "INCREMENTAL_PLAN_REJECTED_BY_COST_MODEL", costs)
+            return Choice.full(f"a recompute is cheaper ({expected})", TOO_COSTLY, costs)
     return Choice(Refresh.INCREMENTAL, work.technique, describe_changes(view, work.sweeping), costs)
 
 

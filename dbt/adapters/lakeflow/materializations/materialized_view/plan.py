@@ -1,5 +1,6 @@
 """Plan the update of a materialized view: do nothing, apply its sources' changes, or recompute and say why."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause
@@ -8,6 +9,7 @@ from dbt.adapters.lakeflow.expectations.counting import with_stored_counts
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.statistics import plan_statistics
 from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
+    TOO_COSTLY,
     Choice,
     as_reason,
     choose,
@@ -15,10 +17,12 @@ from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
     may_be_of_the_plan,
     standing_obstacle,
 )
+from dbt.adapters.lakeflow.materializations.materialized_view.differences import MostlyDifferent, stored_difference
 from dbt.adapters.lakeflow.materializations.materialized_view.recompute import recompute
 from dbt.adapters.lakeflow.materializations.materialized_view.refresh import refresh
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sources.delta.changes import Unreadable
+from dbt.adapters.lakeflow.spark.errors import misses_file_in
 from dbt.adapters.lakeflow.sql.clock import NOW
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
 from dbt.adapters.lakeflow.update.context import Context
@@ -35,10 +39,12 @@ class ViewUpdate(Plan):
 
     def execute(self, transaction: Transaction) -> Outcome:
         view, choice, context = self.view, self.choice, transaction.context
+        if choice.refresh is Refresh.INCREMENTAL and view.awaiting_comparison:
+            choice = self._choice_after_comparison(transaction)
         if choice.refresh is Refresh.NO_OP:
-            if context.state and any(change.overdue(context.clock) for change in view.changes):
-                state = view.next_state(context.state.view.stages, context.state.counts)
-                transaction.write_no_rows(state, Cause.POSITION)
+            # Versions that have been compared are not to be compared again.
+            if view.differences or any(change.overdue(context.clock) for change in view.commits):
+                transaction.write_no_rows(view.idle_state(), Cause.POSITION)
             return Outcome.idle(choice.reason)
         if choice.refresh is Refresh.INCREMENTAL:
             try:
@@ -52,12 +58,28 @@ class ViewUpdate(Plan):
                 choice = forced(view, f"the incremental refresh failed ({without_values(error)})")
         return recompute(transaction, view, choice)
 
+    def _choice_after_comparison(self, transaction: Transaction) -> Choice:
+        view = self.view
+        for name, source in view.awaiting_comparison.items():
+            try:
+                view.differences[name] = stored_difference(transaction, source)
+            except MostlyDifferent as why:
+                return Choice.full(str(why), TOO_COSTLY)
+            except SparkError as error:
+                if not (may_be_of_the_plan(error) or misses_file_in(error, source.snapshot.location)):
+                    raise
+                cause = f"version {source.since.version} of {name} could not be read ({without_values(error)})"
+                return forced(view, Unreadable(cause))
+        return choose(view)
+
     def review(self, transaction: Transaction, outcome: Outcome) -> Outcome:
         return outcome if outcome.refresh is Refresh.NO_OP else with_stored_counts(transaction, outcome)
 
     def notes(self) -> list[str]:
-        notes = _how_it_is_maintained(self.view)
+        notes = _notes_on(self.view)
         if self.refresh is Refresh.INCREMENTAL:
+            waiting = self.view.awaiting_comparison
+            notes += [f"It first compares {name} with the version that it has read" for name in waiting]
             return [*notes, f"Estimate: {self.choice.estimate}"]
         return [note for note in notes if self.reason not in note]
 
@@ -77,18 +99,23 @@ def plan_materialized_view(context: Context) -> Plan:
     )
 
 
-def _how_it_is_maintained(view: View) -> list[str]:
+def _notes_on(view: View) -> list[str]:
     """Say how the view follows a change to any of its inputs, or why it cannot."""
     if obstacle := standing_obstacle(view):
         return [f"It is always recomputed: {obstacle}"]
     try:
-        steps = [*(stage.description for stage in view.plan.stages.values()), view.plan.description]
+        return how_it_is_maintained(view)
     except NotUnderstood as construct:
         return [f"It is always recomputed: {as_reason(construct)}"]
+
+
+def how_it_is_maintained(view: View) -> list[str]:
+    """List the steps of a refresh, or raise NotUnderstood."""
+    steps = [*(stage.description for stage in view.plan.stages.values()), view.plan.description]
     notes = [f"Step {number} {step}" for number, step in enumerate(steps, 1)] if steps[1:] else [f"It {steps[0]}"]
-    try:
-        for clock in map(Clock, view.snapshot.evaluation_time):
-            plan_statistics(view.plan, view.current.including(clock.table, clock.read(1, 0)), {}, view.computed)
-    except NotUnderstood as construct:
-        notes.append(f"It is recomputed whenever the clock has moved: {as_reason(construct)}")
+    for clock in map(Clock, view.snapshot.evaluation_time):
+        moved = view.current.including(clock.table, clock.read(1, 0))
+        with suppress(NotUnderstood):
+            if sweeping := plan_statistics(view.plan, moved, {}, view.computed).sweeping:
+                return [*notes, f"When the clock has moved, {sweeping}"]
     return notes

@@ -16,6 +16,7 @@ from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
     may_be_of_the_plan,
     standing_obstacle,
 )
+from dbt.adapters.lakeflow.materializations.materialized_view.frozen import with_frozen_rows
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import Stage, build_stage, stage_tables
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -62,11 +63,12 @@ def _build(
     columns = view.columns
     evaluated = enforce(transaction, query, columns) if view.rules else evaluate(transaction, TypedRows(query, columns))
     state = view.next_state(stage_tables(stages), evaluated.counts)
-    with within_constraints(transaction, evaluated.kept):
+    kept = with_frozen_rows(view.context, view.frozen, evaluated.kept, columns)
+    with within_constraints(transaction, kept):
         if view.is_of_another_compiler:
-            rows = _write_difference(transaction, view, evaluated.kept, state)
+            rows = _write_difference(transaction, view, kept, state)
         else:
-            rows = transaction.build(evaluated.kept, columns, state)
+            rows = transaction.build(kept, columns, state)
     assert transaction.commit is not None
     if choice.estimate:
         seconds = choice.estimate.full

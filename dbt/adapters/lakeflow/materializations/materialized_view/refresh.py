@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.ivm.plan import FEW_ROWS, Read, Reads, Step
 from dbt.adapters.lakeflow.ivm.view import refresh_settings, technique_of
 from dbt.adapters.lakeflow.materializations.materialized_view.choice import Choice, describe_changes
+from dbt.adapters.lakeflow.materializations.materialized_view.frozen import last_region
 from dbt.adapters.lakeflow.materializations.materialized_view.rules import EvaluatedChange
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import (
     Stage,
@@ -18,11 +19,16 @@ from dbt.adapters.lakeflow.materializations.materialized_view.stages import (
     stored_stages,
 )
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
+from dbt.adapters.lakeflow.sources.delta.changes import Unreadable
 from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.contract import within_constraints
 from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh, RowChanges
 from dbt.adapters.lakeflow.update.transaction import Transaction
+
+# Under dynamic partition overwrite, a partition with no rows left would be kept.
+_EVERY_PARTITION = {"spark.sql.sources.partitionOverwriteMode": "static"}
 
 
 def refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
@@ -43,9 +49,12 @@ def _refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
 
     with checking_stages(context.spark, stages):
         reads = plan.refresh_stages(view.reads, {name: stage.read for name, stage in stages.items()}, store)
+    _require_nothing_thawed(view, reads)
     if reads.changed(plan.tables):
         if view.rules:
             step, counts = EvaluatedChange.of(view, reads).evaluate(transaction)
+        elif view.frozen and (change := plan.root.changes(reads)):
+            step = view.write(change)
         else:
             step = plan.write(reads, context.model.table.sql, view.stored, view.columns)
         steps.append(step)
@@ -59,23 +68,35 @@ def _refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
     return Outcome(Refresh.INCREMENTAL, technique_of(steps), describe_changes(view, sweeping), rows, counts, seconds)
 
 
+def _require_nothing_thawed(view: View, reads: Reads) -> None:
+    """Raise if the clock has taken rows out of the frozen region, whose changes the table has missed."""
+    before, now = last_region(view.context), view.frozen
+    if before is None or now is None or before == now:
+        return
+    computed = f"SELECT * FROM ({view.plan.rows(reads)}) AS result({identifiers(c.name for c in view.computed)})"
+    thawed = (f"SELECT 1 FROM ({now.outside(before.inside(rows))})" for rows in (view.stored, computed))
+    if view.context.spark.has_rows(" UNION ALL ".join(thawed)):
+        raise Unreadable("rows have left its frozen region")
+
+
 def _write(
     transaction: Transaction, view: View, step: Step, reads: Reads, stages: Mapping[TableName, Stage], counts: Counts
 ) -> RowChanges:
     context, plan, state = view.context, view.plan, view.next_state(stage_tables(stages), counts)
     is_small = context.stored_rows is not None and context.stored_rows < FEW_ROWS and step.changes.tiny
-    if not _is_better_overwritten(context, [stages.get(name) for name in plan.tables], is_small):
+    if _is_better_overwritten(context, [stages.get(name) for name in plan.tables], is_small):
+        step = replace(step, sql=f"INSERT OVERWRITE {context.model.table.sql} {plan.rows(reads)}", replaces_rows=True)
+    if not step.replaces_rows:
         return transaction.write(step.sql, state, no_codegen=is_small)
-    statement = f"INSERT OVERWRITE {context.model.table.sql} {plan.rows(reads)}"
-    written = transaction.write(statement, state, no_codegen=is_small, replaces_rows=True)
+    with context.spark.settings(_EVERY_PARTITION if context.model.layout.partition_by else {}):
+        written = transaction.write(step.sql, state, no_codegen=is_small, replaces_rows=True)
     return replace(written, deleted=context.stored_rows or 0)
 
 
 def _is_better_overwritten(context: Context, inputs: Sequence[Stage | None], is_small: bool) -> bool:
     """Whether to overwrite the table, which is cheaper than a merge but shows every row as changed."""
     model, stages = context.model, [stage for stage in inputs if stage]
-    # Under dynamic partition overwrite, a partition with no rows left would be kept.
-    if len(stages) < len(inputs) or model.layout.partition_by or model.enforced_rules or context.stored_rows is None:
+    if len(stages) < len(inputs) or model.enforced_rules or model.frozen_where or context.stored_rows is None:
         return False
     if model.refresh_policy != "auto" or model.downstream_models:
         return False

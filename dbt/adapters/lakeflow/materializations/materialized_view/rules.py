@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.expectations.counting import count_results
 from dbt.adapters.lakeflow.expectations.enforcement import refuse_failures, store_results
 from dbt.adapters.lakeflow.expectations.quarantine import quarantined_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step
-from dbt.adapters.lakeflow.ivm.rows import netted, write_rows
+from dbt.adapters.lakeflow.ivm.rows import netted
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal
@@ -36,7 +36,7 @@ class EvaluatedChange:
         view = self.view
         listed = identifiers(column.name for column in view.columns)
         kept = f"SELECT {listed}, {WEIGHT} FROM {stored.sql} WHERE {ACTION} = {literal(KEPT)}"
-        return write_rows(replace(self.change, sql=kept), view.context.model.table.sql, view.stored, view.columns)
+        return view.write(replace(self.change, sql=kept))
 
     def evaluate(self, transaction: Transaction) -> tuple[Step, Counts]:
         """Store and evaluate the change. Return the write to the view's table, and the counts of its whole result."""

@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.checkpoint.hidden_tables import drop_table, hidden_na
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.ivm.comparison import all_required, candidates, differences, open_choice
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited
+from dbt.adapters.lakeflow.materializations.materialized_view.frozen import last_region
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.parsing import parse
@@ -63,16 +64,18 @@ def _obstacle(view: View, checkpoint: Checkpoint) -> str | None:
 
 def _compare(view: View) -> Verification:
     context, spark, columns = view.context, view.context.spark, view.columns
-    stored = view.stored
-    with _stored(context, all_required(view.kept_sql, len(columns))) as expected:
+    stored, query = view.stored, view.kept_sql
+    if frozen := last_region(context):
+        stored, query = frozen.outside(stored), frozen.outside(query)
+    with _stored(context, all_required(query, len(columns))) as expected:
         has, should_have = spark.count(stored), spark.count(expected)
         lacks, lacked, surplus, stray = spark.row(differences(stored, expected, columns))
     tree = parse(view.snapshot.stopped_sql).tree
-    if (lacks or surplus) and is_limited(tree) and not view.rules:
+    if (lacks or surplus) and is_limited(tree) and not (view.rules or frozen):
         with _stored(context, candidates(tree, columns)) as expected:
             lacks, lacked, surplus, stray = spark.row(differences(stored, expected, columns))
     if has == should_have and not (lacks or surplus):
-        return Verification(Finding.EQUAL, counted(has, "row"))
+        return Verification(Finding.EQUAL, counted(has, "row") + (" outside its frozen region" if frozen else ""))
     details = (
         lacked and f"Missing: {lacked}",
         stray and f"Unexpected: {stray}",

@@ -1,7 +1,8 @@
 """Inspect a view: its query at this moment, what its sources did since the last refresh, and its plan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,22 +16,26 @@ from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.padding import Padding
-from dbt.adapters.lakeflow.ivm.plan import Read, Reads
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Read, Reads, Step
+from dbt.adapters.lakeflow.ivm.rows import write_rows
 from dbt.adapters.lakeflow.ivm.view import ViewPlan
-from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import read_signed
+from dbt.adapters.lakeflow.materializations.materialized_view.frozen import FrozenRegion
+from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import SourceChange, rows_of
 from dbt.adapters.lakeflow.sources.batch import batch_sql
-from dbt.adapters.lakeflow.sources.delta.changes import Change, Unreadable, read_change
+from dbt.adapters.lakeflow.sources.delta.changes import Change, Unreadable
 from dbt.adapters.lakeflow.sources.query.snapshot import QuerySnapshot, snapshot_of_query
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall, find_forms
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood
+from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
+from dbt.adapters.lakeflow.sql.unused_columns import names_that_matter
 from dbt.adapters.lakeflow.update.columns import output_columns
 from dbt.adapters.lakeflow.update.context import Context
 
 # Raise this when the same query would be planned with other stages or other columns in them.
-_COMPILER_VERSION = 3
+_COMPILER_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,9 @@ class View:
     # The columns of that.
     computed: list[Column]
     definition: str
+    frozen: FrozenRegion | None = None
+    # What each comparison of a source's versions has found so far. None stands for the same rows.
+    differences: dict[TableName, Changes | None] = field(default_factory=dict)
 
     @classmethod
     def inspect(cls, context: Context) -> "View":
@@ -65,8 +73,10 @@ class View:
         data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
         keeps_stages = model.refresh_policy != "full"
         constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
-        definition = fingerprint(data_hash, snapshot.settings, keeps_stages, constraints, _COMPILER_VERSION)
-        return cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
+        configs = keeps_stages, constraints, normalized_tokens(model.frozen_where or "")
+        definition = fingerprint(data_hash, snapshot.settings, snapshot.functions, *configs, _COMPILER_VERSION)
+        view = cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
+        return replace(view, frozen=FrozenRegion.of(context.spark, model.frozen_where, view.columns))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -114,8 +124,9 @@ class View:
         if last.definition != self.definition:
             if self.is_of_another_compiler:
                 return "this release of the adapter plans it anew"
+            functions = ", or that of a function in it," if self.snapshot.functions else ""
             through_views = normalized_tokens(self.snapshot.sql) != normalized_tokens(self.written)
-            return f"its definition{', or that of a view beneath it,' if through_views else ''} changed"
+            return f"its definition{', or that of a view beneath it,' if through_views else functions} changed"
         for name, snapshot in self.snapshot.snapshots.items():
             before, now = last.table_positions.get(str(name)), snapshot.position
             if before and snapshot.is_table_of(before) and before.columns_hash != now.columns_hash:
@@ -126,25 +137,46 @@ class View:
     def has_grown_source(self) -> bool:
         """Whether a column of one of its sources has taken another type, as those that come from files do."""
         try:
-            return any(entry.shows_widening or entry.retypes for change in self.changes for entry in change.entries)
+            return any(entry.shows_widening or entry.retypes for change in self.commits for entry in change.entries)
         except Unreadable:
             return False
 
     @cached_property
-    def changes(self) -> list[Change]:
-        assert self.context.state is not None
-        changes = []
+    def used_columns(self) -> dict[TableName, Sequence[Column]]:
+        """Of each source. A change in any other, such as an audit column, is none to the view."""
+        snapshot = self.snapshot
+        outputs = [column.name for column in self.computed]
+        names = names_that_matter(snapshot.sql, snapshot.query.tree, outputs) if snapshot.query else None
+        return {
+            name: [c for c in table.columns if names is None or c.name.lower() in names] or table.columns[:1]
+            for name, table in snapshot.snapshots.items()
+        }
+
+    @cached_property
+    def sources(self) -> dict[TableName, SourceChange]:
+        """What each did since the last refresh. Raises Unreadable if that cannot be told."""
+        last, sources = self.context.state, {}
+        assert last is not None
         for name, snapshot in self.snapshot.snapshots.items():
-            since = self.context.state.table_positions.get(str(name))
-            if since is None:
+            if (since := last.table_positions.get(str(name))) is None:
                 raise Unreadable(f"it has not read {name} before")
-            changes.append(read_change(self.context.spark, snapshot, since))
-        return changes
+            size = last.view.sizes.get(str(name), 0)
+            sources[name] = SourceChange.of(self.context.spark, snapshot, since, self.used_columns[name], size)
+        return sources
+
+    @property
+    def commits(self) -> list[Change]:
+        return [source.commits for source in self.sources.values() if source.commits]
+
+    @property
+    def awaiting_comparison(self) -> dict[TableName, SourceChange]:
+        waiting = (name for name in self.sources if name not in self.differences)
+        return {name: self.sources[name] for name in waiting if self.sources[name].needs_comparison}
 
     @property
     def changed_inputs(self) -> list[str]:
         assert self.context.state is not None
-        tables = [str(change.snapshot.name) for change in self.changes if change.has_rows]
+        tables = [str(name) for name, each in self.sources.items() if self.differences.get(name, each.may_have_rows)]
         has_clock_moved = self.context.state.view.evaluation_time != self.snapshot.evaluation_time
         return [*tables, "the clock"] if has_clock_moved else tables
 
@@ -152,39 +184,29 @@ class View:
     def sizes(self) -> dict[TableName, int]:
         """Of the sources, in bytes. Asking Delta would make it rebuild each table's state."""
         before = self.context.state.view.sizes if self.context.state else {}
-        try:
-            growth = {change.snapshot.name: change.growth for change in self.changes} if before else {}
-        except Unreadable:
-            growth = {}
-        return {
-            name: before.get(str(name), 0) + growth.get(name, 0) if snapshot.bytes is None else snapshot.bytes
-            for name, snapshot in self.snapshot.snapshots.items()
-        }
+        with suppress(Unreadable):
+            if before:
+                return {name: source.bytes for name, source in self.sources.items()}
+        return {name: table.bytes or before.get(str(name), 0) for name, table in self.snapshot.snapshots.items()}
 
     @cached_property
     def current(self) -> Reads:
-        tables = {name: Read(f"SELECT * FROM {snapshot.at()}") for name, snapshot in self.snapshot.snapshots.items()}
-        return Reads(
-            tables
-            | {
-                Clock(time_function).table: Clock(time_function).read(at, at)
-                for time_function, at in self.snapshot.evaluation_time.items()
-            }
-        )
+        tables = {name: Read(rows_of(each, self.used_columns[name])) for name, each in self.snapshot.snapshots.items()}
+        clock = {Clock(name).table: Clock(name).read(at, at) for name, at in self.snapshot.evaluation_time.items()}
+        return Reads(tables | clock)
+
+    @property
+    def reads(self) -> Reads:
+        compared = {name: self.sources[name].compared(difference) for name, difference in self.differences.items()}
+        return Reads(self._reads_by_the_logs | compared, _Probe(self.context.spark))
 
     @cached_property
-    def reads(self) -> Reads:
-        spark, last = self.context.spark, self.context.state
+    def _reads_by_the_logs(self) -> dict[TableName, Read]:
+        last = self.context.state
         assert last is not None
-        tables = {
-            change.snapshot.name: read_signed(spark, change, self.sizes[change.snapshot.name])
-            for change in self.changes
-        }
-        clock = {
-            Clock(time_function).table: Clock(time_function).read(at, last.view.evaluation_time[time_function])
-            for time_function, at in self.snapshot.evaluation_time.items()
-        }
-        return Reads(tables | clock, _Probe(spark))
+        tables = {name: source.read(self.context.spark) for name, source in self.sources.items()}
+        times = self.snapshot.evaluation_time.items()
+        return tables | {Clock(name).table: Clock(name).read(at, last.view.evaluation_time[name]) for name, at in times}
 
     @cached_property
     def plan(self) -> ViewPlan:
@@ -198,7 +220,7 @@ class View:
                 if any("string" in c.type for c in snapshot.columns)
             )
             padding = Padding(spark.declared_columns_of, [self.current[snapshot.name].new for snapshot in with_text])
-            plan = compile_view(tree, self.current, spark.columns_of, not self.rules, padding)
+            plan = compile_view(tree, self.current, spark.columns_of, not (self.rules or self.frozen), padding)
             # Stages that are stored have passed this check.
             checked = last is not None and last.view.stages and last.definition == self.definition
             if not checked and [c.type for c in plan.columns()] != [c.type for c in self.computed]:
@@ -207,14 +229,29 @@ class View:
             raise NotUnderstood(f"a query that Spark rejects once rewritten ({without_values(error)})") from None
         return plan
 
+    def write(self, change: Changes) -> Step:
+        """Return the write that applies a change of the kept rows to its table, outside the frozen region."""
+        if self.frozen:
+            named = f"SELECT * FROM ({change.sql}) AS changed({identifiers(c.name for c in self.columns)}, {WEIGHT})"
+            change = replace(change, sql=self.frozen.outside(named))
+        return write_rows(change, self.context.model.table.sql, self.stored, self.columns)
+
+    def idle_state(self) -> ModelState:
+        """Return what the checkpoint remembers when only the positions move."""
+        last = self.context.state
+        assert last is not None
+        state = self.next_state(last.view.stages, last.counts)
+        return replace(state, view=replace(state.view, frozen=last.view.frozen))
+
     def next_state(self, stages: Mapping[str, StageTable], counts: Counts) -> ModelState:
         """Return what the checkpoint remembers once the table equals this snapshot of the query."""
         sizes = {str(name): size for name, size in self.sizes.items()}
+        frozen = self.frozen.condition if self.frozen else None
         return ModelState(
             self.definition,
             counts,
             positions={str(name): table.position for name, table in self.snapshot.snapshots.items()},
-            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes, _COMPILER_VERSION),
+            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes, _COMPILER_VERSION, frozen),
         )
 
 

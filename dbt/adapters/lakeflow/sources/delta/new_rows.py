@@ -23,6 +23,7 @@ from dbt.adapters.lakeflow.sources.delta.changes import (
     restarts,
 )
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction, corrected_rows, difference
+from dbt.adapters.lakeflow.sources.delta.growth import gained_rows
 from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot, snapshot_of_table
 from dbt.adapters.lakeflow.sources.delta.spec import TableStream
 from dbt.adapters.lakeflow.sources.delta.starts import first_version
@@ -69,8 +70,26 @@ def read_new_rows(
     if since.files_read is not None and snapshot.is_table_of(since):
         return _rows_of_version(spark, stream, snapshot, since)
     change = None if stream.change_feed else _resumed(spark, snapshot, since)
-    change = change or read_change(spark, snapshot, since, passes_restarts=stream.skips_changes or bool(since.passes))
-    return _commits(spark, stream, change, until)
+    passes_restarts = stream.skips_changes or bool(since.passes)
+    try:
+        return _commits(spark, stream, change or read_change(spark, snapshot, since, passes_restarts), until)
+    except Unreadable:
+        if stream.change_feed or passes_restarts or not (gained := gained_rows(spark, snapshot, since)):
+            raise
+    query, change = gained
+    return NewRows(query, _moved(since, snapshot), change, entries=change.entries)
+
+
+def _moved(since: TablePosition, snapshot: TableSnapshot) -> TablePosition:
+    """Return the position of a snapshot, with what the stream remembers of its past."""
+    return replace(
+        snapshot.position,
+        inexact_through=since.inexact_through,
+        began_at=since.began_at,
+        began_empty=since.began_empty,
+        first_version=since.first_version,
+        skipped=since.skipped,
+    )
 
 
 def _resumed(spark: Spark, snapshot: TableSnapshot, since: TablePosition) -> Change | None:
@@ -211,11 +230,8 @@ def _commits(spark: Spark, stream: TableStream, change: Change, until: int | Non
     # The rows that such a commit added were never read.
     missed = [entry.version for entry in skipped if not entry.only_deletes]
     position = replace(
-        part.snapshot.position,
+        _moved(since, part.snapshot),
         inexact_through=missed[-1] if missed else since.inexact_through,
-        began_at=since.began_at,
-        began_empty=since.began_empty,
-        first_version=since.first_version,
         skipped=since.skipped or bool(part.skipped),
         passes=tuple(each for each in since.passes or () if each > part.snapshot.position.version) or None,
     )

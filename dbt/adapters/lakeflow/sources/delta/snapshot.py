@@ -59,13 +59,15 @@ class TableSnapshot:
 
 
 def snapshot_of_table(
-    spark: Spark, name: TableName, description: Description, since: TablePosition | None
+    spark: Spark, name: TableName, description: Description, since: TablePosition | None, needs_id: bool = True
 ) -> TableSnapshot:
     """Take the table's latest version. `since` is where the model stopped reading it, which may save a slow look-up."""
     table = Table(spark, name)
     commits = table.history()
     latest = next(commits)
-    if since is not None and _continues(chain([latest], commits), since, latest.version):
+    if not needs_id:
+        table_id, size, has_diverged = "", None, False
+    elif since is not None and _continues(chain([latest], commits), since, latest.version):
         table_id, size, has_diverged = since.table_id, None, False
     else:
         # The id is read after the version, so that a replacement in between is noticed as one.

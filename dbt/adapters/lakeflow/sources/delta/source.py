@@ -75,7 +75,7 @@ class TableSource(Source):
         return Rows(query=query)
 
     def read_new(self, context: ReadContext, stream: Stream, since: TablePosition | None) -> NewCommits:
-        warnings = self._check_not_replaced(context.model) if context.model and since is None else []
+        warnings = self._warnings_of_start(context.model) if context.model and since is None else []
         snapshot = streamed_snapshot(context.spark, self.spec, since)
         reset = partial(reset_command, context.model, stream)
         try:
@@ -99,7 +99,7 @@ class TableSource(Source):
             warnings=[*warnings, *new.warnings],
             counts=skipped if new.skipped else Counts(),
             bytes=change.bytes if change and is_measured else None,
-            is_cheap_to_reread=not (change and change.corrections),
+            is_cheap_to_reread=not (change and (change.corrections or change.obstacles)),
             upstream_rescues=[Rescue(new.query, RESCUED_DATA, names)] if has_rescue_column else [],
             change=change,
             reads_change_feed=self.spec.change_feed,
@@ -145,14 +145,10 @@ class TableSource(Source):
         else:
             yield from lost_rows(context.spark, stream.input, position)
 
-    def _check_not_replaced(self, model: ModelSpec) -> list[str]:
-        """Refuse to begin a stream of a `table` model. A model that is rebuilt as often only gets a warning."""
+    def _warnings_of_start(self, model: ModelSpec) -> list[str]:
         if self.spec.name not in model.replaced_inputs:
             return []
-        cause = (
-            f"{self.name} is a `table` model, which each run replaces, so a stream of it would stop at the next run."
-        )
-        remedy = "Make that model a streaming_table or `incremental`, or this one a materialized_view."
-        if not model.full_refresh:
-            raise ConfigError(cause, remedy)
-        return [f"{cause} {remedy}"]
+        return [
+            f"{self.name} is a `table` model, so this stream stops once a run changes or removes one of its rows. "
+            "If that can happen, make this model a materialized_view."
+        ]

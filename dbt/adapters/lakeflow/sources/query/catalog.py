@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.delta.description import Description
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.functions import user_functions
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse, table_name
 from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
@@ -23,6 +24,10 @@ _RARER_SETTINGS = re.compile(
     r"|decimalOperations\.|caseSensitive|mapKeyDedupPolicy|readSideCharPadding|binaryOutputStyle|groupBy|orderBy)"
 )
 _DETERMINISTIC_TABLE_FUNCTIONS = ("range", "explode", "explode_outer", "inline", "posexplode", "stack")
+
+
+def bears_on_results(setting: str) -> bool:
+    return setting in _RESULT_SETTINGS or _RARER_SETTINGS.match(setting) is not None
 
 
 class Catalog:
@@ -79,6 +84,9 @@ class Catalog:
         # A name such as parquet.`/some/path` is a path, which the catalog cannot describe.
         return None if "/" in name.name else Table(self._spark, name).describe()
 
+    def _is_current(self, namespace: str | None) -> bool:
+        return namespace == ".".join(self._spark.row("SELECT current_catalog(), current_schema()"))
+
     def view_body(self, name: TableName) -> str | None:
         """Return a view's query, or None if writing out its text would not give the same rows."""
         view: dict[str, Any] = json.loads(self._spark.row(f"DESCRIBE TABLE EXTENDED {name.sql} AS JSON")[0])
@@ -89,6 +97,10 @@ class Catalog:
         if len(outputs) != len(names) or made_otherwise:
             return None
         text = self.expand_views(view["view_text"], view.get("view_catalog_and_namespace"))
+        # The view looks for such a function in its own schema, which need not be the session's.
+        calls = user_functions(parse(text).tree, self._spark.capabilities.builtin_functions)
+        if any(len(call.parts) == 1 for call in calls) and not self._is_current(view.get("view_catalog_and_namespace")):
+            return None
         items = ", ".join(f"{identifier(a)} AS {identifier(b)}" for a, b in zip(outputs, names, strict=True))
         body = f"SELECT {items} FROM {subquery(text)}"
         return body if self._spark.columns_of(body) == self._spark.columns_of(f"SELECT * FROM {name.sql}") else None

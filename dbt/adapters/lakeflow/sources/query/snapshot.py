@@ -12,6 +12,7 @@ from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.sources.delta.snapshot import TableSnapshot, snapshot_of_table
 from dbt.adapters.lakeflow.sources.query.catalog import Catalog
 from dbt.adapters.lakeflow.sources.query.hidden_inputs import has_time_strings, hidden_input
+from dbt.adapters.lakeflow.sources.query.sql_functions import SqlFunctions
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.clock import NOW, TODAY, constant, stop_clock, time_functions_in
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
@@ -35,6 +36,8 @@ class QuerySnapshot:
     volatile_because: str | None
     # The value of each time function that it calls.
     evaluation_time: Mapping[str, int] = field(default_factory=dict)
+    # A hash of each SQL function that it calls, by name.
+    functions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def stopped_sql(self) -> str:
@@ -61,8 +64,11 @@ class QuerySnapshot:
         return replace(self, snapshots=snapshots, snapshot_sql=sql, evaluation_time=state.view.evaluation_time)
 
 
-def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition]) -> QuerySnapshot:
-    """Take a snapshot of each table that a query reads, and of the clock. `positions` are those of its last update."""
+def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosition] | None) -> QuerySnapshot:
+    """Take a snapshot of each table that a query reads, and of the clock.
+
+    `positions` are those of its last update. None is for a model that keeps none, and so needs no table's id.
+    """
     catalog = Catalog(spark)
     try:
         expanded = catalog.expand_views(sql)
@@ -74,19 +80,22 @@ def snapshot_of_query(spark: Spark, sql: str, positions: Mapping[str, TablePosit
     for table in query.tables():
         obstacles.append(catalog.obstacle(table))
         if (name := table_name(table)) and not obstacles[-1] and name not in snapshots:
-            snapshots[name] = snapshot_of_table(spark, name, catalog.description(name), positions.get(str(name)))
+            since = None if positions is None else positions.get(str(name))
+            snapshots[name] = snapshot_of_table(spark, name, catalog.description(name), since, positions is not None)
     snapshot_sql = _at_snapshots(query, snapshots)
 
     # Where a table's columns are unknown, one of them may be named like the clock.
     time_functions = () if any(obstacles) else time_functions_in(expanded, _column_names(snapshots))
     marked = stop_clock(expanded, _column_names(snapshots), str) if time_functions else expanded
     query = parse(marked) if time_functions else query
-    volatile = volatile_part(marked, query.tree, cache(spark.capabilities.builtin_functions))
+    functions = SqlFunctions(spark, cache(spark.capabilities.builtin_functions))
+    volatile = volatile_part(marked, query.tree, functions.builtins, functions.is_deterministic)
     if volatile := volatile or (None if any(obstacles) else hidden_input(spark, snapshot_sql)):
         obstacles.append(f"{volatile} may give another result each time")
     volatile_because = next(filter(None, obstacles), None)
+    clock, definitions = read_clock(spark, time_functions), functions.definitions
     return QuerySnapshot(
-        expanded, snapshot_sql, snapshots, catalog.settings, query, volatile_because, read_clock(spark, time_functions)
+        expanded, snapshot_sql, snapshots, catalog.settings, query, volatile_because, clock, definitions
     )
 
 

@@ -10,3 +10,11 @@
   {% endcall %}
   {{ return(load_result('list_schemas').table) }}
 {% endmacro %}
+
+{#- For dbt_utils, and through it for codegen. -#}
+{% macro lakeflow__get_tables_by_pattern_sql(schema_pattern, table_pattern, exclude='', database=target.database) %}
+  select * from ({{ adapter.lakeflow_tables_query(database, schema_pattern) }})
+  where table_name ilike {{ adapter.lakeflow_literal(table_pattern) }}
+    and table_name not ilike {{ adapter.lakeflow_literal(exclude) }}
+  order by table_schema, table_name
+{% endmacro %}

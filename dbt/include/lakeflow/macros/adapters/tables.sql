@@ -15,7 +15,7 @@
 {#- The change data feed lets materialized views downstream refresh incrementally.
     Delta refuses it in a CREATE TABLE AS that maps columns. -#}
 {% macro lakeflow__tblproperties_clause() -%}
-  {%- set properties = dict(config.get('tblproperties') or {}, **context.get('lakeflow_sample_properties', {})) -%}
+  {%- set properties = dict(config.get('tblproperties') or {}, **context.get('lakeflow_own_properties', {})) -%}
   {%- if config.get('file_format') == 'delta' and 'delta.columnMapping.mode' not in properties -%}
     {%- do properties.setdefault('delta.enableChangeDataFeed', 'true') -%}
   {%- endif -%}

@@ -24,24 +24,30 @@
     {{ return(lakeflow_materialize()) }}
   {% endif %}
   {{ run_hooks(pre_hooks) }}
-  {{ lakeflow_replace_table(load_relation(this), builtin.query()) }}
-  {{ return(lakeflow_finish_table()) }}
+  {% set origin = builtin.origin() %}
+  {% set left_alone = builtin.left_alone(origin) %}
+  {% if left_alone %}
+    {% do store_result('main', response=left_alone) %}
+  {% else %}
+    {{ lakeflow_replace_table(load_relation(this), builtin.query(), origin) }}
+  {% endif %}
+  {{ return(lakeflow_finish_table(is_written=not left_alone)) }}
 {% endmacro %}
 
-{% macro lakeflow_replace_table(existing, query) %}
+{% macro lakeflow_replace_table(existing, query, properties={}) %}
   {% set builtin = adapter.lakeflow_builtin(model, context) %}
   {% set format = config.get('file_format') %}
   {% set replaces = existing and (format == 'delta' and existing.is_delta or format == 'iceberg' and existing.is_iceberg) %}
   {% set is_dropped = not replaces and (existing or format != 'delta') %}
   {% set rows = builtin.make_way(query) if is_dropped else query %}
-  {% do context.update({'lakeflow_sample_properties': builtin.sample_properties()}) %}
+  {% do context.update({'lakeflow_own_properties': dict(properties, **builtin.sample_properties())}) %}
   {% call statement('main') %}{{ create_table_as(false, this.incorporate(type='table'), rows) }}{% endcall %}
   {% if is_dropped %}{% do builtin.drop_next_rows() %}{% endif %}
 {% endmacro %}
 
-{% macro lakeflow_finish_table() %}
+{% macro lakeflow_finish_table(is_written=true) %}
   {% set relation = this.incorporate(type='table') %}
-  {% do adapter.lakeflow_builtin(model, context).maintain() %}
+  {% if is_written %}{% do adapter.lakeflow_builtin(model, context).maintain() %}{% endif %}
   {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
   {% do persist_docs(relation, model) %}
   {{ run_hooks(post_hooks) }}

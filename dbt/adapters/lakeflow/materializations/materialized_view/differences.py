@@ -1,0 +1,38 @@
+"""Find and store the rows in which a source differs from the version that a view has read."""
+
+from dataclasses import replace
+
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, part_names
+from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import SourceChange, sized
+from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.update.transaction import Transaction
+
+# So many of the buckets differ once about a tenth of the rows do.
+_MOST_BUCKETS = 0.9
+_BYTES_PER_VALUE = 6
+_COPY = "__lakeflow_copy"
+
+
+class MostlyDifferent(Exception):
+    """So many rows differ that a recompute is cheaper than finding them."""
+
+
+def stored_difference(transaction: Transaction, source: SourceChange) -> Changes | None:
+    """Return the change, or None if the two versions have the same rows."""
+    spark, comparison, buckets = transaction.context.spark, source.comparison, None
+    if comparison.buckets:
+        buckets = f"SELECT * FROM {transaction.store('work', comparison.differing_buckets).sql}"
+        if not (differing := spark.count(buckets)):
+            return None
+        if transaction.context.model.refresh_policy == "auto" and differing > comparison.buckets * _MOST_BUCKETS:
+            raise MostlyDifferent(f"a recompute is cheaper, as many rows of {source.snapshot.name} differ")
+    # Parquet takes fewer names than Delta does.
+    parts = ", ".join(part_names(len(source.columns)))
+    copies = f"""SELECT {parts}, int(sign({WEIGHT})) AS {WEIGHT}
+FROM ({comparison.net(buckets)}) AS net({parts}, {WEIGHT})
+LATERAL VIEW explode(sequence(1, abs({WEIGHT}))) AS {_COPY}"""
+    table = transaction.store("work", copies)
+    rows, went = spark.row(f"SELECT count(*), count_if({WEIGHT} < 0) FROM {table.sql}", no_codegen=True)
+    named = f"SELECT * FROM {table.sql} AS changed({identifiers(c.name for c in source.columns)}, {WEIGHT})"
+    changes = sized(named, rows * len(source.columns) * _BYTES_PER_VALUE, is_read_alone=True)
+    return replace(changes, only_inserts=not went) if rows else None

@@ -1,0 +1,100 @@
+"""A view's frozen region: the rows that meet `frozen_where`, which stay as they are stored.
+
+Stages, counts and the quarantine follow the whole query all the same. Only the write to the view's table leaves the
+region out.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from dbt.adapters.lakeflow.errors import ConfigError, SparkError
+from dbt.adapters.lakeflow.ivm.identity import identity
+from dbt.adapters.lakeflow.sources.query.snapshot import read_clock
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.clock import constant, stop_clock, time_functions_in
+from dbt.adapters.lakeflow.sql.functions import volatile_part
+from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items, nulls_query
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
+from dbt.adapters.lakeflow.sql.quoting import any_holds, subquery
+from dbt.adapters.lakeflow.sql.values import is_lost_as
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.guard import data_loss_error
+from dbt.adapters.lakeflow.wording import counted
+
+
+@dataclass(frozen=True)
+class FrozenRegion:
+    # Over the view's columns, with the clock stopped.
+    condition: str
+
+    @classmethod
+    def of(cls, spark: Spark, written: str | None, columns: Sequence[Column]) -> "FrozenRegion | None":
+        """Check the config, and return the region as it is now."""
+        if written is None:
+            return None
+        names = by_name(columns)
+        times = read_clock(spark, time_functions_in(written, names))
+        condition = subquery(stop_clock(written, names, lambda name: constant(name, times[name])))
+        query = f"SELECT 1 FROM ({nulls_query((c.name, str(c.tree)) for c in columns)}) WHERE {condition}"
+        remedy = 'Give a condition on the columns of the view, such as "day < current_date - 90".'
+        try:
+            spark.columns_of(query)
+            tree = parse(query).tree
+        except (SparkError, NotUnderstood) as error:
+            raise ConfigError(f"`frozen_where` is not valid: {error}", remedy) from None
+        varying = "a subquery" if tree.find(exp.Table) else None
+        if varying := varying or volatile_part(query, tree, spark.capabilities.builtin_functions):
+            raise ConfigError(f"`frozen_where` cannot have {varying}, by which rows could thaw.", remedy)
+        return cls(condition)
+
+    def inside(self, rows: str) -> str:
+        return f"SELECT * FROM {subquery(rows)} WHERE {self.condition}"
+
+    def outside(self, rows: str) -> str:
+        return f"SELECT * FROM {subquery(rows)} WHERE NOT {self.condition} OR {self.condition} IS NULL"
+
+
+def last_region(context: Context) -> FrozenRegion | None:
+    last = context.stored.last_checkpoint
+    return FrozenRegion(last.state.view.frozen) if last and last.state.view.frozen else None
+
+
+def with_frozen_rows(context: Context, region: FrozenRegion | None, query: str, columns: Sequence[Column]) -> str:
+    """Return a query for the rows of a recomputed view. Stop if it loses frozen ones, unless that is allowed."""
+    stored, model = context.stored, context.model
+    at_stake = last_region(context) or region
+    if at_stake is None or stored.description is None or stored.kind != model.kind or stored.is_sample:
+        return query
+    old, found = f"SELECT * FROM {context.stored_version}", stored.description.columns
+    staying = None if model.full_refresh else region
+
+    def conformed(rows: str) -> str:
+        return f"SELECT {conformed_items(columns, found)} FROM ({rows})"
+
+    if not model.allow_data_loss:
+        frozen = at_stake.inside(old)
+        leaving = staying.outside(conformed(frozen)) if staying else conformed(frozen)
+        losses = [*_lost_values(context.spark, frozen, found, columns)]
+        if losses := losses or [*_lost_rows(context.spark, leaving, query, found, columns)]:
+            raise data_loss_error(context.spark, model.name, model.table, losses, "A recompute")
+    return f"{staying.inside(conformed(old))}\nUNION ALL\n{staying.outside(query)}" if staying else query
+
+
+def _lost_values(spark: Spark, frozen: str, found: Sequence[Column], columns: Sequence[Column]) -> Iterator[str]:
+    wanted = {name: column.tree for name, column in by_name(columns).items()}
+    changed = [column for column in found if wanted.get(column.name.lower()) != column.tree]
+    tests = [is_lost_as(column.sql, column.tree, wanted.get(column.name.lower())) for column in changed]
+    if tests and spark.has_rows(f"SELECT 1 FROM ({frozen}) WHERE {any_holds(tests)}"):
+        yield f"would lose values that its frozen rows have in {', '.join(column.name for column in changed)}"
+
+
+def _lost_rows(
+    spark: Spark, leaving: str, query: str, found: Sequence[Column], columns: Sequence[Column]
+) -> Iterator[str]:
+    """Yield a loss unless the query gives each row that is to be frozen no longer, in the columns that those have."""
+    items = ", ".join(identity(column) for column in columns if column.name.lower() in by_name(found)) or "1"
+    lacking = f"SELECT {items} FROM ({leaving}) EXCEPT ALL SELECT {items} FROM {subquery(query)}"
+    if spark.has_rows(leaving) and (count := spark.count(lacking)):
+        yield f"would lose {counted(count, 'frozen row')} that its query no longer gives"
