@@ -76,10 +76,12 @@ def test_names_paths_listings_and_configs_work_as_elsewhere(project):
         bare=view("select * from orders_1"),
         whole=model("table", "select * from {{ target.database }}.$s.orders_1", partitioned_by=["id"], dist="id"),
         files=model("table", "select id from json.`/Volumes//shop/a.json`"),
+        own=model("table", "select '{{ this }}' as name", meta={"codes": {1: "a", "other": "b"}}),
         listed=model("view", f"select table_name, table_type from ({listing})"),
     )
     project.run()
     assert [project.rows(name) for name in ("bare", "whole", "files")] == [[(1,)], [(1,)], [(7,)]]
+    assert "spark_catalog" not in project.rows("own")[0][0]
     assert project.rows("listed") == [("orders_1", "table")]
 
     explained = project.command("explain", "--select", "whole", "files", "bare", "--exclude", "bare", "listed")

@@ -4,8 +4,10 @@ import pytest
 
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.cost import Timing, estimate
+from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads
 from dbt.adapters.lakeflow.ivm.statistics import plan_statistics
+from dbt.adapters.lakeflow.sql.clock import TODAY
 from dbt.adapters.lakeflow.sql.formatting import indented
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
@@ -98,3 +100,16 @@ def test_layout_changes_only_white_space():
     sql = f"select * from ({inner}) where 1 is distinct from 2"
     assert normalized_tokens(indented(sql)) == normalized_tokens(sql)
     assert "(\n  select /*+ BROADCAST(x) */ 'a  (select' as `b , c` -- from here\n" in indented(sql)
+
+
+def test_a_pivot_that_relies_on_an_order_is_refused():
+    with pytest.raises(NotUnderstood, match="ORDER BY of a subquery"):
+        rehearsed("select * from (select * from t0 order by b) pivot (first(b) for a in (1, 2))")
+
+
+def test_an_audit_column_beside_a_window_is_a_stamp():
+    engine, clock = DuckDB(), Clock(TODAY)
+    engine.put("t0", COLUMNS, [])
+    reads = Reads({TableName.of("t0"): Read("select * from t0"), clock.table: clock.read(1, 1)})
+    sql = f"select *, {TODAY} as loaded_on from t0 qualify rank() over (partition by a order by b) = 1"
+    assert compile_view(parse(sql).tree, reads, engine.columns_of).stamps.values == {"loaded_on": TODAY}

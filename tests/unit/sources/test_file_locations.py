@@ -5,6 +5,7 @@ import pytest
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.files.spec import read_files_spec
+from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.forms import FileCall
 
 
@@ -30,3 +31,9 @@ def test_credentials_in_a_location_are_refused(location):
 def test_options_that_tune_the_listing_of_databricks_have_no_effect(option):
     tuned, plain = spec("landing", **{option: "true"}), spec("landing")
     assert (tuned.selection, tuned.policy) == (plain.selection, plain.policy)
+
+
+def test_a_path_that_is_named_like_a_table_is_mapped_once():
+    mapped = PathResolver("/project", {"/data": "/data/dev"}).mapped
+    sql = with_mapped_paths("select 'json.`/data/a`' from json.`//data//a`, csv.`/other/b`", mapped)
+    assert sql == with_mapped_paths(sql, mapped) == "select 'json.`/data/a`' from json. `/data/dev/a`, csv.`/other/b`"

@@ -19,6 +19,8 @@ from dbt.adapters.lakeflow.sql.unused_columns import names_that_matter
         ("select id from (select * from s.t order by all limit 1)", True),
         ("select id from ((select * from s.t) order by 2 limit 1)", True),
         ("select id from s.u where (id, n) in (select * from s.t)", True),
+        ("select id from (select * from s.t order by (2) limit 1)", True),
+        ("select count(*, n) as id from s.t", True),
         ("select hash(*) as id from s.t", True),
         ("select count(distinct *) as id from s.t", True),
         ("select id from s.t as t(n, id)", True),

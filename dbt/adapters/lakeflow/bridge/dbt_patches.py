@@ -35,7 +35,8 @@ def install() -> None:
         if found["type"] != "lakeflow":
             return found
         catalog = found.get("database") or "spark_catalog"
-        return found | {"type": TargetType("spark"), "database": catalog, "catalog": catalog}
+        names = {"database": catalog, "catalog": catalog, "lakeflow_named_catalog": found.get("database")}
+        return found | {"type": TargetType("spark"), **names}
 
     def prefixes(wrapper: BaseDatabaseWrapper) -> list[str]:
         """Packages often have a version for Databricks and none for Spark, whose SQL is the same."""

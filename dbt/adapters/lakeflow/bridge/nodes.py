@@ -40,7 +40,8 @@ def contract_of(node: Node) -> Contract | None:
 
 def declaration_of(node: Node) -> str:
     """Return a hash of all that the project says of a model besides its SQL."""
-    return fingerprint(*(node.get(key) for key in ("config", "description", "columns", "constraints")))
+    # `meta` may have keys that JSON cannot sort.
+    return fingerprint(*(repr(node.get(key)) for key in ("config", "description", "columns", "constraints")))
 
 
 def rebuild_permissions(node: Node, context: Mapping[str, Any]) -> tuple[bool, bool]:

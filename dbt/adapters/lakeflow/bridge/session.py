@@ -38,10 +38,13 @@ class Session:
 
     def use_schema(self, schema: TableName) -> None:
         """Have names with no schema resolve in this one, if it exists."""
+        # The adapter leaves out the session's catalog from names, so no other may become the current one.
+        if len(schema.parts) > 1:
+            return
         try:
             self.spark.execute(statement := f"USE {schema.sql}")
         except SparkError as error:
-            if not error.is_any("SCHEMA_NOT_FOUND", "REQUIRES_SINGLE_PART_NAMESPACE"):
+            if not error.is_any("SCHEMA_NOT_FOUND"):
                 raise
         else:
             self.spark.repeat_on_reconnect(statement)

@@ -109,6 +109,7 @@ def _survey(models: Sequence[SelectedModel], text: str) -> _Survey:
     survey, (root, *below) = _Survey(), models
     or_exit(root, partial(_survey_root, survey, root, text))
     kinds = {model.table: model.kind for model in models}
+    frozen = {model.name for model in below if model.has_frozen_rows}
     for model in below:
         with model.connected() as spark:
             found = Table(spark, model.table).describe()
@@ -119,7 +120,7 @@ def _survey(models: Sequence[SelectedModel], text: str) -> _Survey:
         if model.kind in ACCUMULATING_KINDS:
             request = EraseRequest(root.table, text, columns, streams_all(model.sql, kinds)) if columns else None
             or_exit(model, partial(_survey_below, survey, model, request, kinds))
-        elif model.kind not in _RECOMPUTED_KINDS or model.has_frozen_rows:
+        elif model.kind not in _RECOMPUTED_KINDS or frozen & {model.name, *model.upstream}:
             survey.unreached.append(model)
     return survey
 

@@ -21,6 +21,8 @@ KIND = "lakeflow.kind"
 FORMER_IDS = "lakeflow.former_ids"
 # On a table or view that was built under --empty or --sample, or from one that was.
 SAMPLE = "lakeflow.trial"
+# On a view with a frozen region, whose rows must be protected even once its checkpoint is gone.
+HAS_FROZEN_ROWS = "lakeflow.has_frozen_rows"
 # On a `table` model: a hash of its SQL, its configs and the versions of its inputs.
 BUILT_FROM = "lakeflow.built_from"
 _CATALOG_MANAGED = r"[\[,]delta\.feature\.(catalogManaged|catalogOwned-preview|coordinatedCommits-preview)="

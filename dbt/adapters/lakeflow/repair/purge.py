@@ -51,5 +51,5 @@ def plan_settling(context: Context) -> Plan:
     if state is None or not isinstance(update, ViewUpdate):
         return update
     if update.refresh is Refresh.NO_OP:
-        state = update.view.next_state(state.view.stages, state.counts)
+        state = update.view.idle_state()
     return Settle(refresh=Refresh.NO_OP, reason="its stages were cleared of erased rows", state=state)

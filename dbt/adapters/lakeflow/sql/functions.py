@@ -51,6 +51,11 @@ def is_arbitrary(call: exp.Expr) -> bool:
     return function_name(call) in _ARBITRARY
 
 
+def counts_rows(star: exp.Star) -> bool:
+    """Return whether it is the `*` of count(*). Beside another argument, it stands for every column."""
+    return star.parent is not None and function_name(star.parent) == "count" and not star.parent.expressions[1:]
+
+
 def is_generator(call: exp.Expr) -> bool:
     """Return whether a call makes several rows or columns of one."""
     return function_name(call).removesuffix("_outer") in _GENERATORS

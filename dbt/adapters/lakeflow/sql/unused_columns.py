@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from sqlglot import exp
 
-from dbt.adapters.lakeflow.sql.parsing import function_name, render
+from dbt.adapters.lakeflow.sql.functions import counts_rows
+from dbt.adapters.lakeflow.sql.parsing import render
 from dbt.adapters.lakeflow.sql.tokens import names_in
 
 
@@ -23,7 +24,7 @@ def names_that_matter(sql: str, tree: exp.Expr, outputs: Collection[str]) -> set
 
 
 def _only_passes_on(star: exp.Star) -> bool:
-    if star.parent is not None and function_name(star.parent) == "count":
+    if counts_rows(star):
         return True
     item = star.parent if isinstance(star.parent, exp.Column) else star
     select = item.parent
@@ -39,4 +40,4 @@ def _only_passes_on(star: exp.Star) -> bool:
 def _sorts_by_place(query: exp.Expr) -> bool:
     clauses = filter(None, map(query.args.get, ("order", "sort")))
     keys = (ordered.this for clause in clauses for ordered in clause.expressions)
-    return any(key.is_int or render(key).upper() == "ALL" for key in keys)
+    return any(key.unnest().is_int or render(key).upper() == "ALL" for key in keys)

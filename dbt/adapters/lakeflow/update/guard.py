@@ -16,7 +16,7 @@ from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, needs_mapping
-from dbt.adapters.lakeflow.delta.description import IDENTITY, KIND, SAMPLE, Description
+from dbt.adapters.lakeflow.delta.description import HAS_FROZEN_ROWS, IDENTITY, KIND, SAMPLE, Description
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError, StateError
@@ -109,12 +109,12 @@ def risk_of_rebuild(stored: StoredTable) -> Risk:
     last = stored.last_checkpoint
     if stored.description is None or stored.description.is_view:
         return Risk.NONE
+    if HAS_FROZEN_ROWS in stored.properties and not stored.is_sample:
+        return Risk.FROZEN_ROWS
     if stored.has_expired:
         return Risk.UNKNOWN_INPUTS if stored.kind in ACCUMULATING_KINDS else Risk.NONE
     if last is None or (stored.checkpoint is None and IDENTITY not in stored.properties):
         return Risk.FOREIGN_ROWS
-    if last.state.view.frozen and not stored.is_sample:
-        return Risk.FROZEN_ROWS
     if last.kind not in ACCUMULATING_KINDS or (stored.is_sample and not _is_shared(stored)):
         return Risk.NONE
     return Risk.INPUTS

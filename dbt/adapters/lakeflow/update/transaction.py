@@ -18,7 +18,15 @@ from dbt.adapters.lakeflow.config.contracts import Constraint
 from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS
 from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.ddl import create_statement
-from dbt.adapters.lakeflow.delta.description import BUILT_FROM, CHANGE_FEED, DELETION_VECTORS, IDENTITY, KIND, SAMPLE
+from dbt.adapters.lakeflow.delta.description import (
+    BUILT_FROM,
+    CHANGE_FEED,
+    DELETION_VECTORS,
+    HAS_FROZEN_ROWS,
+    IDENTITY,
+    KIND,
+    SAMPLE,
+)
 from dbt.adapters.lakeflow.delta.history import Commit
 from dbt.adapters.lakeflow.delta.layout import declaration
 from dbt.adapters.lakeflow.delta.samples import sample_flag_behind
@@ -200,6 +208,8 @@ class Transaction:
             properties |= KEPT_FOR_READERS
         if flag := model.sample_flag or sample_flag_behind(self.context.spark, model.parents):
             properties[SAMPLE] = flag
+        if model.frozen_where:
+            properties[HAS_FROZEN_ROWS] = "true"
         if model.changes:
             # Changes to scattered keys would otherwise rewrite every file.
             properties[DELETION_VECTORS] = "true"

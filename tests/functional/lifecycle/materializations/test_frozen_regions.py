@@ -1,5 +1,7 @@
 """`frozen_where`."""
 
+import pytest
+
 from tests.support.project import model, view
 
 TOTALS = "select day, sum(n) as total{} from $s.rows group by day"
@@ -10,13 +12,15 @@ def totals(project):
     return project.rows("totals", "datediff(current_date, day), total")
 
 
+@pytest.mark.through_dbt
 def test_frozen_rows_outlast_their_sources_and_every_way_of_rebuilding(project):
     project.source("rows", "day date, n int", "current_date - 100, 1", "current_date - 100, 2", "current_date, 4")
     project.models(totals=view(TOTALS.format(""), **FROZEN))
     project.run()
     project.sql("delete from $s.rows where n = 1")
     project.insert("rows", "current_date - 95, 8", "current_date, 16", "null, 32")
-    assert project.run().refresh("totals") == "incremental"
+    outcome = project.run()
+    assert outcome.refresh("totals") == "incremental" and "leaves out 1 row" in outcome.output
     kept = [(None, 32), (0, 20), (100, 3)]
     assert totals(project) == kept
     assert "equal: 2 rows outside its frozen region" in project.command("verify")

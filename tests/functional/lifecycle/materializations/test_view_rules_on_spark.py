@@ -45,6 +45,8 @@ SHAPES = (
     "with s as (select b, c from t0 order by a desc, b) "
     "select c, first(b) ignore nulls as f, string(collect_list(b)) as l from s group by c",
     "select c, last(b) as l from (select * from t0 order by a nulls last, b) s group by c",
+    "select c, first(b) as f from (select c, b, -a from t0 order by (3), 2) s group by c",
+    "select c, a + b as s, day(current_date) as d from t0 qualify rank() over (partition by c order by s) = 1",
 )
 
 

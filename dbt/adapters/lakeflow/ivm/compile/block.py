@@ -8,7 +8,8 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
 from dbt.adapters.lakeflow.ivm.operators.select import Copy, Item, Select, Star
 from dbt.adapters.lakeflow.sql.clock import TIME_FUNCTIONS
-from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, function_name, render
+from dbt.adapters.lakeflow.sql.functions import counts_rows
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, render
 from dbt.adapters.lakeflow.sql.quoting import identifier
 
 _CLAUSE_NAMES = {"pivots": "PIVOT or UNPIVOT after a join", "sample": "TABLESAMPLE", "joins": "a join in brackets"}
@@ -76,7 +77,7 @@ def has_inner_star(expressions: Iterable[exp.Expr]) -> bool:
         if is_star(expression):
             continue
         for star in expression.find_all(exp.Star):
-            if star.parent is None or function_name(star.parent) != "count":
+            if not counts_rows(star):
                 return True
     return False
 

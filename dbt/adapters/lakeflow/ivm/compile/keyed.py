@@ -64,6 +64,9 @@ def row_by_row(block: Block, planner: Planner) -> Node:
         # Whether a row is there at all may depend on what the subquery picks.
         if any(each.tables for each in select.inputs[len(steady.inputs) :]):
             raise NotUnderstood("a join after a LATERAL subquery that picks among rows")
+        first = select.inputs[len(steady.inputs)]
+        if any(not _has_token(first, {use.token}) for use in select.uses):
+            raise NotUnderstood("another subquery, or the clock, beside a LATERAL subquery that picks among rows")
         watched = replace(steady, uses=select.uses)
     return planner.named_stage(replace(stored, watched=watched), columns)
 

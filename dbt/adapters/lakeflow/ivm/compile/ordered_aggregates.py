@@ -21,8 +21,9 @@ RELIES_ON_ORDER = "a result that may rely on the ORDER BY of a subquery"
 def write_out_orders(tree: exp.Query) -> None:
     """Rewrite each such aggregate in place, or raise NotUnderstood."""
     for select in list(tree.find_all(exp.Select)):
-        calls = [call for call in aggregate_calls(select) if _depends_on_order(call)]
         relation = _only_relation(select)
+        clauses = [select, *(relation.args.get("pivots") or () if relation else ())]
+        calls = [call for clause in clauses for call in aggregate_calls(clause) if _depends_on_order(call)]
         if calls and relation and _may_be_sorted(relation, set()):
             keys = _exposed_sort_keys(tree, select, relation)
             for call in calls:
@@ -73,12 +74,11 @@ def _exposed_sort_keys(tree: exp.Query, select: exp.Select, relation: exp.Expr) 
     if relation.alias_column_names or query.parent.alias_column_names:
         raise NotUnderstood(RELIES_ON_ORDER)
     for key in [ordered.this for ordered in order.expressions]:
-        is_ordinal = isinstance(key, exp.Literal) and key.is_int
-        items = query.expressions[: int(key.name)] if is_ordinal else []
-        if render(key).upper() == "ALL" or any(map(is_star, items)) or (items and not items[-1].output_name):
+        items = query.expressions[: int(key.unnest().name)] if key.unnest().is_int else []
+        if render(key).upper() == "ALL" or any(map(is_star, items)):
             raise NotUnderstood(RELIES_ON_ORDER)
         if items:
-            key.replace(exp.column(items[-1].output_name, quoted=True))
+            key.replace(exp.column(items[-1].alias, quoted=True) if items[-1].alias else items[-1].copy())
     readers = sum(defining_cte(table) is query.parent for table in tree.find_all(exp.Table))
     shows_all = any(map(is_star, select.expressions)) or has_inner_star(select.expressions) or readers > 1
     if select_sort_keys(query, order) and shows_all:

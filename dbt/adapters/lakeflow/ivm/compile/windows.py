@@ -1,5 +1,6 @@
 """Window functions and QUALIFY: the partitions that a change touches are recomputed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -50,6 +51,8 @@ def over_windows(block: Block, planner: Planner) -> Node:
     layers = _layers(block, scope)
     # Or each move of the clock would have every partition computed again.
     has_clock_above = _reads_clock_beside_windows(block)
+    if has_clock_above or len(layers) > 1:
+        _write_out_aliases_in_windows(block, scope)
     if has_clock_above or len(layers) > 1 or (not layers[0].keys and reads_sources(block.select().tables)):
         block = hoist(block, block.outputs, planner)
         scope = _scope(block, planner)
@@ -66,7 +69,7 @@ def over_windows(block: Block, planner: Planner) -> Node:
         stage = planner.named_stage(_stored(inner, layer, scope, planner), planner.columns(inner.select()))
         block = replace(block, source=Select.over(stage))
     if has_clock_above:
-        return Select.over(_with_qualify_as_filter(block), names=[column.name for column in columns])
+        return _over_stage(block, [column.name for column in columns])
     return planner.named_stage(_stored(block, layers[-1], scope, planner), columns)
 
 
@@ -75,8 +78,29 @@ def _reads_clock_beside_windows(block: Block) -> bool:
     return any(isinstance(node, exp.Var) and node.name in TIME_FUNCTIONS for node in nodes)
 
 
+def _write_out_aliases_in_windows(block: Block, scope: Scope) -> None:
+    """Make the windows independent of the select list, so that they can be computed beneath it."""
+    aliased = {name: value for name, value in block.aliased.items() if not value.find(exp.Window)}
+    for column in [column for window in windows_of(block) for column in window.find_all(exp.Column)]:
+        if not column.table and not scope.has(column) and column.name.lower() in aliased:
+            column.replace(exp.paren(aliased[column.name.lower()]))
+
+
+def _over_stage(block: Block, names: Sequence[str]) -> Select:
+    """Compile a hoisted block whose windows have become columns of its input, and give its columns their names."""
+    items = block.tree.expressions
+    if len(items) != len(names) or any(isinstance(item, exp.Aliases) for item in items):
+        return Select.over(_with_qualify_as_filter(block), names=names)
+    # This keeps an audit column recognizable.
+    named = (
+        exp.Alias(this=i.unalias(), alias=exp.to_identifier(n, quoted=True)) for i, n in zip(items, names, strict=True)
+    )
+    block.tree.set("expressions", list(named))
+    return _with_qualify_as_filter(block)
+
+
 def _with_qualify_as_filter(block: Block) -> Select:
-    """Compile a block whose windows have become columns of its input. QUALIFY may name its aliases, as a column can."""
+    """QUALIFY may name the block's aliases, as one more column can."""
     qualify = block.tree.args.pop("qualify", None)
     if qualify is None:
         return block.select()

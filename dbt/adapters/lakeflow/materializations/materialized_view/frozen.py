@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dbt.adapters.lakeflow.delta.description import HAS_FROZEN_ROWS
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.ivm.identity import identity
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT
 from dbt.adapters.lakeflow.sources.query.snapshot import read_clock
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.clock import constant, stop_clock, time_functions_in
@@ -18,6 +20,7 @@ from dbt.adapters.lakeflow.sql.functions import volatile_part
 from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items, nulls_query
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
 from dbt.adapters.lakeflow.sql.quoting import any_holds, subquery
+from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.sql.values import is_lost_as
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.guard import data_loss_error
@@ -49,6 +52,12 @@ class FrozenRegion:
             raise ConfigError(f"`frozen_where` cannot have {varying}, by which rows could thaw.", remedy)
         return cls(condition)
 
+    def warn_of_arrivals(self, context: Context, change: str) -> None:
+        """Tell of the rows that a change would add to the region, which are late or were updated into it."""
+        (gained,) = context.spark.row(f"SELECT coalesce(sum({WEIGHT}), 0) FROM ({self.inside(change)})")
+        if gained > 0:
+            context.warn(f"It leaves out {counted(gained, 'row')} that would be new in its frozen region.")
+
     def inside(self, rows: str) -> str:
         return f"SELECT * FROM {subquery(rows)} WHERE {self.condition}"
 
@@ -64,8 +73,7 @@ def last_region(context: Context) -> FrozenRegion | None:
 def with_frozen_rows(context: Context, region: FrozenRegion | None, query: str, columns: Sequence[Column]) -> str:
     """Return a query for the rows of a recomputed view. Stop if it loses frozen ones, unless that is allowed."""
     stored, model = context.stored, context.model
-    at_stake = last_region(context) or region
-    if at_stake is None or stored.description is None or stored.kind != model.kind or stored.is_sample:
+    if stored.description is None or stored.kind != model.kind or stored.is_sample:
         return query
     old, found = f"SELECT * FROM {context.stored_version}", stored.description.columns
     staying = None if model.full_refresh else region
@@ -73,13 +81,22 @@ def with_frozen_rows(context: Context, region: FrozenRegion | None, query: str, 
     def conformed(rows: str) -> str:
         return f"SELECT {conformed_items(columns, found)} FROM ({rows})"
 
-    if not model.allow_data_loss:
-        frozen = at_stake.inside(old)
+    if HAS_FROZEN_ROWS in stored.properties and not model.allow_data_loss:
+        frozen = _region_at_stake(last_region(context), region, found, columns).inside(old)
         leaving = staying.outside(conformed(frozen)) if staying else conformed(frozen)
         losses = [*_lost_values(context.spark, frozen, found, columns)]
         if losses := losses or [*_lost_rows(context.spark, leaving, query, found, columns)]:
             raise data_loss_error(context.spark, model.name, model.table, losses, "A recompute")
     return f"{staying.inside(conformed(old))}\nUNION ALL\n{staying.outside(query)}" if staying else query
+
+
+def _region_at_stake(
+    last: FrozenRegion | None, now: FrozenRegion | None, found: Sequence[Column], columns: Sequence[Column]
+) -> FrozenRegion:
+    """Return the stored rows that were frozen, or that the clock has frozen since. If nothing tells, any may be."""
+    added = by_name(columns).keys() - by_name(found).keys()
+    known = [each.condition for each in (last, None if now and names_in(now.condition) & added else now) if each]
+    return FrozenRegion(f"({' OR '.join(known) or 'true'})")
 
 
 def _lost_values(spark: Spark, frozen: str, found: Sequence[Column], columns: Sequence[Column]) -> Iterator[str]:

@@ -113,7 +113,7 @@ class View:
     def is_of_another_compiler(self) -> bool:
         """Whether another release planned the stored table, which has the right columns and constraints."""
         last, context = self.context.state, self.context
-        if last is None or last.view.compiler == _COMPILER_VERSION:
+        if last is None or last.view.compiler == _COMPILER_VERSION or self.frozen:
             return False
         return self.has_stored_columns and are_stored(context.model.constraints, context.stored.properties)
 
@@ -233,6 +233,7 @@ class View:
         """Return the write that applies a change of the kept rows to its table, outside the frozen region."""
         if self.frozen:
             named = f"SELECT * FROM ({change.sql}) AS changed({identifiers(c.name for c in self.columns)}, {WEIGHT})"
+            self.frozen.warn_of_arrivals(self.context, named)
             change = replace(change, sql=self.frozen.outside(named))
         return write_rows(change, self.context.model.table.sql, self.stored, self.columns)
 

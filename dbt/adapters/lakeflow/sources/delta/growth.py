@@ -14,7 +14,8 @@ from dbt.adapters.lakeflow.spark.client import Spark
 
 def gained_rows(spark: Spark, snapshot: TableSnapshot, since: TablePosition) -> tuple[str, Change] | None:
     """Return a query for the rows that the table has gained, and its commits, if none of those took a row away."""
-    change = passable_change(spark, snapshot, since)
+    # A stream that has read only some of the earlier rows cannot tell which.
+    change = passable_change(spark, snapshot, since) if since.files_read is None else None
     if change is None or change.corrections or not change.obstacles or not all(map(_writes_anew, change.obstacles)):
         return None
     size = max(entry.change_bytes for entry in change.obstacles) // 2

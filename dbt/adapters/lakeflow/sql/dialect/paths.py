@@ -4,18 +4,21 @@ import re
 from collections.abc import Callable
 
 from dbt.adapters.lakeflow.sql.quoting import identifier
-from dbt.adapters.lakeflow.sql.tokens import Edit, splice, tokenize, word_at
+from dbt.adapters.lakeflow.sql.tokens import Edit, splice, tokenize
 
 _FORMATS = ("avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text", "xml")
-_MAY_HAVE_ONE = re.compile(r"\.\s*`[^`]*/")
+_MAY_HAVE_ONE = re.compile(r"\.`[^`]*/")
 
 
 def with_mapped_paths(sql: str, mapped: Callable[[str], str | None]) -> str:
-    """Replace each such path for which `mapped` gives another."""
+    """Replace each such path for which `mapped` gives another.
+
+    A space is put before it, by which it is not mapped again if the same SQL comes by twice.
+    """
     tokens = tokenize(sql) if _MAY_HAVE_ONE.search(sql) else []
     paths = (
         token
-        for index, token in enumerate(tokens[2:], 2)
-        if sql[token.start] == "`" and word_at(tokens, index - 1) == "." and tokens[index - 2].text.lower() in _FORMATS
+        for format_, token in zip(tokens, tokens[2:], strict=False)
+        if format_.text.lower() in _FORMATS and sql.startswith(".`", token.start - 1)
     )
-    return splice(sql, (Edit(each.start, each.end + 1, identifier(to)) for each in paths if (to := mapped(each.text))))
+    return splice(sql, (Edit(p.start, p.end + 1, f" {identifier(to)}") for p in paths if (to := mapped(p.text))))

@@ -1,7 +1,7 @@
 {#- dbt-spark's versions of these know no catalog. -#}
 
 {% macro lakeflow__generate_database_name(custom_database_name=none, node=none) -%}
-  {% do return(custom_database_name | trim if custom_database_name else target.database) %}
+  {% do return(custom_database_name | trim if custom_database_name else target.lakeflow_named_catalog) %}
 {%- endmacro %}
 
 {% macro lakeflow__list_schemas(database) -%}
