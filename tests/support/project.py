@@ -4,7 +4,7 @@ import io
 import shutil
 import sys
 from collections import Counter
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -16,6 +16,7 @@ from dbt.cli.main import dbtRunner
 from dbt.adapters.lakeflow.cli.main import main
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.credentials import LakeflowCredentials
+from dbt.adapters.lakeflow.errors import ConnectionLost
 from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.spark.client import Spark
 
@@ -203,4 +204,6 @@ class Project:
     def close(self):
         spark, self._spark = self._spark, None
         if spark is not None:
-            spark.close()
+            # As the adapter's client does: a server may hang up on a session before it has answered.
+            with suppress(ConnectionLost):
+                spark.close()

@@ -144,7 +144,7 @@ def test_cancelling_stops_the_job(any_project):
 @ONE_SLOW_QUERY_AT_A_TIME
 def test_ctrl_c_cancels_a_thrift_statement(thrift_project):
     thrift_project.models(slow=model("table", SLOW_QUERY))
-    dbt = start_dbt(thrift_project.folder, "run", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    dbt = start_dbt(thrift_project.folder, "run", heeds_ctrl_c=True)
     eventually(slow_query_runs)
     dbt.send_signal(signal.SIGINT)
     assert "CANCEL" in dbt.communicate(timeout=60)[0]

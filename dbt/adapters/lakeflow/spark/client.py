@@ -29,7 +29,7 @@ _CODEGEN = "spark.sql.codegen.factoryMode"
 _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
 # The adapter often asks just to learn this, and a stack trace adds nothing to it.
 _PLAIN_ANSWERS = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "UNRESOLVED_COLUMN")
-_RUNS_NO_JOB = ("set", "reset", "describe", "show")
+_RUNS_NO_JOB = ("set", "reset", "use", "describe", "show")
 _NEVER_WRITES = (*_RUNS_NO_JOB, "select")
 _OWN_VIEW = "__lakeflow_view_"
 _CREATES_OWN_VIEW = f"CREATE TEMPORARY VIEW {_OWN_VIEW}"

@@ -72,16 +72,16 @@ class Shop:
         if is_true:
             self.truth[name] = orders
 
-    def run(self, recomputed=()):
+    def run(self):
         outcome = self.project.run()
-        assert {name for name in MODELS if outcome.refresh(name) == "full"} == set(recomputed), outcome.output
+        assert not [name for name in MODELS if outcome.refresh(name) == "full"], outcome.output
         return outcome
 
-    def follow(self, recipe, recomputed=()):
+    def follow(self, recipe):
         output = ""
         for program, *arguments in map(shlex.split, self._documented("repairs.md", recipe).splitlines()):
             if program == "dbt":
-                self.run(recomputed)
+                self.run()
             else:
                 output += self.project.command(*arguments, "--yes")
         self.check()
@@ -169,7 +169,7 @@ def test_a_shop_lives_through_every_repair(slow_project, documented):
     shop.returns.append(3)
     shop.run()
     project.sql("delete from $s.orders where customer_id = 1", f"restore $s.orders to version as of {version}")
-    shop.follow("reset-restored", recomputed=["revenue"])
+    shop.follow("reset-restored")
 
     project.command("report", "-o", str(page := project.folder / "report.html"))
     logged = project.sql("select get_json_object(details, '$.flow_progress.technique') from $s__lakeflow.event_log")
