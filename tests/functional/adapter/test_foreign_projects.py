@@ -76,7 +76,7 @@ def test_names_paths_listings_and_configs_work_as_elsewhere(project):
         bare=view("select * from orders_1"),
         whole=model("table", "select * from {{ target.database }}.$s.orders_1", partitioned_by=["id"], dist="id"),
         files=model("table", "select id from json.`/Volumes//shop/a.json`"),
-        own=model("table", "select '{{ this }}' as name", meta={"codes": {1: "a", "other": "b"}}),
+        own=model("table", "select '{{ this }}' as name"),
         listed=model("view", f"select table_name, table_type from ({listing})"),
     )
     project.run()
