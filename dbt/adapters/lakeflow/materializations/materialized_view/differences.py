@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, part_names
 from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import SourceChange, sized
+from dbt.adapters.lakeflow.materializations.materialized_view.stages import BYTES_PER_VALUE
 from dbt.adapters.lakeflow.sql.quoting import identifiers
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
 # So many of the buckets differ once about a tenth of the rows do.
 _MOST_BUCKETS = 0.9
-_BYTES_PER_VALUE = 6
 _COPY = "__lakeflow_copy"
 
 
@@ -34,5 +34,5 @@ LATERAL VIEW explode(sequence(1, abs({WEIGHT}))) AS {_COPY}"""
     table = transaction.store("work", copies)
     rows, went = spark.row(f"SELECT count(*), count_if({WEIGHT} < 0) FROM {table.sql}", no_codegen=True)
     named = f"SELECT * FROM {table.sql} AS changed({identifiers(c.name for c in source.columns)}, {WEIGHT})"
-    changes = sized(named, rows * len(source.columns) * _BYTES_PER_VALUE, is_read_alone=True)
+    changes = sized(named, rows * len(source.columns) * BYTES_PER_VALUE, is_read_alone=True)
     return replace(changes, only_inserts=not went) if rows else None

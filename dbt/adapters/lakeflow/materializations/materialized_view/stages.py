@@ -19,7 +19,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
-_BYTES_PER_VALUE = 6
+BYTES_PER_VALUE = 6
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Stage:
 
     @property
     def bytes(self) -> int:
-        return self.table.rows * self.width * _BYTES_PER_VALUE
+        return self.table.rows * self.width * BYTES_PER_VALUE
 
     @property
     def mostly_changed(self) -> bool:
