@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.padding import Padding
+from dbt.adapters.lakeflow.ivm.patches import CHANGED, GONE, NEW, OLD, next_patch, patched_rows, rows_of
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Read, Reads, part_names
 from dbt.adapters.lakeflow.ivm.view import refresh_settings
 from dbt.adapters.lakeflow.sql.clock import TODAY, constant, stop_clock
@@ -75,8 +76,10 @@ class Sources:
 
 
 class MaintainedView:
-    def __init__(self, engine, sql, reads):
+    def __init__(self, engine, sql, reads, is_large=lambda: False):
+        """`is_large` is asked before each write, of a stage and of the view."""
         self.engine, self.stages, self.version, self.statements = engine, {}, 0, []
+        self._is_large, self._bases, self._patches = is_large, {}, {}
         padding = Padding(engine.declared_columns_of, [f"SELECT * FROM {name}" for name in TABLES if name in sql])
         parsed = parse(stop_clock(sql, (), str))
         for key, value in refresh_settings(parsed).items() if engine.is_spark else ():
@@ -96,7 +99,8 @@ class MaintainedView:
     def refresh(self, reads):
         self.version, self.statements = self.version + 1, []
         quiet = {name: Read(read.new, read.new) for name, read in self.stages.items()}
-        reads = self.plan.refresh_stages(reads, quiet, lambda name, step: self._store(name, step.sql))
+        patchable = [name for name in quiet if self._is_large()]
+        reads = self.plan.refresh_stages(reads, quiet, lambda name, s: self._store(name, s.sql, s.keys), patchable)
         if not reads.changed(self.plan.tables):
             return
         if self.engine.is_spark:
@@ -104,18 +108,25 @@ class MaintainedView:
                 self.rows[tuple(row)] += weight
             self.rows = Counter({row: count for row, count in self.rows.items() if count})
         else:
-            self.statements.append(self.plan.write(reads, "the_view", "SELECT * FROM the_view", self.columns).sql)
+            step = self.plan.write(reads, "the_view", "SELECT * FROM the_view", self.columns, self._is_large())
+            self.statements.append(step.sql)
             self.engine.rows(self.statements[-1])
             self.rows = Counter(self.engine.rows("SELECT * FROM the_view"))
 
-    def _store(self, name, query):
+    def _store(self, name, query, keys=()):
+        if keys and self._patches[name]:
+            query = next_patch(query, self._patches[name], keys, self.plan.stages[name].width)
         table = f"stage{list(self.plan.stages).index(name) + 1}_v{self.version}"
         names = ", ".join((*part_names(self.plan.stages[name].width), WEIGHT))
         self.statements.append(f"CREATE TABLE {table} AS {query}")
         self.engine.store(table, f"SELECT * FROM ({query}) AS stage({names})")
-        weights = {weight for (weight,) in self.engine.rows(f"SELECT {WEIGHT} FROM {table}")} - {0}
-        new, old = (f"SELECT * EXCEPT ({WEIGHT}) FROM {table} WHERE {WEIGHT} {test} 0" for test in (">=", "<="))
-        changes = Changes(f"SELECT * FROM {table} WHERE {WEIGHT} <> 0", only_inserts=weights == {1}, small=True)
+        weights = {weight for (weight,) in self.engine.rows(f"SELECT {WEIGHT} FROM {table}")} - {0, GONE}
+        self._bases[name], self._patches[name] = (self._bases[name], table) if keys else (table, None)
+        if keys:
+            new, old = (patched_rows(self._bases[name], table, keys, each) for each in (NEW, OLD))
+        else:
+            new, old = (rows_of(table, each) for each in (NEW, OLD))
+        changes = Changes(f"SELECT * FROM {table} WHERE {WEIGHT} IN {CHANGED}", only_inserts=weights == {1}, small=True)
         self.stages[name] = Read(new, old, changes if weights else None)
         return self.stages[name]
 
@@ -164,7 +175,9 @@ def _text_types(random):
 def follow(sql, sources, first_result, rounds, label):
     engine, results = sources.engine, [first_result]
     try:
-        view = MaintainedView(engine, sql, sources.unchanged())
+        # With dice of its own, so that a seed's query and changes do not depend on its plan.
+        dice = Random(label)
+        view = MaintainedView(engine, sql, sources.unchanged(), lambda: dice.random() < 0.7)
         for _ in range(rounds):
             view.refresh(sources.change())
             check(view, sql, sources)

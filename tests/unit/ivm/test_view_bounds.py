@@ -6,8 +6,9 @@ import pytest
 
 from dbt.adapters.lakeflow.ivm import bounds
 from dbt.adapters.lakeflow.ivm.operators import join as joins
+from dbt.adapters.lakeflow.ivm.operators.subquery import Correlated, Subquery
 from tests.support.views.engines import DuckDB
-from tests.support.views.maintenance import Difference, MaintainedView, Sources, check
+from tests.support.views.maintenance import Difference, MaintainedView, Sources, check, run_case
 
 # Whether a term can ever be left out.
 JOINS = {
@@ -25,13 +26,7 @@ JOINS = {
 
 @pytest.fixture(autouse=True)
 def every_table_is_large(monkeypatch):
-    def ends(changes, columns):
-        answer = "to_json({{'ends': [min({0}), max({0})], 'nulls': bool_or({0} is null)}})"
-        return f"select {', '.join(answer.format(column.sql) for column in columns)} from ({changes})"
-
     monkeypatch.setattr(bounds, "WORTH_SKIPPING_BYTES", 0)
-    monkeypatch.setattr(bounds, "_ends_and_gaps", ends)
-    monkeypatch.delitem(bounds._CODINGS, "string")
 
 
 def terms_left_out(sql):
@@ -55,3 +50,40 @@ def test_a_term_that_is_wrongly_left_out_is_found(monkeypatch):
     monkeypatch.setattr(joins, "is_none_within", lambda *_: True)
     with pytest.raises(Difference):
         terms_left_out(next(iter(JOINS)))
+
+
+# Whether the subquery can be cut down to the keys of a change.
+SUBQUERIES = {
+    "select * from t0 where exists (select 1 from t1 where t1.a = t0.a)": True,
+    "select * from t0 x where not exists (select 1 from t0 y where x.b = y.a and y.c <> x.c)": True,
+    "select t0.a, (select count(*) from t1 where t1.a = t2.b) as n from t0 left join t2 on t0.a = t2.a": True,
+    "select b, count(*) as n from t0 where a in (select b from t1 where c is not null) group by b": True,
+    "select * from t0 where exists (select 1 from t1 where a = t0.a) or exists (select 1 from t2 where a = t0.b)": True,
+    "select * from t0 where a not in (select b from t1)": False,
+    "select * from t0 where a in (select b from t1) and b not in (select b from t1)": False,
+    "select * from t0 where exists (select 1 from t1 where t1.a = t0.a or t1.b = t0.b)": False,
+    "select * from t0 where exists (select 1 from t1 where t1.a = b and t1.c < t0.c)": False,
+    "select t0.a, t2.b from t0 full join t2 using (a) where exists (select 1 from t1 where t1.a = t0.a)": False,
+}
+
+
+@pytest.fixture
+def narrowings(monkeypatch):
+    made = []
+    for kind in (Subquery, Correlated):
+        monkeypatch.setattr(kind, "within", lambda *each, within=kind.within: made.append(each) or within(*each))
+    return made
+
+
+@pytest.mark.parametrize("sql", SUBQUERIES)
+def test_a_subquery_reads_only_the_keys_of_a_change(sql, narrowings):
+    terms_left_out(sql)
+    assert bool(narrowings) == SUBQUERIES[sql]
+
+
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(100, 1600), marks=pytest.mark.long)], ids=len)
+def test_random_subqueries_equal_their_queries(seeds, narrowings):
+    engine = DuckDB()
+    for seed in seeds:
+        run_case(engine, seed, 3, having=r"(exists| in|[=>]) \(select")
+    assert len(narrowings) > len(seeds) / 2

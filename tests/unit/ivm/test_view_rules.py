@@ -2,11 +2,14 @@
 
 import pytest
 
+from dbt.adapters.lakeflow.ivm import patches
 from dbt.adapters.lakeflow.ivm.operators import aggregate as groups
 from dbt.adapters.lakeflow.ivm.operators import join as joins
 from dbt.adapters.lakeflow.ivm.operators import parameters
 from dbt.adapters.lakeflow.ivm.operators import subquery as subqueries
-from dbt.adapters.lakeflow.ivm.operators import window as partitions
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT
+from dbt.adapters.lakeflow.ivm.touched import TouchedKeys
+from tests.support.views import maintenance
 from tests.support.views.engines import DuckDB
 from tests.support.views.maintenance import Difference, run_case
 
@@ -34,8 +37,13 @@ BROKEN_RULES = {
         "_left",
         lambda self, old: joins.from_clause(self.before, self.reads, False),
     ),
-    "NULL keys do not match": (partitions._Touched, "includes", edited(partitions._Touched.includes, "<=>", "=")),
+    "NULL keys do not match": (TouchedKeys, "includes", edited(TouchedKeys.includes, "<=>", "=")),
     "a sum of no values is 0": (groups.Groups, "_total", edited(groups.Groups._total, "= 0, NULL,", "= 0, 0,")),
+    "a patch forgets the keys that have gone": (
+        maintenance,
+        "next_patch",
+        edited(patches.next_patch, "AS marked\nWHERE", f"AS marked WHERE {WEIGHT} <> {patches.GONE} AND"),
+    ),
     "a filter that is NULL counts as unchanged": (
         subqueries,
         "result_changes",

@@ -49,8 +49,11 @@ def named_after(checkpoint: Checkpoint, model: TableName) -> Checkpoint:
             rows = replace(rows, hashes=replace(rows.hashes, table=name(rows.hashes.table)))
         return replace(old, name=name(old.name), outbox=rows)
 
+    def renamed(old: StageTable) -> StageTable:
+        return replace(old, name=name(old.name), patch=old.patch and replace(old.patch, name=name(old.patch.name)))
+
     def stages(old: dict[str, StageTable]) -> dict[str, StageTable]:
-        return {key: replace(stage, name=name(stage.name)) for key, stage in old.items()}
+        return {key: renamed(stage) for key, stage in old.items()}
 
     state = checkpoint.state
     stateful = [replace(flow, tables=stages(flow.tables)) for flow in state.flows.stateful]
@@ -96,7 +99,7 @@ def obsolete_tables(names: Iterable[str], model: TableName, checkpoint: Checkpoi
     Those with a higher sequence number may belong to a run that is still at work.
     """
     live = {side.name[-1] for side in checkpoint.side_tables.values()}
-    live |= {stage.name[-1] for stage in checkpoint.state.stage_tables}
+    live |= {name[-1] for stage in checkpoint.state.stage_tables for name in stage.names}
     ours = re.compile(re.escape(model.name) + _SUFFIX)
     return [
         model.state_schema.child(name)

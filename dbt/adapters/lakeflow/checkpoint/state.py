@@ -55,11 +55,31 @@ class Backfill(Serializable):
 
 
 @dataclass(frozen=True)
+class Patch(Serializable):
+    """A hidden Parquet table, whose rows take the place of those with the same keys in a large stage."""
+
+    name: tuple[str, ...]
+    keys: list[str]
+    # In its table, whatever their weight.
+    stored_rows: int
+    # The same, summed over this patch and those before it on the same base.
+    rows_written: int
+
+
+@dataclass(frozen=True)
 class StageTable(Serializable):
     """A hidden Parquet table, which an update writes whole and never alters."""
 
     name: tuple[str, ...]
+    # Those that count, with the patch applied.
     rows: int
+    # Of a view's stage: those in its table, whatever their weight.
+    stored_rows: int | None = None
+    patch: Patch | None = None
+
+    @property
+    def names(self) -> list[tuple[str, ...]]:
+        return [self.name, self.patch.name] if self.patch else [self.name]
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,13 @@ def refuse_empty_partitions(spark: Spark, rows: str, partitions: Sequence[str]) 
 
     It is for a MERGE, whose rows cannot be tested as they are written.
     """
-    for name in partitions:
-        if spark.execute(f"SELECT 1 FROM {subquery(rows)} WHERE {_is_empty(name)} LIMIT 1").rows:
-            raise DataError(_complaint(name))
+    if name := empty_partition(spark, rows, partitions):
+        raise DataError(_complaint(name))
+
+
+def empty_partition(spark: Spark, rows: str, partitions: Sequence[str]) -> str | None:
+    """Return the first of these columns in which a row has an empty value."""
+    return next((n for n in partitions if spark.has_rows(f"SELECT 1 FROM {subquery(rows)} WHERE {_is_empty(n)}")), None)
 
 
 def _is_empty(name: str) -> str:

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dbt.adapters.lakeflow.ivm.plan import Changes, Probe, Reads
+from dbt.adapters.lakeflow.ivm.plan import Changes, Node, Probe, Reads
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 
 # Below this size, scanning a table costs less than the query that finds the ranges.
@@ -54,11 +54,14 @@ def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Ite
 
     Returns none unless one of the tables in `met`, which the change is joined to, is large.
     """
-    large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
+    is_large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
+    return bounds_of_change(reads, changes, names) if is_large else {}
+
+
+def bounds_of_change(reads: Reads, changes: Changes, names: Collection[str]) -> dict[str, Bounds]:
+    """Do as `find_bounds` does, where they are known to be worth a query."""
     # New rows often have new keys, however many they are.
-    if reads.probe is None or not (
-        names and large and (changes.small or (changes.only_inserts and not changes.joined))
-    ):
+    if reads.probe is None or not (names and (changes.small or (changes.only_inserts and not changes.joined))):
         return {}
     every = reads.probe.columns_of(changes.sql)
     lower_names = [column.name.lower() for column in every]
@@ -79,8 +82,26 @@ def bounds_of(row: Callable[[str], tuple[Any, ...]], rows: str, column: Column) 
 
 def is_none_within(probe: Probe, rows: str, ranges: str) -> bool:
     """Return whether none of `rows` lies within `ranges`. Delta can mostly tell without reading a file."""
-    found = f"SELECT /*+ COALESCE(1) */ 1 FROM ({rows}) AS stored WHERE {ranges} LIMIT 1"
-    return not probe.row(f"SELECT count(*) FROM ({found})", no_codegen=True)[0]
+    return not _count_within(probe, rows, ranges, 1)
+
+
+def has_narrow_change(reads: Reads, node: Node, name: str) -> bool:
+    """Ask whether few of a node's rows lie within the bounds of its change, as with keys that grow with time."""
+    if reads.probe is None or not node.tables <= reads.tables.keys():
+        return False
+    if (change := node.changes(replace(reads, probe=None))) is None:
+        return True
+    # To find a joined change's keys may take as long as a recompute.
+    if change.joined or not (bounds := bounds_of_change(reads, change, [name])):
+        return False
+    # A changed row takes some tens of bytes, so this allows some tens of rows for each.
+    most = min(sum(own.bytes for table in node.tables if (own := reads[table].changes)), 2**31 - 1)
+    return _count_within(reads.probe, node.rows(reads), bounds[name].contains(name), most) < most
+
+
+def _count_within(probe: Probe, rows: str, ranges: str, most: int) -> int:
+    found = f"SELECT /*+ COALESCE(1) */ 1 FROM ({rows}) AS stored WHERE {ranges} LIMIT {most}"
+    return int(probe.row(f"SELECT count(*) FROM ({found})", no_codegen=most == 1)[0])
 
 
 def _ends(changes: str, columns: list[Column]) -> str:

@@ -98,6 +98,7 @@ def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Es
     searched += sum(work.compared_bytes) * _COMPARISON_READS
     seconds = fixed + (share * work.source_bytes + searched) / _READ_RATE
     seconds += work.stage_bytes_written * (1 / _READ_RATE + 1 / _WRITE_RATE)
+    seconds += work.stage_bytes_patched * (searching / _READ_RATE + min(share, 1) / _WRITE_RATE)
     if work.replaces_rows:
         written = 1.0
     elif work.only_appends:

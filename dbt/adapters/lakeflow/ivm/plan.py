@@ -1,7 +1,7 @@
 """The relational plan: each node gives SQL for its rows, and for how they changed."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -82,12 +82,16 @@ class Reads:
 
     tables: dict[TableName, Read] = field(default_factory=dict)
     probe: Probe | None = None
+    # Given a query that a step reads several times, it returns one that is cheap to repeat.
+    keep: Callable[[str], str] = str
+    # For estimates: whether few of a node's rows lie among the values that its change has in a column.
+    has_narrow_change: Callable[["Node", str], bool] = lambda node, column: False
 
     def __getitem__(self, table: TableName) -> Read:
         return self.tables[table]
 
     def including(self, table: TableName, read: Read) -> "Reads":
-        return Reads({**self.tables, table: read}, self.probe)
+        return replace(self, tables={**self.tables, table: read})
 
     def changed(self, tables: Iterable[TableName]) -> bool:
         return any(self[table].changes for table in tables)
@@ -114,6 +118,10 @@ class Step:
     changes: Changes
     # Whether it leaves none of the table's rows.
     replaces_rows: bool = False
+    # Of a stage's patch: its key columns. The step then has all the rows of some keys, and none of the others.
+    keys: tuple[str, ...] = ()
+    # Of a write to a view's table: a query for rows that hold, in each column, every value that it brings.
+    arriving: str = ""
 
 
 class Stored(Protocol):
@@ -133,6 +141,9 @@ class Stored(Protocol):
 
     def refreshed(self, reads: Reads, stored: str) -> Step:
         """Return its old and new rows in one query, weighted 0 if they stay, -1 if they go and 1 if they come."""
+
+    def patched(self, reads: Reads, stored: str) -> Step | None:
+        """Do the same for only the keys that the change touches. Return None if it has no keys, or they are many."""
 
 
 def part_name(index: int) -> str:

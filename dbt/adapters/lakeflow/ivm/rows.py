@@ -1,14 +1,19 @@
 """Apply a change to a table that has no key, where equal rows are told apart only by their number."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from dbt.adapters.lakeflow.ivm.bounds import bounds_of_change
 from dbt.adapters.lakeflow.ivm.identity import distinct_values, same_rows
-from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Step
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step, part_names
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifiers
+from dbt.adapters.lakeflow.sql.types import is_integer
 
 _COPY = "__lakeflow_copy"
 _STORED = "__lakeflow_stored"
+_TIMES = ("date", "timestamp")
+_MOST_BOUNDED_COLUMNS = 3
 _LACKS_A_ROW = "raise_error('the table lacks a row that its sources have removed')"
 
 
@@ -19,8 +24,9 @@ def write_rows(change: Changes, table: str, stored: str, columns: Sequence[Colum
     """
     listed = identifiers(column.name for column in columns)
     changed = f"({change.sql}) AS changed({listed}, {WEIGHT})"
+    arriving = f"SELECT {listed} FROM {changed}"
     if change.only_inserts:
-        return Step(f"INSERT INTO {table}\nSELECT {listed} FROM {changed}", "append_only", change)
+        return Step(f"INSERT INTO {table}\n{arriving}", "append_only", change, arriving=arriving)
     items, groups = distinct_values(columns)
     counted = f"""SELECT {items}, any_value({WEIGHT}) AS {WEIGHT}, count({_STORED}) AS {_STORED}
 FROM (
@@ -31,7 +37,24 @@ FROM (
   WHERE net.{WEIGHT} <> 0
 ) AS matched
 GROUP BY {groups}"""
-    return Step(merge_counted(counted, table, columns, within), "row_based", change)
+    return Step(merge_counted(counted, table, columns, within), "row_based", change, arriving=arriving)
+
+
+def write_few_rows(reads: Reads, change: Changes, table: str, stored: str, columns: Sequence[Column]) -> Step:
+    """Do as `write_rows` does for a small change of a large table, which is then neither shuffled nor read whole."""
+    parts, listed = part_names(len(columns)), identifiers(column.name for column in columns)
+    # Once it is stored, Spark knows its size, and broadcasts it. Parquet takes fewer names than Delta does.
+    kept = reads.keep(f"SELECT * FROM ({netted(change, columns)}) AS net({', '.join(parts)}, {WEIGHT})")
+    gone = replace(change, sql=f"SELECT * FROM ({kept}) AS net WHERE {WEIGHT} < 0", tiny=False)
+    # Delta writes a MERGE's condition to its log, which is no place for text that may be erased.
+    numbered = {part: c for part, c in zip(parts, columns, strict=True) if is_integer(c.type) or c.type in _TIMES}
+    bounds = bounds_of_change(reads, gone, list(numbered)[:_MOST_BOUNDED_COLUMNS])
+    within = [ranges.contains(f"target.{numbered[part].sql}") for part, ranges in bounds.items()]
+    met = f"""SELECT * FROM (SELECT * FROM ({stored}) AS target WHERE {" AND ".join(within) or "true"}) AS stored
+LEFT SEMI JOIN ({gone.sql}) AS gone({listed}, {WEIGHT}) ON {same_rows(columns, "stored", "gone")}"""
+    counted = count_change(met, kept, columns)
+    arriving = f"SELECT {', '.join(parts)} FROM ({kept}) AS net"
+    return Step(merge_counted(counted, table, columns, within), "row_based", change, arriving=arriving)
 
 
 def merge_change(change: str, table: str, columns: Sequence[Column], within: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Plan a refresh without running it, to find which steps it takes and how many bytes they read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads, Step, reads_sources
@@ -37,11 +37,17 @@ class PlanStatistics:
     stages: int
     stage_bytes: int
     stages_written: int
+    # The size of those that are written whole, and of those that get a patch.
     stage_bytes_written: int
+    stage_bytes_patched: int
 
 
 def plan_statistics(
-    plan: ViewPlan, reads: Reads, stage_bytes: Mapping[TableName, int], columns: Sequence[Column]
+    plan: ViewPlan,
+    reads: Reads,
+    stage_bytes: Mapping[TableName, int],
+    columns: Sequence[Column],
+    patchable: Collection[TableName] = (),
 ) -> PlanStatistics:
     """Generate a refresh's SQL over placeholders, and count the bytes that it would read and write.
 
@@ -49,19 +55,18 @@ def plan_statistics(
     """
     sources = {name: read for name, read in reads.tables.items() if reads_sources([name])}
     placeholders = {name: f"<whole table {number}>" for number, name in enumerate(sources)}
-    dry_reads = Reads(
-        {**reads.tables, **{name: _with_placeholder(read, placeholders[name]) for name, read in sources.items()}}
-    )
+    dry = {name: _with_placeholder(read, placeholders[name]) for name, read in sources.items()}
+    dry_reads = Reads({**reads.tables, **dry}, has_narrow_change=reads.has_narrow_change)
     stage_steps: dict[TableName, Step] = {}
 
     def store(name: TableName, step: Step) -> Read:
         stage_steps[name] = step
-        return Read("stage", "stage", Changes("change", only_inserts=step.technique == "append_only"))
+        return Read("stage", "stage", Changes("change", step.technique == "append_only", step.changes.small))
 
     def bytes_read(sql: str) -> int:
         return sum(sql.count(placeholders[name]) * read.bytes for name, read in sources.items())
 
-    staged = plan.refresh_stages(dry_reads, dict.fromkeys(plan.stages, Read("stage", "stage")), store)
+    staged = plan.refresh_stages(dry_reads, dict.fromkeys(plan.stages, Read("stage", "stage")), store, patchable)
     last = plan.write(staged, "view", "view", columns)
     steps = [*stage_steps.values(), last]
     changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
@@ -83,7 +88,8 @@ def plan_statistics(
         stages=len(plan.stages),
         stage_bytes=sum(stage_bytes.values()),
         stages_written=len(stage_steps),
-        stage_bytes_written=sum(stage_bytes.get(name, 0) for name in stage_steps),
+        stage_bytes_written=sum(stage_bytes.get(name, 0) for name, step in stage_steps.items() if not step.keys),
+        stage_bytes_patched=sum(stage_bytes.get(name, 0) for name, step in stage_steps.items() if step.keys),
     )
 
 

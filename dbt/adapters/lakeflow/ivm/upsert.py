@@ -1,6 +1,6 @@
 """A change to a table that has one row for each key, and the two ways to write it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT
@@ -23,11 +23,17 @@ class Upsert:
     # For every column in order, for a key that is not.
     inserts: Mapping[str, str]
 
-    def merge_into(self, table: str) -> str:
+    @property
+    def as_inserted(self) -> str:
+        """A query for the row that each key would get if it were new."""
+        return f"SELECT {', '.join(self.inserts.values())} FROM ({self.source}) AS source"
+
+    def merge_into(self, table: str, within: Sequence[str]) -> str:
+        """Return the MERGE. `within` has conditions on `target` by which Delta can skip files."""
         assignments = ", ".join(f"{identifier(name)} = {value}" for name, value in self.updates.items())
         return f"""MERGE INTO {table} AS target
 USING ({self.source}) AS source
-ON {self.same_key}
+ON {" AND ".join([*within, self.same_key])}
 WHEN MATCHED AND {self.gone} THEN DELETE
 WHEN MATCHED AND ({self.differs}) THEN UPDATE SET {assignments}
 WHEN NOT MATCHED AND {self.arrives}

@@ -1,6 +1,6 @@
 """A view's whole plan: its stages, and the write to its own table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from dbt.adapters.lakeflow.ivm.operators.aggregate import Groups
@@ -9,7 +9,7 @@ from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
 from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.ivm.plan import Node, Read, Reads, Step, Stored, part_name
-from dbt.adapters.lakeflow.ivm.rows import write_rows
+from dbt.adapters.lakeflow.ivm.rows import write_few_rows, write_rows
 from dbt.adapters.lakeflow.ivm.stamps import Stamps, stamps_of
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.parsing import Query
@@ -65,16 +65,19 @@ class ViewPlan:
     def rows(self, reads: Reads) -> str:
         return self._over_last(reads, self.last.stored.rows(reads)) if self.last else self.root.rows(reads)
 
-    def write(self, reads: Reads, table: str, stored: str, columns: Sequence[Column]) -> Step:
+    def write(self, reads: Reads, table: str, stored: str, columns: Sequence[Column], is_large: bool = False) -> Step:
         """Return the write to the view's own table.
 
-        `stored` is a query for the table's rows. At least one of `tables` must have changed.
+        `stored` is a query for the table's rows. At least one of `tables` must have changed. If the table `is_large`,
+        it is worth a query to find which of its files the change can reach.
         """
         if self.stamps and self.stamps.have_changed(reads):
             return self.stamps.write(self.root, reads, table, stored, columns)
         if self.last is None:
             change = self.root.changes(reads)
             assert change is not None
+            if is_large and change.small and not change.only_inserts:
+                return write_few_rows(reads, change, table, stored, columns)
             return write_rows(change, table, stored, columns)
         kept, positions = self.last.stored, self.last.positions
         if isinstance(kept, Partitions):
@@ -83,7 +86,7 @@ class ViewPlan:
         order = sorted(range(kept.width), key=positions.__getitem__)
         types = tuple(column.type for column in columns)
         return replace(kept, parts=tuple(kept.parts[i] for i in order), types=types).merged(
-            reads, table, stored, columns
+            reads, table, stored, columns, is_large
         )
 
     def built(self, reads: Reads, store: Callable[[TableName, str], Read]) -> str:
@@ -96,13 +99,18 @@ class ViewPlan:
         return self.rows(reads)
 
     def refresh_stages(
-        self, reads: Reads, stored: Mapping[TableName, Read], store: Callable[[TableName, Step], Read]
+        self,
+        reads: Reads,
+        stored: Mapping[TableName, Read],
+        store: Callable[[TableName, Step], Read],
+        patchable: Collection[TableName] = (),
     ) -> Reads:
         """Pass each stage that a change reaches to `store`, and return the reads for the last write."""
         for name, stage in self.stages.items():
             read = stored[name]
             if reads.changed(stage.tables):
-                step = stage.refreshed(reads, read.new)
+                step = stage.patched(reads, read.new) if name in patchable else None
+                step = step or stage.refreshed(reads, read.new)
                 read = store(name, self.padding.in_types_of(read.new, step))
             reads = reads.including(name, read)
         return reads

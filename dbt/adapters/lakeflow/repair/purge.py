@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause
 from dbt.adapters.lakeflow.checkpoint.hidden_tables import hidden_tables_in
 from dbt.adapters.lakeflow.checkpoint.quarantine import quarantine_of
-from dbt.adapters.lakeflow.checkpoint.state import ModelState, StageTable
+from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.delta.description import DELETION_VECTORS
 from dbt.adapters.lakeflow.delta.table import Table
-from dbt.adapters.lakeflow.ivm.plan import WEIGHT
 from dbt.adapters.lakeflow.materializations.materialized_view.plan import ViewUpdate, plan_materialized_view
+from dbt.adapters.lakeflow.materializations.materialized_view.stages import settled
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.update.context import Context
@@ -37,11 +37,8 @@ class Settle(Plan):
     state: ModelState
 
     def execute(self, transaction: Transaction) -> Outcome:
-        def settled(stage: StageTable) -> StageTable:
-            rows = f"SELECT * FROM {TableName(stage.name).sql} WHERE {WEIGHT} >= 0"
-            return replace(stage, name=transaction.store("stage", rows).parts)
-
-        view = replace(self.state.view, stages={name: settled(stage) for name, stage in self.state.view.stages.items()})
+        stages = {name: settled(transaction, stage) for name, stage in self.state.view.stages.items()}
+        view = replace(self.state.view, stages=stages)
         transaction.write_no_rows(replace(self.state, view=view), Cause.POSITION)
         return Outcome.idle(self.reason)
 

@@ -66,7 +66,8 @@ def plan_resume(context: Context, restore: Commit) -> Resume:
             "Nothing was changed.",
             "Restore a version after the last erasure.",
         )
-    if not all(Table(spark, TableName(stage.name)).describe() for stage in checkpoint.state.stage_tables):
+    stages = (TableName(name) for stage in checkpoint.state.stage_tables for name in stage.names)
+    if not all(Table(spark, name).describe() for name in stages):
         raise _cannot(context, "its state of that time is gone")
     recover(spark, model, replace(stored, checkpoint=last))
     earlier = {

@@ -38,6 +38,7 @@ _AUTO_MERGE = "spark.databricks.delta.schema.autoMerge.enabled"
 _OWN_VIEW = "__lakeflow_view_"
 _OWN_VARIABLE = "__lakeflow_value"
 _CREATES_OWN_VIEW = f"CREATE TEMPORARY VIEW {_OWN_VIEW}"
+_NEVER_COMMITS = (_CREATES_OWN_VIEW, "DROP TABLE IF EXISTS ")
 
 _Value = TypeVar("_Value")
 
@@ -99,7 +100,7 @@ class Spark:
     def python_session(self) -> Iterator[Any]:
         """pyspark's session, which shares this connection's settings and temporary views."""
         self.has_own_settings, self._has_only_looked = True, False
-        self._send_settings(self._settings.changes(only_reads=False, runs_jobs=True))
+        self._send_settings(self._settings.changes(may_commit=True, runs_jobs=True))
         with self._writing(), (self._transport or self._reconnected()).python_session() as session:
             yield session
 
@@ -350,8 +351,9 @@ class Spark:
         return self.execute(sql) if self.has_own_settings else self.cached_result(sql)
 
     def _settings_for(self, sql: str, no_codegen: bool) -> Mapping[str, str | None]:
-        is_read = first_word(sql) in ("select", "describe", "show") or sql.startswith(_CREATES_OWN_VIEW)
-        return self._settings.changes(only_reads=is_read, runs_jobs=not _RUNS_NO_JOB.match(sql), no_codegen=no_codegen)
+        runs_jobs = not _RUNS_NO_JOB.match(sql)
+        may_commit = not (first_word(sql) in ("select", "describe", "show") or sql.startswith(_NEVER_COMMITS))
+        return self._settings.changes(may_commit=may_commit, runs_jobs=runs_jobs, no_codegen=no_codegen)
 
     def _send_settings(self, changes: Mapping[str, str | None]) -> None:
         """A failure here keeps the statement from being sent, so no write has the wrong guard, or none."""

@@ -21,7 +21,7 @@ class Settings:
         self.sizing: Mapping[str, str] = {}
         self._sent: dict[str, str] = {}
 
-    def changes(self, *, only_reads: bool, runs_jobs: bool, no_codegen: bool = False) -> dict[str, str | None]:
+    def changes(self, *, may_commit: bool, runs_jobs: bool, no_codegen: bool = False) -> dict[str, str | None]:
         """Return what the session must be sent before a statement of this kind. None takes a setting back."""
         sizing = {**self.sizing, **({CODEGEN: NO_CODEGEN} if no_codegen else {})}
         wanted = {key: value for key, value in sizing.items() if key not in self.users_own}
@@ -29,8 +29,8 @@ class Settings:
             wanted = {key: value for key, value in self._sent.items() if key in SIZING_KEYS}
         for settings in self.passing:
             wanted |= settings
-        # A write's guard and note bear on no read, so they may stay until the next write.
-        harmless = OF_THE_COMMIT_PROTOCOL if only_reads else ()
+        # A write's guard and note bear only on Delta's commits, so they may stay until the next one.
+        harmless = () if may_commit else OF_THE_COMMIT_PROTOCOL
         stale = (key for key in self._sent if key not in wanted and not key.startswith(harmless))
         return dict.fromkeys(stale) | {key: value for key, value in wanted.items() if self._sent.get(key) != value}
 

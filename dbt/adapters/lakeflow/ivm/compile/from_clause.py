@@ -141,7 +141,7 @@ def _conditions(joins: Sequence[exp.Join]) -> list[exp.Expr]:
     return [test for join in joins for test in conjuncts(join.args.get("on"))]
 
 
-def _equalities(tests: Sequence[exp.Expr]) -> list[tuple[exp.Column, exp.Column]]:
+def equalities(tests: Sequence[exp.Expr]) -> list[tuple[exp.Column, exp.Column]]:
     """Return the pairs of columns that these conditions equate, each in both directions."""
     pairs = [(test.this, test.expression) for test in tests if isinstance(test, exp.EQ)]
     pairs = [pair for pair in pairs if all(isinstance(side, exp.Column) for side in pair)]
@@ -149,7 +149,7 @@ def _equalities(tests: Sequence[exp.Expr]) -> list[tuple[exp.Column, exp.Column]
 
 
 def _equated(each: Input, inputs: Sequence[Input], tests: Sequence[exp.Expr]) -> frozenset[str]:
-    named = (column.name for column, _ in _equalities(tests) if column.table.lower() in ("", each.alias.lower()))
+    named = (column.name for column, _ in equalities(tests) if column.table.lower() in ("", each.alias.lower()))
     return frozenset(name.lower() for name in (*named, *(name for other in inputs for name in other.using)))
 
 
@@ -162,7 +162,7 @@ def _matches(inputs: Sequence[Input], index: int, tests: Sequence[exp.Expr]) -> 
 
     equal = (
         Match(own.name.lower(), earlier, other.name.lower())
-        for own, other in _equalities(tests)
+        for own, other in equalities(tests)
         for earlier in range(index)
         if may_be_of(inputs[index], own) and may_be_of(inputs[earlier], other)
     )

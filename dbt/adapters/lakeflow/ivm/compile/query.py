@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.ivm.compile.from_clause import compile_source, unbrac
 from dbt.adapters.lakeflow.ivm.compile.grouping import is_grouped, over_groups
 from dbt.adapters.lakeflow.ivm.compile.keyed import row_by_row
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited, limited
+from dbt.adapters.lakeflow.ivm.compile.links import links_of
 from dbt.adapters.lakeflow.ivm.compile.ordered_aggregates import RELIES_ON_ORDER, write_out_orders
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.compile.set_operations import distinct, intersect_or_except
@@ -133,7 +134,8 @@ class _Compiler:
         unbracket_joins(select)
         inline_named_windows(select)
         parameters = cut_parameters(select, self.query, self._block, self.planner)
-        return Block(select, compile_source(select, parameters, self.query, self.planner), parameters)
+        source = compile_source(select, parameters, self.query, self.planner)
+        return Block(select, replace(source, links=links_of(select, source, parameters, self.planner)), parameters)
 
 
 def _refuse_unsupported(tree: exp.Query) -> None:

@@ -9,6 +9,7 @@ from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.ivm.compile.block import Block
 from dbt.adapters.lakeflow.ivm.compile.from_clause import relations_of, stands_as_text
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited
+from dbt.adapters.lakeflow.ivm.compile.links import equated_with_outside
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, uses_in
@@ -68,10 +69,10 @@ def _parameter(
     select = query.unnest()
     if not isinstance(select, exp.Select) or (select is not query and is_limited(query)):
         raise NotUnderstood("a correlated subquery that is not one SELECT")
-    return _correlated(block_of(select), only_existence=isinstance(query.parent, exp.Exists))
+    return _correlated(block_of(select), planner, only_existence=isinstance(query.parent, exp.Exists))
 
 
-def _correlated(block: Block, only_existence: bool) -> Correlated:
+def _correlated(block: Block, planner: Planner, only_existence: bool) -> Correlated:
     tree = block.tree
     rest = [tree.args[clause] for clause in _AFTER_WHERE if tree.args.get(clause)]
     query = block.select()
@@ -90,4 +91,5 @@ def _correlated(block: Block, only_existence: bool) -> Correlated:
         block.source,
         arbitrary=picks or (is_limited(tree) and not only_existence) or any(each.arbitrary for each in inner),
         may_round=any(function_name(call) not in _NEVER_ROUND for call in calls) or any(e.may_round for e in inner),
+        equated=() if query.uses else equated_with_outside(tree, block.source, planner),
     )

@@ -13,10 +13,12 @@ min or max and the change removes rows. Without keys, a min or max is kept if no
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dbt.adapters.lakeflow.ivm.bounds import bounds_of_change
 from dbt.adapters.lakeflow.ivm.operators.aggregate_columns import Count, Extreme, Key, Opaque, Part, Sum
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.operators.window import Partitions
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step, part_name, part_names, reads_sources
+from dbt.adapters.lakeflow.ivm.touched import TouchedKeys, key_names
 from dbt.adapters.lakeflow.ivm.upsert import Upsert
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier
@@ -75,18 +77,42 @@ class Groups:
             return Step(self._upsert(differences, names).applied_to(stored), "group_aggregate", differences)
         return self._flag_if_sweeping(self._partitions.refreshed(reads, stored))
 
-    def merged(self, reads: Reads, table: str, stored: str, columns: Sequence[Column]) -> Step:
+    def patched(self, reads: Reads, stored: str) -> Step | None:
+        differences = self._differences(reads, stored, part_names(self.width)) if self.keys else None
+        if differences is None:
+            recompute = self._partitions.patched(reads, stored)
+            return recompute and self._flag_if_sweeping(recompute)
+        if not differences.small:
+            return None
+        kept, touched = self._with_keys(reads, differences)
+        parts = tuple(map(part_name, self.keys))
+        rows = self._upsert(kept, part_names(self.width)).applied_to(touched.among(stored, parts))
+        return Step(rows, "group_aggregate", differences, keys=parts)
+
+    def merged(self, reads: Reads, table: str, stored: str, columns: Sequence[Column], is_large: bool) -> Step:
         """Return the write to a view's own table, whose columns are the parts."""
-        names = [column.name for column in columns]
+        names, keys = [column.name for column in columns], [columns[index] for index in self.keys]
         if differences := self._differences(reads, stored, names):
-            return Step(self._upsert(differences, names).merge_into(table), "group_aggregate", differences)
-        keys = [columns[index] for index in self.keys]
+            kept, within = differences, []
+            if is_large and keys and differences.small:
+                kept, touched = self._with_keys(reads, differences)
+                within = touched.ranges([f"target.{key.sql}" for key in keys])
+            upsert = self._upsert(kept, names)
+            return Step(upsert.merge_into(table, within), "group_aggregate", differences, arriving=upsert.as_inserted)
         return self._flag_if_sweeping(self._partitions.merged(reads, table, stored, columns, keys, lambda rows: rows))
 
     @property
     def _partitions(self) -> Partitions:
         keys = tuple((self.parts[index].sql, index) for index in self.keys)
         return Partitions(self.block, self.types, keys, "generic_aggregate", self.description)
+
+    def _with_keys(self, reads: Reads, differences: Changes) -> tuple[Changes, TouchedKeys]:
+        """Return the differences in a form that is cheap to read again, and their keys."""
+        kept = differences if differences.tiny else replace(differences, sql=reads.keep(differences.sql))
+        names = key_names(len(self.keys))
+        items = ", ".join(f"{part_name(index)} AS {name}" for index, name in zip(self.keys, names, strict=True))
+        keys = replace(kept, sql=f"SELECT {items} FROM ({kept.sql}) AS differences")
+        return kept, TouchedKeys(names, keys, bounds_of_change(reads, keys, names))
 
     def _flag_if_sweeping(self, recompute: Step) -> Step:
         """Flag a recompute as sweeping if one group holds every row of the sources."""

@@ -40,3 +40,7 @@ class Bag:
             return Step(rows, "append_only", change)
         columns = list(map(Column, part_names(self.width), self.types))
         return Step(weigh_counted(count_change(stored, change.sql, columns), columns), "row_based", change)
+
+    def patched(self, reads: Reads, stored: str) -> Step | None:
+        """It has no keys, and the next step reads all of it anyway."""
+        return None

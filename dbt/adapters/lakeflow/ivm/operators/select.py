@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds, is_none_within
 from dbt.adapters.lakeflow.ivm.operators.join import Input, Term, changed_sources, from_clause
+from dbt.adapters.lakeflow.ivm.operators.links import KEY, Link, bounds_of_changed, narrowed, usable
 from dbt.adapters.lakeflow.ivm.operators.parameters import Use
 from dbt.adapters.lakeflow.ivm.plan import (
     WEIGHT,
@@ -76,6 +78,7 @@ class Select:
     hints: tuple[str, ...] = ()
     uses: tuple[Use, ...] = ()
     has_inner_star: bool = False
+    links: tuple[Link, ...] = ()
     # With these two it no longer works row by row, and only `rows` makes sense.
     distinct: bool = False
     ending: str = ""
@@ -126,32 +129,66 @@ class Select:
     def terms(self, reads: Reads) -> list[Changes]:
         """Return single SELECTs, whose rows together are the change."""
         terms = [
-            replace(term.changes, sql=self._fill(reads, self._sql(term.source, term), False))
+            replace(term.changes, sql=self._narrowed_to(term, reads)._term_sql(term, reads, old=False))
             for term in changed_sources(self.inputs, reads, self.has_inner_star, self._selects_a_subquery)
         ]
         if len(self.inputs) > 1 or any(reads_sources(use.parameter.tables) for use in self.uses):
             terms = [replace(term, tiny=False, joined=True) for term in terms]
         terms += self._parameter_terms(reads)
         require_sendable(term.sql for term in terms)
-        parameters = {use.token: use.parameter for use in self.uses}.values()
+        narrow = {link.token for link in usable(self.links, self.uses) if link.is_narrow(reads)}
+        parameters = {use.token: use.parameter for use in self.uses if use.token not in narrow}.values()
         whole = sum(reads[table].bytes for parameter in parameters for table in parameter.tables)
         return [replace(term, subquery_bytes=term.subquery_bytes + whole) for term in terms]
 
     def _parameter_terms(self, reads: Reads) -> list[Changes]:
         """Return the affected old rows twice: added under the new parameters, and removed under the old."""
-        fill = partial(self._fill, reads)
-        tests = [use.parameter.affected(use, reads, fill) for use in self.uses if reads.changed(use.parameter.tables)]
-        if not tests:
+        changed = [use for use in self.uses if reads.changed(use.parameter.tables)]
+        if not changed:
             return []
+        block = self
+        if found := bounds_of_changed(usable(self.links, self.uses), {use.token for use in changed}, reads):
+            link, bounds = found
+            assert reads.probe is not None
+            if is_none_within(reads.probe, link.outer_keys.rows(reads, old=True), bounds.contains(KEY)):
+                return []
+            block = self._within(link.outer, bounds)
+        fill = partial(block._fill, reads)
+        tests = [use.parameter.affected(use, reads, fill) for use in changed]
         change = replace(Changes.derived("", tests), only_inserts=False, tiny=False, joined=True)
         if not any(reads_sources(each.tables) for each in self.inputs):
             change = replace(change, sweeping=None)
-        affected = self.where(fill(any_of(test.sql for test in tests), True))
+        affected = block.where(fill(any_of(test.sql for test in tests), True))
         source = from_clause(self.inputs, reads, old=True)
         return [
-            replace(change, sql=fill(affected._sql(source, Term(source, change, sign=sign)), sign < 0))
+            replace(change, sql=affected._term_sql(Term(source, change, sign=sign), reads, old=sign < 0))
             for sign in (1, -1)
         ]
+
+    def _narrowed_to(self, term: Term, reads: Reads) -> "Select":
+        """Return the block with each linked subquery cut down to the keys of a term's rows."""
+        links = usable(self.links, self.uses)
+        names = {outer: f"{KEY}_{n}" for n, outer in enumerate(dict.fromkeys(link.outer for link in links))}
+        if not names or term.changes.joined:
+            return self
+        plain = tuple(test for test in self.filters if not any(use.token in test for use in self.uses))
+        keys = replace(self, filters=plain).selecting(*(f"{outer} AS {name}" for outer, name in names.items()))
+        change = replace(term.changes, sql=keys._term_sql(term, reads, old=False))
+        change = replace(change, tiny=False, joined=True) if self.inputs[1:] else change
+        bounds = find_bounds(reads, change, names.values(), {t for link in links for t in link.inner_keys.tables})
+        block = self
+        for outer, name in names.items():
+            block = block._within(outer, bounds[name]) if name in bounds else block
+        return block
+
+    def _within(self, outer: str, bounds: Bounds) -> "Select":
+        """Return the block for only the rows that have a linked column within the bounds."""
+        links = [link for link in usable(self.links, self.uses) if link.outer == outer]
+        uses = tuple(narrowed(use, links, bounds) for use in self.uses)
+        return replace(self, uses=uses).where(bounds.contains(outer))
+
+    def _term_sql(self, term: Term, reads: Reads, old: bool) -> str:
+        return self._fill(reads, self._sql(term.source, term), old)
 
     def _fill(self, reads: Reads, sql: str, old: bool) -> str:
         for token, parameter in {use.token: use.parameter for use in self.uses}.items():

@@ -8,10 +8,12 @@ correlated    the rows for which the change of its FROM and WHERE clauses is not
 
 from dataclasses import dataclass, replace
 
+from dbt.adapters.lakeflow.ivm.bounds import Bounds
 from dbt.adapters.lakeflow.ivm.operators.parameters import Fill, Use, result_changes
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Node, Reads, any_of, part_names
-from dbt.adapters.lakeflow.sql.names import TableName
+from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.quoting import identifier
 
 _EVERY_ROW = "every row depends on a subquery that changed"
 
@@ -28,6 +30,10 @@ class Subquery:
 
     def value(self, reads: Reads, old: bool) -> str:
         return self.node.rows(reads, old)
+
+    def within(self, column: str, bounds: Bounds) -> "Subquery":
+        """`column` is any name for its one column."""
+        return Subquery(Select.over(self.node, names=[column]).where(bounds.contains(column)))
 
     def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
         if use.operands:
@@ -62,6 +68,8 @@ class Correlated:
     # Whether the same rows may give another result, as ties do, or only other last digits, as a sum of floats does.
     arbitrary: bool = False
     may_round: bool = False
+    # Columns of its one input that its WHERE clause equates with a name from outside, each with that name's parts.
+    equated: tuple[tuple[Column, tuple[str, ...]], ...] = ()
 
     @property
     def tables(self) -> frozenset[TableName]:
@@ -69,6 +77,10 @@ class Correlated:
 
     def value(self, reads: Reads, old: bool) -> str:
         return self.query.rows(reads, old)
+
+    def within(self, column: str, bounds: Bounds) -> "Correlated":
+        named = f"{identifier(self.query.inputs[0].alias)}.{identifier(column)}"
+        return replace(self, query=self.query.where(bounds.contains(named)))
 
     def affected(self, use: Use, reads: Reads, fill: Fill) -> Changes:
         elsewhere = [inner for inner in self.query.uses if inner not in self.source.uses]

@@ -8,42 +8,12 @@ no running totals are all maintained in this way.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds, is_none_within
+from dbt.adapters.lakeflow.ivm.bounds import find_bounds
 from dbt.adapters.lakeflow.ivm.operators.select import Select
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step, part_name, part_names, union_all
 from dbt.adapters.lakeflow.ivm.rows import count_replacement, merge_counted, weigh_counted
+from dbt.adapters.lakeflow.ivm.touched import TouchedKeys, key_names
 from dbt.adapters.lakeflow.sql.names import Column, TableName
-
-
-@dataclass(frozen=True)
-class _Touched:
-    """The keys that a change touches."""
-
-    names: Sequence[str]
-    changes: Changes
-    bounds: dict[str, Bounds]
-
-    def includes(self, values: Sequence[str]) -> str:
-        if not self.names:
-            return "true"
-        hint = "/*+ BROADCAST(__lakeflow_touched) */ " if self.changes.broadcastable else ""
-        keys = f"(SELECT DISTINCT {', '.join(self.names)} FROM ({self.changes.sql}) AS changed) AS __lakeflow_touched"
-        same = " AND ".join(f"{name} <=> ({value})" for name, value in zip(self.names, values, strict=True))
-        return f"EXISTS (SELECT {hint}1 FROM {keys} WHERE {same})"
-
-    def ranges(self, values: Sequence[str]) -> list[str]:
-        pairs = zip(self.names, values, strict=True)
-        return [self.bounds[name].contains(value) for name, value in pairs if name in self.bounds]
-
-    def are_new(self, reads: Reads, stored: str, values: Sequence[str]) -> bool:
-        """Return whether no stored row is within the keys' ranges."""
-        ranges = " AND ".join(self.ranges(values))
-        if reads.probe is None or not (ranges and self.changes.only_inserts):
-            return False
-        return is_none_within(reads.probe, stored, ranges)
-
-    def among(self, rows: str, values: Sequence[str]) -> str:
-        return f"SELECT * FROM ({rows}) AS stored WHERE {' AND '.join([*self.ranges(values), self.includes(values)])}"
 
 
 @dataclass(frozen=True)
@@ -75,11 +45,15 @@ class Partitions:
         return f"SELECT * FROM ({rows}) AS kept({', '.join(part_names(self.width))})"
 
     def refreshed(self, reads: Reads, stored: str) -> Step:
-        touched, keys = self._touched(reads), [part_name(index) for _, index in self.keys]
-        columns = list(map(Column, part_names(self.width), self.types))
-        counted = count_replacement(touched.among(stored, keys), self._fresh(reads, touched), columns)
-        others = f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) AS stored WHERE NOT {touched.includes(keys)}"
-        return Step(union_all([weigh_counted(counted, columns), others]), self.technique, touched.changes)
+        touched = self._touched(reads)
+        others = f"SELECT *, 0 AS {WEIGHT} FROM ({stored}) AS stored WHERE NOT {touched.includes(self._key_parts)}"
+        return Step(union_all([self._weighed(reads, stored, touched), others]), self.technique, touched.changes)
+
+    def patched(self, reads: Reads, stored: str) -> Step | None:
+        touched = self._touched(reads)
+        if not (self.keys and touched.changes.small):
+            return None
+        return Step(self._weighed(reads, stored, touched), self.technique, touched.changes, keys=self._key_parts)
 
     def merged(
         self,
@@ -94,20 +68,30 @@ class Partitions:
         touched, shown = self._touched(reads), [key.sql for key in keys]
         fresh = finish(self._fresh(reads, touched))
         if touched.are_new(reads, stored, shown):
-            return Step(f"INSERT INTO {table}\n{fresh}", self.technique, touched.changes)
+            return Step(f"INSERT INTO {table}\n{fresh}", self.technique, touched.changes, arriving=fresh)
         counted = count_replacement(touched.among(stored, shown), fresh, columns)
         within = touched.ranges([f"target.{key.sql}" for key in keys])
-        return Step(merge_counted(counted, table, columns, within), self.technique, touched.changes)
+        return Step(merge_counted(counted, table, columns, within), self.technique, touched.changes, arriving=fresh)
 
-    def _touched(self, reads: Reads) -> _Touched:
+    @property
+    def _key_parts(self) -> tuple[str, ...]:
+        return tuple(part_name(index) for _, index in self.keys)
+
+    def _weighed(self, reads: Reads, stored: str, touched: TouchedKeys) -> str:
+        """Return the old and new rows of the touched keys."""
+        columns = list(map(Column, part_names(self.width), self.types))
+        counted = count_replacement(touched.among(stored, self._key_parts), self._fresh(reads, touched), columns)
+        return weigh_counted(counted, columns)
+
+    def _touched(self, reads: Reads) -> TouchedKeys:
         if not self.keys:
-            return _Touched((), Changes(""), {})
-        names = [f"__lakeflow_key_{number}" for number in range(len(self.keys))]
+            return TouchedKeys((), Changes(""), {})
+        names = key_names(len(self.keys))
         items = (f"{sql} AS {name}" for (sql, _), name in zip(self.keys, names, strict=True))
         changes = (self.watched or self.block).selecting(*items).changes(reads)
         assert changes is not None
-        return _Touched(names, replace(changes, tiny=False), find_bounds(reads, changes, names, self.tables))
+        return TouchedKeys(names, replace(changes, tiny=False), find_bounds(reads, changes, names, self.tables))
 
-    def _fresh(self, reads: Reads, touched: _Touched) -> str:
+    def _fresh(self, reads: Reads, touched: TouchedKeys) -> str:
         keys = [sql for sql, _ in self.keys]
         return replace(self, block=self.block.where(*touched.ranges(keys), touched.includes(keys))).rows(reads)

@@ -1,11 +1,13 @@
 """Choose between doing nothing, a refresh and a recompute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from dbt.adapters.lakeflow.errors import SparkError, StateError
+from dbt.adapters.lakeflow.ivm.bounds import has_narrow_change
 from dbt.adapters.lakeflow.ivm.cost import Estimate, estimate
 from dbt.adapters.lakeflow.ivm.statistics import PlanStatistics, plan_statistics
-from dbt.adapters.lakeflow.materializations.materialized_view.stages import stored_stages
+from dbt.adapters.lakeflow.materializations.materialized_view.stages import patchable, stored_stages
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sources.delta.changes import Unreadable
 from dbt.adapters.lakeflow.spark.errors import is_conflict, is_storage_failure
@@ -81,8 +83,12 @@ def forced(view: View, why: NotUnderstood | Unreadable | str) -> Choice:
 
 def _cheaper(view: View) -> Choice:
     context, model = view.context, view.context.model
-    stage_bytes = {name: stage.bytes for name, stage in stored_stages(context, view.plan).items()}
-    work = plan_statistics(view.plan, view.reads, stage_bytes, view.computed)
+    stages = stored_stages(context, view.plan)
+    stage_bytes = {name: stage.bytes for name, stage in stages.items()}
+    reads = view.reads
+    if model.refresh_policy == "auto" and not view.awaiting_comparison:
+        reads = replace(reads, has_narrow_change=partial(has_narrow_change, reads))
+    work = plan_statistics(view.plan, reads, stage_bytes, view.computed, patchable(stages))
     costs = estimate(work, context.stored_bytes, model.downstream_models)
     if model.refresh_policy == "auto" and (costs.is_close or costs.favours_full):
         expected = costs.corrected(context.run.log.recent_timings(context.spark, model.table))

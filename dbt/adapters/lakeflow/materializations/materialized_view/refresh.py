@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.delta.compaction import SMALL_FILE
-from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
+from dbt.adapters.lakeflow.delta.partitions import empty_partition, refuse_empty_partitions
 from dbt.adapters.lakeflow.ivm.plan import FEW_ROWS, Read, Reads, Step
 from dbt.adapters.lakeflow.ivm.view import refresh_settings, technique_of
 from dbt.adapters.lakeflow.materializations.materialized_view.choice import Choice, describe_changes
@@ -14,6 +14,7 @@ from dbt.adapters.lakeflow.materializations.materialized_view.rules import Evalu
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import (
     Stage,
     checking_stages,
+    patchable,
     refresh_stage,
     stage_tables,
     stored_stages,
@@ -47,8 +48,10 @@ def _refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
         stages[name] = refresh_stage(transaction, stages[name], step)
         return stages[name].read
 
+    reads = replace(view.reads, keep=lambda query: f"SELECT * FROM {transaction.store('work', query).sql}")
     with checking_stages(context.spark, stages):
-        reads = plan.refresh_stages(view.reads, {name: stage.read for name, stage in stages.items()}, store)
+        stored = {name: stage.read for name, stage in stages.items()}
+        reads = plan.refresh_stages(reads, stored, store, patchable(stages))
     _require_nothing_thawed(view, reads)
     if reads.changed(plan.tables):
         if view.rules:
@@ -56,9 +59,10 @@ def _refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
         elif view.frozen and (change := plan.root.changes(reads)):
             step = view.write(change)
         else:
-            step = plan.write(reads, context.model.table.sql, view.stored, view.columns)
+            is_large = context.stored_bytes >= SMALL_FILE
+            step = plan.write(reads, context.model.table.sql, view.stored, view.columns, is_large)
         steps.append(step)
-        refuse_empty_partitions(context.spark, view.kept_sql, context.text_partitions)
+        _refuse_empty_partitions(view, step)
         with within_constraints(transaction, view.kept_sql):
             rows = _write(transaction, view, step, reads, stages, counts)
     else:
@@ -77,6 +81,14 @@ def _require_nothing_thawed(view: View, reads: Reads) -> None:
     thawed = (f"SELECT 1 FROM ({now.outside(before.inside(rows))})" for rows in (view.stored, computed))
     if view.context.spark.has_rows(" UNION ALL ".join(thawed)):
         raise Unreadable("rows have left its frozen region")
+
+
+def _refuse_empty_partitions(view: View, step: Step) -> None:
+    """Run the whole query only if a row that may arrive has an empty partition value."""
+    spark, partitions = view.context.spark, view.context.text_partitions
+    arriving = f"SELECT * FROM ({step.arriving}) AS arriving({identifiers(c.name for c in view.columns)})"
+    if not step.arriving or empty_partition(spark, arriving, partitions):
+        refuse_empty_partitions(spark, view.kept_sql, partitions)
 
 
 def _write(

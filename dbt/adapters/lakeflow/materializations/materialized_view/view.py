@@ -47,6 +47,9 @@ class _Probe:
     def columns_of(self, query: str) -> Sequence[Column]:
         return self.spark.cached(None, ("columns", query), partial(self.spark.columns_of, query))
 
+    def declared_columns_of(self, query: str) -> Sequence[Column]:
+        return self.spark.cached(None, ("declared", query), partial(self.spark.declared_columns_of, query))
+
     def row(self, sql: str, no_codegen: bool = False) -> tuple[Any, ...]:
         return self.spark.cached_result(sql, no_codegen).rows[0]
 
@@ -222,12 +225,8 @@ class View:
         assert self.snapshot.query is not None
         try:
             spark, tree = self.context.spark, self.snapshot.query.exact_tree
-            with_text = (
-                snapshot
-                for snapshot in self.snapshot.snapshots.values()
-                if any("string" in c.type for c in snapshot.columns)
-            )
-            padding = Padding(spark.declared_columns_of, [self.current[snapshot.name].new for snapshot in with_text])
+            with_text = (name for name, used in self.used_columns.items() if any("string" in c.type for c in used))
+            padding = Padding(_Probe(spark).declared_columns_of, [self.current[name].new for name in with_text])
             plan = compile_view(tree, self.current, spark.columns_of, not (self.rules or self.frozen), padding)
             # Stages that are stored have passed this check.
             checked = last is not None and last.view.stages and last.definition == self.definition
