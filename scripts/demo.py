@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dbt.adapters.lakeflow.cli.main import main as command
+from dbt.adapters.lakeflow.spark.local.workload import QUICK_COMPILER
 from sample_project.land import land
 
 PROJECT = Path(__file__).parents[1] / "sample_project"
@@ -60,6 +61,8 @@ def repair() -> None:
 
 def main() -> None:
     os.chdir(PROJECT)
+    # A warehouse's first engine cannot know how little it has to do.
+    os.environ["SPARK_SUBMIT_OPTS"] = QUICK_COMPILER
     for folder in ("landing", ".lakeflow"):
         shutil.rmtree(folder, ignore_errors=True)
     console.print("Spark starts with the first build, which is therefore the slowest.")

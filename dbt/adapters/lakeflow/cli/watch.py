@@ -27,6 +27,7 @@ from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.delta.schemas import create_schema
 from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.materializations.models import update_model
+from dbt.adapters.lakeflow.spark.local.workload import Workload
 from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
 from dbt.adapters.lakeflow.update.run import Run
 from dbt.adapters.lakeflow.update.runner import Listener
@@ -196,6 +197,7 @@ def _spec_to_watch(model: DbtModel) -> ModelSpec:
 @click.option("--rounds", type=click.IntRange(1), help="Stop after this many.")
 def watch(interval: float, rounds: int | None, **options: Any) -> None:
     """Keep updating whatever has new input, until Ctrl-C or SIGTERM."""
+    Workload.is_open_ended = True
     models = selected_models(options, KINDS)
     try:
         Watch(models, interval, Status(models, interval)).run(rounds)

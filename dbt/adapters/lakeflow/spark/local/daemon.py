@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.spark.local.daemon_client import FAILURE, NOTICE, DaemonClient, State
 from dbt.adapters.lakeflow.spark.local.engine import Engine
 from dbt.adapters.lakeflow.spark.local.warehouse import try_lock
+from dbt.adapters.lakeflow.spark.local.workload import Workload
 
 # Spark's Thrift server checks no token, so Spark Connect is all that it serves.
 _LOCKED_DOWN = {
@@ -30,6 +31,7 @@ def serve(client: DaemonClient) -> None:
     token, stopping = secrets.token_hex(32), threading.Event()
     os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = token
     config = replace(client.config, settings={**_LOCKED_DOWN, **client.config.settings})
+    Workload.is_open_ended = True
     try:
         engine = Engine(config, lambda message: _report(NOTICE + message))
     except LakeflowError as error:

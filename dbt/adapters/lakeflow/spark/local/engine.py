@@ -21,8 +21,9 @@ from dbt.adapters.lakeflow.spark.local.class_archive import ClassArchive
 from dbt.adapters.lakeflow.spark.local.daemon_client import DaemonClient
 from dbt.adapters.lakeflow.spark.local.jars import delta_jars, spark_submit
 from dbt.adapters.lakeflow.spark.local.java import require_java
-from dbt.adapters.lakeflow.spark.local.jvm_failures import last_words, trace_of, why_not_started
+from dbt.adapters.lakeflow.spark.local.jvm_failures import JVM_FAILURES, last_words, trace_of, why_not_started
 from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, spark_settings, try_lock
+from dbt.adapters.lakeflow.spark.local.workload import Workload
 
 # These must be known when the JVM starts. The rest may hold secrets, so they stay off its command line.
 _LAUNCH_SETTINGS = ("spark.buffer.", "spark.driver.", "spark.jars", "spark.master")
@@ -41,11 +42,15 @@ class Engine:
         self._java: tuple[str, str] | None = None
         installed = spark_submit(), spark_submit().stat().st_mtime
         self._classes = ClassArchive(config.warehouse, java, installed, settings["spark.driver.extraClassPath"])
+        self._workload, self._started = Workload(config.warehouse), time.monotonic()
+        self._is_up = False
         try:
             self._launch(settings)
             self.session = SparkSession(SparkContext(conf=_conf(settings), gateway=self._gateway))
+            threading.Thread(target=_warm_up, args=[self.session.newSession()], daemon=True).start()
             # The metastore is created here, before several threads can race to do it.
             self.session.sql("SHOW SCHEMAS").collect()
+            self._is_up = True
         except (PySparkException, Py4JError) as error:
             cause = why_not_started(trace_of(error) if self._gateway else last_words(config.log))
             self.stop()
@@ -65,6 +70,10 @@ class Engine:
         return int(service.localPort())
 
     def stop(self) -> None:
+        with suppress(OSError, *JVM_FAILURES):
+            if self._is_up and self.alive:
+                driver = self.session._jsc.sc().statusStore().executorSummary("driver")
+                self._workload.note(time.monotonic() - self._started, driver.totalInputBytes())
         if self._gateway is not None:
             self._gateway.shutdown()
             # The JVM shuts Spark down and exits when its input closes.
@@ -82,7 +91,9 @@ class Engine:
 
     def _launch(self, settings: Mapping[str, str]) -> None:
         early = {key: value for key, value in settings.items() if key.startswith(_LAUNCH_SETTINGS)}
-        early["spark.driver.extraJavaOptions"] += f" {self._classes.java_option}"
+        # Java takes the last value of an option, so the user's wins.
+        options = self._workload.java_option, early["spark.driver.extraJavaOptions"], self._classes.java_option
+        early["spark.driver.extraJavaOptions"] = " ".join(options).strip()
         # Spark puts this last on the class path, and only there can a folder follow archived classes.
         last = os.pathsep.join(filter(None, [_DIST_CLASS_PATH, str(self.config.kafka_classes)]))
         os.environ["SPARK_DIST_CLASSPATH"] = last
@@ -116,6 +127,13 @@ def stop_engine() -> None:
     engine, _running = _running, None
     if engine is not None:
         engine.stop()
+
+
+def _warm_up(session: SparkSession) -> None:
+    """Load on another core what the first statements would wait for. The first `upper` alone takes two seconds."""
+    with suppress(*JVM_FAILURES):
+        session.range(0, 2, 1, 1).groupBy("id").count().collect()
+        session.sql("SELECT upper('a')").collect()
 
 
 def _conf(settings: Mapping[str, str]) -> SparkConf:
