@@ -75,6 +75,8 @@ bench: setup
 	$(JAVA) $(BIN)/python -m benchmarks.small_updates
 	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild
 	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild --scale 5 --first-builds 1
+	$(JAVA) $(BIN)/python -m benchmarks.refresh_against_rebuild --plain-server --first-builds 1
+	$(JAVA) $(BIN)/python -m benchmarks.large_stage
 	$(JAVA) $(BIN)/python -m benchmarks.tpch_queries
 	$(JAVA) $(BIN)/python -m benchmarks.rebuilt_source
 	$(JAVA) $(BIN)/python -m benchmarks.change_sizes --scale 0.3

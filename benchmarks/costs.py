@@ -1,10 +1,12 @@
 """What a piece of work costs beside its time: statements, the server's reads and writes, and the client's memory."""
 
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -56,6 +58,13 @@ def _server() -> psutil.Process:
 
 def server_megabytes() -> float:
     return _server().memory_info().rss / 1e6
+
+
+def live_heap_megabytes() -> float:
+    """What a full collection leaves of the server's heap."""
+    jcmd = Path(_server().exe()).with_name("jcmd")
+    histogram = subprocess.run([jcmd, str(_server().pid), "GC.class_histogram"], capture_output=True, check=True)
+    return int(histogram.stdout.split()[-1]) / 1e6
 
 
 def peak_megabytes(usage: resource.struct_rusage | None = None) -> float:

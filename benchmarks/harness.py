@@ -27,12 +27,14 @@ TABLE = {"+materialized": "table", "+file_format": "delta"}
 
 
 @contextmanager
-def server(settings: Mapping[str, str] | None = None) -> Iterator[tuple[ThriftTransport, dict[str, object]]]:
+def server(
+    settings: Mapping[str, str] | None = None, is_plain: bool = False
+) -> Iterator[tuple[ThriftTransport, dict[str, object]]]:
     """A connection to a new server, and a profile's entries for it."""
     os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
     shutil.rmtree(WORK, ignore_errors=True)
     port = free_port()
-    with thrift_server(WORK / "server", port, settings):
+    with thrift_server(WORK / "server", port, settings, is_plain):
         output = {"type": "lakeflow", "method": "thrift", "host": "127.0.0.1", "port": port}
         yield _first_connection(port), output
 

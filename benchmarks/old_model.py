@@ -6,7 +6,7 @@ python -m benchmarks.old_model [--updates 1000] [--rounds 12]
 import argparse
 from statistics import mean
 
-from benchmarks.costs import peak_megabytes, server_megabytes
+from benchmarks.costs import live_heap_megabytes, peak_megabytes
 from benchmarks.harness import COMMAND, WORK, run_models, server, write_project
 
 
@@ -30,12 +30,13 @@ def main() -> None:
         memory = []
         for number in range(1, arguments.updates):
             update("old", number)
-            memory.append(server_megabytes())
+            if (number + 1) % (arguments.updates // 10) == 0:
+                memory.append(f"{live_heap_megabytes():.0f}")
         rounds = range(arguments.updates, arguments.updates + arguments.rounds)
         old, new = map(mean, zip(*([update(schema, n) for schema in ("old", "new")] for n in rounds), strict=True))
     print(f"\n| After {arguments.updates:,} updates | New | Ratio |\n|---|---|---|")
     print(f"| {old:.1f} s | {new:.1f} s | {old / new:.2f} |")
-    print(f"\nThe server held {memory[len(memory) // 10]:.0f} MB a tenth in, and {memory[-1]:.0f} MB at the end.")
+    print(f"\nThe server's live heap after each tenth of the updates: {', '.join(memory)} MB.")
     print(f"The client peaked at {peak_megabytes():.0f} MB over all commands.")
 
 

@@ -1,6 +1,6 @@
 """Four views of TPC-H, refreshed after 0.1% was appended: against a rebuild, and against what users write by hand.
 
-python -m benchmarks.refresh_against_rebuild [--scale 1] [--rounds 3] [--first-builds 3]
+python -m benchmarks.refresh_against_rebuild [--scale 1] [--rounds 3] [--first-builds 3] [--plain-server]
 """
 
 import argparse
@@ -102,8 +102,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--first-builds", type=int, default=3)
+    parser.add_argument("--plain-server", action="store_true")
     arguments = parser.parse_args()
-    with server() as (spark, output):
+    with server(is_plain=arguments.plain_server) as (spark, output):
         tpch = Tpch.load(spark, arguments.scale)
         write_projects(output)
         report(first_builds(spark, arguments.first_builds))

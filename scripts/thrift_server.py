@@ -22,15 +22,27 @@ LASTING_THREADS = {
     "spark.hadoop.hive.server2.async.exec.threads": "16",
     "spark.hadoop.hive.server2.async.exec.keepalive.time": "1d",
 }
+_TUNING = (
+    *("spark.buffer.", "spark.sql.ui.", "spark.sql.artifact.", "spark.databricks.delta.allFilesInCrc."),
+    *("spark.hadoop.hive.", "spark.hadoop.datanucleus."),
+)
 
 
 @contextmanager
-def thrift_server(folder: Path, port: int, extra: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    """Tuned like the local engine, but without the settings that the adapter must bring to any server."""
+def thrift_server(
+    folder: Path, port: int, extra: Mapping[str, str] | None = None, is_plain: bool = False
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Tuned like the local engine, but without the settings that the adapter must bring to any server.
+
+    One that `is_plain` has none of that tuning but the two numbers of partitions.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     settings = spark_settings(
         EngineConfig(folder.resolve(), {**LASTING_THREADS, **(extra or {})}), delta_jars(None, None, print)
     )
+    if is_plain:
+        settings = {key: value for key, value in settings.items() if not key.startswith(_TUNING)}
+        settings["spark.driver.extraJavaOptions"] = "-Duser.timezone=UTC"
     command = [str(spark_submit()), "--class", "org.apache.spark.sql.hive.thriftserver.HiveThriftServer2"]
     for key in settings.keys() - SESSION_SETTINGS.keys():
         command += ["--conf", f"{key}={settings[key]}"]

@@ -1,5 +1,7 @@
 """What the compiler and the cost model say of a query, with no engine at work."""
 
+from dataclasses import replace
+
 import pytest
 
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
@@ -18,7 +20,7 @@ from tests.support.views.random_queries import COLUMNS
 GIGABYTE = 2**30
 
 
-def rehearsed(sql, changed_share=0.001, only_inserts=False, rewritten_share=0):
+def rehearsed(sql, changed_share=0.001, only_inserts=False, rewritten_share=0, is_narrow=False):
     engine = DuckDB()
     engine.put("t0", COLUMNS, [])
     change = Changes("change", only_inserts, bytes=int(GIGABYTE * changed_share))
@@ -26,7 +28,7 @@ def rehearsed(sql, changed_share=0.001, only_inserts=False, rewritten_share=0):
         {TableName.of("t0"): Read("select * from t0", "select * from t0", change, GIGABYTE, GIGABYTE * rewritten_share)}
     )
     plan = compile_view(parse(sql).tree, reads, engine.columns_of)
-    return plan_statistics(plan, reads, {}, plan.columns())
+    return plan_statistics(plan, replace(reads, has_narrow_change=lambda *_: is_narrow), {}, plan.columns())
 
 
 @pytest.mark.parametrize(
@@ -68,6 +70,11 @@ def test_a_subquery_that_reads_its_table_again_and_again_is_recomputed():
     assert estimate(work, 1000, 0).favours_full
 
 
+def test_a_subquery_is_refreshed_if_its_changed_keys_lie_together():
+    sql = "select count(*) from t0 x where exists (select 1 from t0 y where y.a = x.b)"
+    assert not estimate(rehearsed(sql, only_inserts=True, is_narrow=True), 1000, 0).favours_full
+
+
 def test_followers_count_against_a_recompute():
     work = rehearsed("select * from t0", changed_share=0.5)
     assert estimate(work, GIGABYTE, downstream_models=0).favours_full
@@ -79,7 +86,12 @@ def test_recent_timings_correct_the_estimate():
     built, slow = Timing("full", 50, 50), Timing("incremental", 40, 400)
     assert costs.is_close and not costs.corrected([built, slow]).favours_full
     assert costs.corrected([built, slow, slow]).favours_full
-    assert not costs.corrected([built, slow, slow, Timing("incremental", 40, 40)]).favours_full
+    quick = Timing("incremental", 40, 40)
+    assert costs.corrected([built, slow, slow, quick]).favours_full
+    assert not costs.corrected([built, quick, slow, quick, slow, slow]).favours_full
+    # Those of smaller changes count only where none is nearer.
+    small = Timing("incremental", 15, 15)
+    assert costs.corrected([built, small, small, small, slow, slow]).favours_full
     assert costs.corrected([built, slow, slow, Timing("incremental", 2, 2)]).favours_full
 
 

@@ -35,6 +35,19 @@ class DbtError(Exception):
 
 
 class Observer:
+    # dbt makes an observer for each command, and `erase` runs several.
+    is_erasing = False
+
+    @classmethod
+    @contextmanager
+    def erasing(cls) -> Iterator[None]:
+        """Mark the runs that begin inside as those of an erasure."""
+        cls.is_erasing = True
+        try:
+            yield
+        finally:
+            cls.is_erasing = False
+
     def __init__(self, config: Any, connections: LakeflowConnectionManager) -> None:
         self._config = config
         self._connections = connections
@@ -53,7 +66,7 @@ class Observer:
                 hooks = Hooks(read_hooks(credentials.event_hooks), resolver.project_folder)
                 project, command = self._config.project_name, command or f"dbt {_command()}"
                 log = EventLog(self._connections.event_log, project, get_invocation_id(), command, hooks)
-                self._run = Run(log, resolver, logs_idle)
+                self._run = Run(log, resolver, logs_idle, Observer.is_erasing)
             return self._run
 
     def cancel(self) -> None:

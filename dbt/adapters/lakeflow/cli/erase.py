@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from dbt.adapters.lakeflow.bridge.observer import Observer
 from dbt.adapters.lakeflow.bridge.project import SelectedModel, Selection
 from dbt.adapters.lakeflow.cli.each_model import show_model
 from dbt.adapters.lakeflow.cli.options import selection, show
@@ -70,6 +71,7 @@ class _Survey:
 @repair_options
 @click.option("--where", required=True, metavar="CONDITION", help="The rows, as SQL over the model's columns.")
 @click.option("--purge", is_flag=True, help="Also remove their bytes from all files. It ends time travel.")
+@Observer.erasing()
 def erase(where: str, purge: bool, dry_run: bool, yes: bool, **options: Any) -> None:
     """Remove rows from a model and from everything downstream, for good."""
     # dbt writes the command line to its log.

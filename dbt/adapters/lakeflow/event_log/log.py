@@ -25,7 +25,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import literal, literals, rows_from_json, timestamp
 
 BUILT_AS = "Built as "
-_RECENT_UPDATES = 10
+_RECENT_UPDATES = 30
 _RECENT_DAYS = 90
 _CHECKPOINT_COPY = "progress_record"
 

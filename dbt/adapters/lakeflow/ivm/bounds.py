@@ -60,8 +60,10 @@ def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Ite
 
 def bounds_of_change(reads: Reads, changes: Changes, names: Collection[str]) -> dict[str, Bounds]:
     """Do as `find_bounds` does, where they are known to be worth a query."""
+    if reads.probe is None or reads.hides_keys or not names:
+        return {}
     # New rows often have new keys, however many they are.
-    if reads.probe is None or not (names and (changes.small or (changes.only_inserts and not changes.joined))):
+    if not (changes.small or (changes.only_inserts and not changes.joined)):
         return {}
     every = reads.probe.columns_of(changes.sql)
     lower_names = [column.name.lower() for column in every]

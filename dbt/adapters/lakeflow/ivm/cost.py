@@ -5,17 +5,21 @@ The constants were measured on two cores. A view's own recent timings correct th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log2
+from statistics import median_low
 
 from dbt.adapters.lakeflow.ivm.statistics import PlanStatistics
 
 _MEGABYTE = 1024 * 1024
-_READ_RATE = 45 * _MEGABYTE
+_READ_RATE = 80 * _MEGABYTE
 _WRITE_RATE = 20 * _MEGABYTE
 _COMMIT_SECONDS = 1.0
 _STAGE_SECONDS = 0.7
 _COMPARISON_SECONDS = 0.4
-# A comparison hashes both versions, which goes faster than a query over them, and reads parts of them again.
-_COMPARISON_READS = 2
+# Each read of a large table has its keys looked up, its files picked, and its rows broadcast or shuffled.
+_LOOK_UP_SECONDS = 0.3
+# A comparison decodes and hashes every column of both versions, and reads parts of them again.
+_COMPARISON_READS = 3.5
 # The cost of scanning a table for the few rows that match a change, as a share of computing from all its rows.
 _SEARCH_SHARE = 0.35
 # New rows often have new keys, by which most files are skipped.
@@ -23,12 +27,13 @@ _SEARCH_SHARE_FOR_NEW_ROWS = 0.15
 # A merge rewrites whole files, most of whose rows did not change, and takes longer over each than a plain write.
 _REWRITE_FACTOR = 10
 _MERGE_SLOWNESS = 5
-# Timings of updates that were estimated at under half or over twice as much say little about this one.
-_ALIKE = 2
+# Timings of updates that were estimated at under a quarter or over four times as much say little about this one.
+_ALIKE = 4
+_NEAREST_TIMINGS = 3
 # A recompute must save this much, as it also shows every row as changed to readers of the table's changes.
 _LEAST_SAVING_SECONDS = 0.5
 _LEAST_SAVING_SHARE = 0.1
-_WORTH_A_LOOK_SECONDS = 1.0
+_WORTH_A_LOOK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -63,23 +68,32 @@ class Estimate:
         return self.incremental > full + max(_LEAST_SAVING_SECONDS, full * _LEAST_SAVING_SHARE)
 
     def corrected(self, timings: Sequence[Timing]) -> "Estimate":
-        """Scale the estimate by the best recent run of each kind, as a cold or busy engine only ever adds time."""
-        best = {}
-        # It takes two refreshes to count, as the first on a new engine is always slow.
-        for kind, estimated, least in (("incremental", self.incremental, 2), ("full", self.full, 1)):
-            alike = [
-                each for each in timings if each.refresh == kind and 1 / _ALIKE < each.estimated / estimated < _ALIKE
-            ]
-            if len(alike) >= least:
-                best[kind] = min(each.measured / each.estimated for each in alike)
-        # A kind with no recent timing takes the other's correction, so that it gets another try.
-        pace = min(best.values(), default=1)
-        full = best.get("full", pace)
-        return Estimate(self.incremental * best.get("incremental", pace), self.full * full, self.downstream * full)
+        """Scale each way's estimate by its past updates that were nearest in size. They come newest first."""
+        refreshes = _paces(timings, "incremental", self.incremental)
+        recomputes = _paces(timings, "full", self.full)
+        incremental, full = _pace(refreshes, recomputes), _pace(recomputes, refreshes)
+        return Estimate(self.incremental * incremental, self.full * full, self.downstream * full)
 
     def __str__(self) -> str:
         downstream = f" and {self.downstream:,.0f} s downstream" if self.downstream >= 0.5 else ""
         return f"about {self.full:,.0f} s{downstream} to recompute, {self.incremental:,.0f} s to refresh"
+
+
+def _paces(timings: Sequence[Timing], refresh: str, estimated: float) -> list[float]:
+    """Return measured over estimated seconds for the nearest timings of one way, the newer ones among equals."""
+    alike = [each for each in timings if each.refresh == refresh and 1 / _ALIKE < each.estimated / estimated < _ALIKE]
+    alike.sort(key=lambda each: round(4 * abs(log2(each.estimated / estimated))))
+    return [each.measured / each.estimated for each in alike[:_NEAREST_TIMINGS]]
+
+
+def _pace(own: Sequence[float], others: Sequence[float]) -> float:
+    """Return one way's correction, given the paces of both ways.
+
+    A single timing may be of a cold engine, so it can only speak for its way. With none, the way gets another try.
+    """
+    if len(own) > 1:
+        return median_low(own)
+    return min([*own, median_low(others)] if others else own, default=1)
 
 
 def recompute_seconds(source_bytes: int, stages: int, stage_bytes: int, own_bytes: int) -> float:
@@ -97,6 +111,8 @@ def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Es
     searched = searching * (work.searched_bytes - work.subquery_bytes) + work.subquery_bytes
     searched += sum(work.compared_bytes) * _COMPARISON_READS
     seconds = fixed + (share * work.source_bytes + searched) / _READ_RATE
+    # Of a join's terms over new rows, about half turn out to be empty.
+    seconds += work.look_ups * _LOOK_UP_SECONDS * (0.5 if work.scattered_share is None else 1)
     seconds += work.stage_bytes_written * (1 / _READ_RATE + 1 / _WRITE_RATE)
     seconds += work.stage_bytes_patched * (searching / _READ_RATE + min(share, 1) / _WRITE_RATE)
     if work.replaces_rows:

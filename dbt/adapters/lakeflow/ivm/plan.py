@@ -84,6 +84,8 @@ class Reads:
     probe: Probe | None = None
     # Given a query that a step reads several times, it returns one that is cheap to repeat.
     keep: Callable[[str], str] = str
+    # Whether the keys of a change must stay out of SQL, which dbt and Delta both log.
+    hides_keys: bool = False
     # For estimates: whether few of a node's rows lie among the values that its change has in a column.
     has_narrow_change: Callable[["Node", str], bool] = lambda node, column: False
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from dbt.adapters.lakeflow.ivm.bounds import WORTH_SKIPPING_BYTES
 from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads, Step, reads_sources
 from dbt.adapters.lakeflow.ivm.view import ViewPlan, technique_of
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -26,6 +27,8 @@ class PlanStatistics:
     searched_bytes: int
     # The part of those that is read as a recompute would read it.
     subquery_bytes: int
+    # How often rows are looked up in a large source.
+    look_ups: int
     # What is read to find the changes themselves. One that is not tiny is counted as its whole table.
     change_bytes: int
     # The share of the sources that changed. It counts both the rows that went and those that came, so is up to 2.
@@ -72,6 +75,7 @@ def plan_statistics(
     changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
     shares = [changes.bytes / size for _, changes, size in changed]
     scattered = [min(read.rewritten_bytes / size, 1) for read, changes, size in changed if not changes.only_inserts]
+    large = [name for name, read in sources.items() if read.bytes >= WORTH_SKIPPING_BYTES]
     return PlanStatistics(
         technique=technique_of(steps),
         sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),
@@ -80,6 +84,7 @@ def plan_statistics(
         source_bytes=bytes_read(plan.built(dry_reads, lambda _, rows: Read(rows))),
         searched_bytes=sum(bytes_read(step.sql) for step in steps),
         subquery_bytes=sum(min(step.changes.subquery_bytes, bytes_read(step.sql)) for step in steps),
+        look_ups=sum(step.sql.count(placeholders[name]) for step in steps for name in large),
         change_bytes=sum(changes.bytes if changes.tiny else size for _, changes, size in changed),
         # New rows of one table mostly join the new rows of another.
         changed_share=min(sum(shares) if scattered else max(shares, default=0), 2),

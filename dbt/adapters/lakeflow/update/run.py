@@ -19,6 +19,8 @@ class Run:
     resolver: PathResolver
     # Whether an update with nothing to do gets events.
     logs_idle: bool = True
+    # Whether it takes erased rows out of the models downstream, so that no log may get their values.
+    is_erasing: bool = False
     # Of a repair: it is told what the repair is and what that would change, before the commit, and may raise Declined.
     approve: Callable[[str, Sequence[str]], None] | None = None
     # The last checkpoint of each model as its updates found it, and the commits that they have reported.

@@ -209,7 +209,8 @@ class View:
     @property
     def reads(self) -> Reads:
         compared = {name: self.sources[name].compared(difference) for name, difference in self.differences.items()}
-        return Reads(self._reads_by_the_logs | compared, _Probe(self.context.spark))
+        is_erasing = self.context.run.is_erasing or any(e.erasure for change in self.commits for e in change.entries)
+        return Reads(self._reads_by_the_logs | compared, _Probe(self.context.spark), hides_keys=is_erasing)
 
     @cached_property
     def _reads_by_the_logs(self) -> dict[TableName, Read]:
