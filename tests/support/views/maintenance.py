@@ -98,7 +98,7 @@ class MaintainedView:
 
     def refresh(self, reads):
         self.version, self.statements = self.version + 1, []
-        quiet = {name: Read(read.new, read.new) for name, read in self.stages.items()}
+        quiet = {name: replace(read, old=read.new, changes=None) for name, read in self.stages.items()}
         patchable = [name for name in quiet if self._is_large()]
         reads = self.plan.refresh_stages(reads, quiet, lambda name, s: self._store(name, s.sql, s.keys), patchable)
         if not reads.changed(self.plan.tables):
@@ -127,7 +127,7 @@ class MaintainedView:
         else:
             new, old = (rows_of(table, each) for each in (NEW, OLD))
         changes = Changes(f"SELECT * FROM {table} WHERE {WEIGHT} IN {CHANGED}", only_inserts=weights == {1}, small=True)
-        self.stages[name] = Read(new, old, changes if weights else None)
+        self.stages[name] = Read(new, old, changes if weights else None, is_patched=self.engine.is_spark and bool(keys))
         return self.stages[name]
 
 

@@ -7,8 +7,11 @@ import pytest
 from dbt.adapters.lakeflow.ivm import bounds
 from dbt.adapters.lakeflow.ivm.operators import join as joins
 from dbt.adapters.lakeflow.ivm.operators.subquery import Correlated, Subquery
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Read
+from dbt.adapters.lakeflow.sql.names import TableName
 from tests.support.views.engines import DuckDB
 from tests.support.views.maintenance import Difference, MaintainedView, Sources, check, run_case
+from tests.support.views.random_queries import COLUMNS
 
 # Whether a term can ever be left out.
 JOINS = {
@@ -87,3 +90,24 @@ def test_random_subqueries_equal_their_queries(seeds, narrowings):
     for seed in seeds:
         run_case(engine, seed, 3, having=r"(exists| in|[=>]) \(select")
     assert len(narrowings) > len(seeds) / 2
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select * from t0 where exists (select 1 from t1 where t1.a = t0.a)",
+        "select b, count(*) as n from t0 where a in (select a from t1) group by b",
+        "select a from t0 where a in (select a from t1) order by a limit 3",
+        "select * from t0 x where b in (select b from t0 where a in (select a from t1))",
+    ],
+)
+def test_a_subquerys_change_may_meet_no_row(sql):
+    engine, stray = DuckDB(), (1000, 1, "x")
+    sources = Sources(engine, Random(1), ["t0", "t1"], least_rows=4)
+    view = MaintainedView(engine, sql, sources.unchanged())
+    engine.put("t1_old", COLUMNS, sources.rows["t1"])
+    engine.put("t1", COLUMNS, [*sources.rows["t1"], stray])
+    engine.put("t1_change", (*COLUMNS, (WEIGHT, "int")), [(*stray, 1)])
+    read = Read("SELECT * FROM t1", "SELECT * FROM t1_old", Changes("SELECT * FROM t1_change", True, small=True))
+    view.refresh(sources.unchanged().including(TableName.of("t1"), read))
+    check(view, sql, sources)

@@ -42,7 +42,7 @@ _RECOMPUTED_KINDS = ("materialized_view", "table", "view", "ephemeral")
 _QUIET = Listener(lambda _: None, lambda _: None)
 _REMAINS = (
     "the files, topics and tables that the model reads, and any backups",
-    "the lowest and highest value of each column in each data file, which Delta's log keeps for 30 days",
+    "each data file's lowest and highest values, and the ranges that updates searched, for 30 days in Delta's log",
     "hashes of the erased rows, by which they are kept out",
 )
 

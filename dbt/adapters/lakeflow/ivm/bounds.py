@@ -13,6 +13,7 @@ WORTH_SKIPPING_BYTES = 2 * 1024 * 1024
 _RANGES = 8
 # Each range takes time to plan, so a gap counts only if it is this many times as wide as the usual one.
 _WIDE_GAP_FACTOR = 32
+_CHANGED = "__lakeflow_changed"
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,16 @@ class Bounds:
         return f"({' OR '.join(tests) or 'false'})"
 
 
+def is_worth_skipping(reads: Reads, tables: Iterable[TableName]) -> bool:
+    return any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in tables)
+
+
 def find_bounds(reads: Reads, changes: Changes, names: Collection[str], met: Iterable[TableName]) -> dict[str, Bounds]:
     """Query the bounds of the change's columns that have these lower-case names.
 
     Returns none unless one of the tables in `met`, which the change is joined to, is large.
     """
-    is_large = any(reads[table].bytes >= WORTH_SKIPPING_BYTES for table in met)
-    return bounds_of_change(reads, changes, names) if is_large else {}
+    return bounds_of_change(reads, changes, names) if is_worth_skipping(reads, met) else {}
 
 
 def bounds_of_change(reads: Reads, changes: Changes, names: Collection[str]) -> dict[str, Bounds]:
@@ -111,7 +115,7 @@ def _ends(changes: str, columns: list[Column]) -> str:
     for column in columns:
         value = _CODINGS[column.type].to_plain.format(column.sql)
         answers.append(f"to_json(struct(array(min({value}), max({value})) AS ends, bool_or({value} IS NULL) AS nulls))")
-    return f"SELECT {', '.join(answers)} FROM ({changes}) AS changed"
+    return _with(changes, f"SELECT {', '.join(answers)} FROM {_CHANGED}")
 
 
 def _ends_and_gaps(changes: str, columns: list[Column]) -> str:
@@ -129,7 +133,12 @@ def _ends_and_gaps(changes: str, columns: list[Column]) -> str:
         gaps = f"slice(sort_array(filter({pairs}, gap -> gap.high IS NOT NULL), false), 1, {_RANGES - 1})"
         ends = f"array(array_min({values}), array_max({values}))"
         answers.append(f"to_json(struct({ends} AS ends, {gaps} AS gaps, nulls_{n} AS nulls, size({values}) AS size))")
-    return f"SELECT {', '.join(answers)} FROM (SELECT {', '.join(sets)} FROM ({changes}) AS changed)"
+    return _with(changes, f"SELECT {', '.join(answers)} FROM (SELECT {', '.join(sets)} FROM {_CHANGED})")
+
+
+def _with(changes: str, question: str) -> str:
+    """Put the user's SQL first. After the word `array` or `struct`, Spark's lexer takes `>>` for two brackets."""
+    return f"WITH {_CHANGED} AS ({changes})\n{question}"
 
 
 def _bounds(column: Column, answer: dict[str, Any]) -> Bounds:

@@ -66,6 +66,8 @@ class Read:
     rewritten_bytes: int = 0
     # The table's size, while two of its versions have yet to be compared to find the change.
     compared_bytes: int = 0
+    # Of a stage: whether its rows are a union of a base and a patch.
+    is_patched: bool = False
 
 
 class Probe(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.ivm.bounds import WORTH_SKIPPING_BYTES
+from dbt.adapters.lakeflow.ivm.bounds import is_worth_skipping
 from dbt.adapters.lakeflow.ivm.plan import Changes, Read, Reads, Step, reads_sources
 from dbt.adapters.lakeflow.ivm.view import ViewPlan, technique_of
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -75,7 +75,7 @@ def plan_statistics(
     changed = [(read, read.changes, max(read.bytes, _LEAST_TABLE_BYTES)) for read in sources.values() if read.changes]
     shares = [changes.bytes / size for _, changes, size in changed]
     scattered = [min(read.rewritten_bytes / size, 1) for read, changes, size in changed if not changes.only_inserts]
-    large = [name for name, read in sources.items() if read.bytes >= WORTH_SKIPPING_BYTES]
+    large = [name for name in sources if is_worth_skipping(reads, [name])]
     return PlanStatistics(
         technique=technique_of(steps),
         sweeping=next((step.changes.sweeping for step in steps if step.changes.sweeping), None),

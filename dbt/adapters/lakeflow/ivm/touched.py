@@ -1,10 +1,11 @@
 """The keys that a change touches, and the stored rows that have them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.ivm.bounds import Bounds, is_none_within
 from dbt.adapters.lakeflow.ivm.plan import Changes, Reads
+from dbt.adapters.lakeflow.sql.names import Column
 
 
 def key_names(count: int) -> list[str]:
@@ -29,6 +30,11 @@ class TouchedKeys:
     def ranges(self, values: Sequence[str]) -> list[str]:
         pairs = zip(self.names, values, strict=True)
         return [self.bounds[name].contains(value) for name, value in pairs if name in self.bounds]
+
+    def merge_conditions(self, keys: Sequence[Column]) -> list[str]:
+        """Return the ranges as conditions on `target`. Delta writes them to its log, so text has none."""
+        without_text = {name: bounds for name, bounds in self.bounds.items() if bounds.type != "string"}
+        return replace(self, bounds=without_text).ranges([f"target.{key.sql}" for key in keys])
 
     def are_new(self, reads: Reads, stored: str, values: Sequence[str]) -> bool:
         """Return whether no stored row is within the keys' ranges."""

@@ -13,7 +13,8 @@ TOTALS = "select k, sum(x) as total from $s.facts group by k"
 QUERIES = {
     "totals": TOTALS,
     "medians": "select k, median(x) + 1 as middle from $s.facts group by k",
-    "counted": "select k, count(*) as n from $s.facts group by k",
+    "counted": "select k, count(*) as n from $s.facts where x >> 8 = 0 group by k",
+    "looked_up": f"select k, (select max(x) from $s.facts f where f.k = t.k) + total as y from ({TOTALS}) t",
     "linked": "select id, x from $s.facts f where exists (select 1 from $s.facts g where g.id = f.x)",
 }
 
@@ -70,6 +71,8 @@ def test_a_lost_file_of_a_patched_stage_is_noticed(project, damaged):
 
 
 def test_new_keys_are_all_that_a_subquery_reads(project, monkeypatch):
+    # On so slow an engine, `auto` would recompute if the subquery read its table whole.
+    monkeypatch.setattr("dbt.adapters.lakeflow.ivm.cost._READ_RATE", 200)
     facts(project)
     sql = "select id from $s.facts f where not exists (select 1 from $s.facts g where g.id = f.id and g.x > f.x)"
     project.models(highest=view(sql))
@@ -83,14 +86,26 @@ def test_new_keys_are_all_that_a_subquery_reads(project, monkeypatch):
     project.assert_equals_query("highest", sql)
 
 
+def test_a_row_that_came_and_went_does_not_fail_the_search_for_its_keys(project):
+    facts(project)
+    sql = "select n from (select int(k) as n from $s.facts) f where exists (select 1 from $s.facts g where g.id = f.n)"
+    project.models(numbered=view(sql))
+    project.run()
+    project.sql("insert into $s.facts values (50, 'n/a', 1), (51, '3', 1)", "delete from $s.facts where id = 50")
+    project.run()
+    project.assert_equals_query("numbered", sql)
+
+
 def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project):
     project = thrift_project
-    project.source("events", "id int, name string", "987654, 'm-secret'", "1, 'ann'", "1000000, 'zoe'")
+    project.source("events", "id int, name string", "1, 'ann'", "1000000, 'zoe'")
     project.models(
         raw=streaming("select * from stream($s.events)"),
         totals=view("select name, sum(id) as total from {{ ref('raw') }} group by name"),
         counted=view("select name, count(*) as n from {{ ref('totals') }} group by name"),
     )
+    project.run()
+    project.insert("events", "987654, 'm-secret'")
     project.run()
     repair(project, "erase", "raw", "--where", "name = 'm-secret'", "--purge")
     (stage,) = stages(project, "totals")

@@ -28,6 +28,7 @@ def test_random_views_equal_their_queries(project, seeds):
 RARE_SHAPES = (
     *(r"cast\(exists \(select 1 from t\d \w+\)", r" pivot ", r" unpivot", r"join \(t\d \w+ \w* ?join"),
     *(r"lateral \(select (sum|count)", r"(first|collect_list)\(b", r"day\(current_date\)"),
+    r"\(select (count|sum|max|min)\(.*\) as b, .*group by",
 )
 
 

@@ -96,7 +96,7 @@ class Groups:
             kept, within = differences, []
             if is_large and keys and differences.small:
                 kept, touched = self._with_keys(reads, differences)
-                within = touched.ranges([f"target.{key.sql}" for key in keys])
+                within = touched.merge_conditions(keys)
             upsert = self._upsert(kept, names)
             return Step(upsert.merge_into(table, within), "group_aggregate", differences, arriving=upsert.as_inserted)
         return self._flag_if_sweeping(self._partitions.merged(reads, table, stored, columns, keys, lambda rows: rows))

@@ -128,15 +128,19 @@ def changed_sources(inputs: Sequence[Input], reads: Reads, hide_weight: bool, fe
             )
             change = None if meets_nothing else _bounded(change, bounds)
         if change and fence and "UNION ALL" in change.sql:
-            # Spark would push the subquery into the union's branches, where it loses its outer columns. Nothing is
-            # pushed past a sample.
-            change = replace(change, sql=f"SELECT * FROM ({change.sql}) TABLESAMPLE (100 PERCENT)")
+            change = replace(change, sql=fenced(change.sql))
         inner = changed_sources(each.bracketed, reads, hide_weight, fence)
         if terms or change or inner:
             join = _BracketJoin if each.bracketed else _Join
             terms = list(join(inputs[:index], each, reads, change, hide_weight, inner).terms(terms))
             require_sendable(term.source for term in terms)
     return terms
+
+
+def fenced(union: str) -> str:
+    """Keep Spark from pushing a selected subquery into a union's branches, where it loses its outer columns."""
+    # Nothing is pushed past a sample.
+    return f"SELECT * FROM ({union}) TABLESAMPLE (100 PERCENT)"
 
 
 def _bounded(change: Changes, bounds: Mapping[str, Bounds]) -> Changes:

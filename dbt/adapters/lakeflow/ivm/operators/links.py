@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, cast
 
-from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds
+from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds, is_worth_skipping
 from dbt.adapters.lakeflow.ivm.operators.join import Input
 from dbt.adapters.lakeflow.ivm.operators.parameters import Parameter, Use
 from dbt.adapters.lakeflow.ivm.plan import Changes, Node, Reads, union_all
@@ -39,7 +39,8 @@ class Link:
 
     def is_narrow(self, reads: Reads) -> bool:
         """Whether the keys that have changed on both sides are known to lie in few of the files."""
-        return all(reads.has_narrow_change(keys, KEY) for keys in (self.outer_keys, self.inner_keys))
+        is_large = is_worth_skipping(reads, self.inner_keys.tables)
+        return is_large and all(reads.has_narrow_change(keys, KEY) for keys in (self.outer_keys, self.inner_keys))
 
 
 def usable(links: Iterable[Link], uses: Sequence[Use]) -> list[Link]:

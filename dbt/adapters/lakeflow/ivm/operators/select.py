@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from dbt.adapters.lakeflow.ivm.bounds import Bounds, find_bounds, is_none_within
-from dbt.adapters.lakeflow.ivm.operators.join import Input, Term, changed_sources, from_clause
+from dbt.adapters.lakeflow.ivm.operators.join import Input, Term, changed_sources, fenced, from_clause
 from dbt.adapters.lakeflow.ivm.operators.links import KEY, Link, bounds_of_changed, narrowed, usable
 from dbt.adapters.lakeflow.ivm.operators.parameters import Use
 from dbt.adapters.lakeflow.ivm.plan import (
+    CLOCK,
     WEIGHT,
     Changes,
     Node,
@@ -120,7 +121,7 @@ class Select:
         return replace(self, filters=(*self.filters, *filters))
 
     def rows(self, reads: Reads, old: bool = False) -> str:
-        return self._fill(reads, self._sql(from_clause(self.inputs, reads, old)), old)
+        return self._fill(reads, self._sql(from_clause(self.inputs, self._with_fences(reads), old)), old)
 
     def changes(self, reads: Reads) -> Changes | None:
         terms = self.terms(reads)
@@ -128,6 +129,7 @@ class Select:
 
     def terms(self, reads: Reads) -> list[Changes]:
         """Return single SELECTs, whose rows together are the change."""
+        reads = self._with_fences(reads)
         terms = [
             replace(term.changes, sql=self._narrowed_to(term, reads)._term_sql(term, reads, old=False))
             for term in changed_sources(self.inputs, reads, self.has_inner_star, self._selects_a_subquery)
@@ -135,11 +137,24 @@ class Select:
         if len(self.inputs) > 1 or any(reads_sources(use.parameter.tables) for use in self.uses):
             terms = [replace(term, tiny=False, joined=True) for term in terms]
         terms += self._parameter_terms(reads)
+        if not terms and reads.changed(self.tables):
+            # A subquery has changed, and has turned out to affect no row.
+            nothing = Term(from_clause(self.inputs, reads, old=False), Changes("", only_inserts=True, small=True))
+            terms = [replace(nothing.changes, sql=self.where("false")._term_sql(nothing, reads, old=False))]
         require_sendable(term.sql for term in terms)
         narrow = {link.token for link in usable(self.links, self.uses) if link.is_narrow(reads)}
         parameters = {use.token: use.parameter for use in self.uses if use.token not in narrow}.values()
         whole = sum(reads[table].bytes for parameter in parameters for table in parameter.tables)
         return [replace(term, subquery_bytes=term.subquery_bytes + whole) for term in terms]
+
+    def _with_fences(self, reads: Reads) -> Reads:
+        """Fence the patched stages beneath a block that selects a subquery, as each of them is a union."""
+        tokens = [use.token for use in self.uses if any(table.schema != CLOCK for table in use.parameter.tables)]
+        if any(token in item for item in self.items if isinstance(item, str) for token in tokens):
+            for table in {table for each in self.inputs for table in each.tables if reads[table].is_patched}:
+                read = reads[table]
+                reads = reads.including(table, replace(read, new=fenced(read.new), old=fenced(read.old)))
+        return reads
 
     def _parameter_terms(self, reads: Reads) -> list[Changes]:
         """Return the affected old rows twice: added under the new parameters, and removed under the old."""

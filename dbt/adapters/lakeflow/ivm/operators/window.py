@@ -70,7 +70,7 @@ class Partitions:
         if touched.are_new(reads, stored, shown):
             return Step(f"INSERT INTO {table}\n{fresh}", self.technique, touched.changes, arriving=fresh)
         counted = count_replacement(touched.among(stored, shown), fresh, columns)
-        within = touched.ranges([f"target.{key.sql}" for key in keys])
+        within = touched.merge_conditions(keys)
         return Step(merge_counted(counted, table, columns, within), self.technique, touched.changes, arriving=fresh)
 
     @property

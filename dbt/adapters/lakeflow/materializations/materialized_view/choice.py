@@ -6,6 +6,7 @@ from functools import partial
 from dbt.adapters.lakeflow.errors import SparkError, StateError
 from dbt.adapters.lakeflow.ivm.bounds import has_narrow_change
 from dbt.adapters.lakeflow.ivm.cost import Estimate, estimate
+from dbt.adapters.lakeflow.ivm.plan import Node, Reads
 from dbt.adapters.lakeflow.ivm.statistics import PlanStatistics, plan_statistics
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import patchable, stored_stages
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
@@ -87,7 +88,7 @@ def _cheaper(view: View) -> Choice:
     stage_bytes = {name: stage.bytes for name, stage in stages.items()}
     reads = view.reads
     if model.refresh_policy == "auto" and not view.awaiting_comparison:
-        reads = replace(reads, has_narrow_change=partial(has_narrow_change, reads))
+        reads = replace(reads, has_narrow_change=partial(_has_narrow_change, reads))
     work = plan_statistics(view.plan, reads, stage_bytes, view.computed, patchable(stages))
     costs = estimate(work, context.stored_bytes, model.downstream_models)
     if model.refresh_policy == "auto" and (costs.is_close or costs.favours_full):
@@ -95,6 +96,14 @@ def _cheaper(view: View) -> Choice:
         if expected.favours_full:
             return Choice.full(f"a recompute is cheaper ({expected})", TOO_COSTLY, costs)
     return Choice(Refresh.INCREMENTAL, work.technique, describe_changes(view, work.sweeping), costs, work=work)
+
+
+def _has_narrow_change(reads: Reads, node: Node, column: str) -> bool:
+    try:
+        return has_narrow_change(reads, node, column)
+    except SparkError:
+        # It reads rows that the query never sees, such as one that came and went.
+        return False
 
 
 def describe_changes(view: View, sweeping: str | None) -> str:

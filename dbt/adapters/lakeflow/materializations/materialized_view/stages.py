@@ -53,14 +53,14 @@ class Stage:
     def read(self) -> Read:
         table, rows = self.table, _rows(self.table, NEW, self._has_few_rows)
         if not (self.came or self.went):
-            return Read(rows, rows, bytes=self.bytes)
+            return Read(rows, rows, bytes=self.bytes, is_patched=bool(table.patch))
         changes = Changes(
             f"SELECT * FROM {TableName(table.names[-1]).sql} WHERE {WEIGHT} IN {CHANGED}",
             only_inserts=not self.went,
             small=self.came + self.went < FEW_ROWS,
             tiny=table.patch.stored_rows < FEW_ROWS if table.patch else self._has_few_rows,
         )
-        return Read(rows, _rows(table, OLD, self._has_few_rows), changes, self.bytes)
+        return Read(rows, _rows(table, OLD, self._has_few_rows), changes, self.bytes, is_patched=bool(table.patch))
 
     @property
     def _has_few_rows(self) -> bool:
