@@ -20,6 +20,8 @@ _COMPARISON_SECONDS = 0.4
 _LOOK_UP_SECONDS = 0.3
 # A comparison decodes and hashes every column of both versions, and reads parts of them again.
 _COMPARISON_READS = 3.5
+# To add a changed row to its group's totals takes this many times as long as to aggregate a row in a recompute.
+_TOTALLING_SLOWNESS = 3
 # The cost of scanning a table for the few rows that match a change, as a share of computing from all its rows.
 _SEARCH_SHARE = 0.35
 # New rows often have new keys, by which most files are skipped.
@@ -110,7 +112,9 @@ def estimate(work: PlanStatistics, own_bytes: int, downstream_models: int) -> Es
     searching = _SEARCH_SHARE_FOR_NEW_ROWS if work.scattered_share is None else _SEARCH_SHARE
     searched = searching * (work.searched_bytes - work.subquery_bytes) + work.subquery_bytes
     searched += sum(work.compared_bytes) * _COMPARISON_READS
-    seconds = fixed + (share * work.source_bytes + searched) / _READ_RATE
+    is_totalled = work.technique == "group_aggregate" and not work.sweeping
+    changed = share * work.source_bytes * (_TOTALLING_SLOWNESS if is_totalled else 1)
+    seconds = fixed + (changed + searched) / _READ_RATE
     # Of a join's terms over new rows, about half turn out to be empty.
     seconds += work.look_ups * _LOOK_UP_SECONDS * (0.5 if work.scattered_share is None else 1)
     seconds += work.stage_bytes_written * (1 / _READ_RATE + 1 / _WRITE_RATE)
