@@ -74,9 +74,9 @@ def test_each_update_is_logged_once_even_if_it_failed_or_its_run_was_killed(proj
     assert shown(project, "select count(*) as n from event_log('another project')") == [{"n": 0}]
 
 
-def test_a_views_timings_are_its_latest_ten_within_90_days(project):
+def test_a_views_timings_are_its_latest_30_within_90_days(project):
     log = EventLog(TableName.of(project.schema, "log"), "shop", "a run", "dbt run", Hooks((), ""))
-    ages = {TableName.of("s", "busy"): range(12), TableName.of("s", "quiet"): (88, 92)}
+    ages = {TableName.of("s", "busy"): range(32), TableName.of("s", "quiet"): (88, 92)}
     for table, days in ages.items():
         for age in days:
             timing = {"timing": {"refresh": "full", "estimated": 1, "measured": age}}
@@ -85,7 +85,7 @@ def test_a_views_timings_are_its_latest_ten_within_90_days(project):
     with closing(Spark(project.connect, lambda sql: None)) as spark:
         log.flush(spark)
         found = [[timing.measured for timing in log.recent_timings(spark, table)] for table in ages]
-    assert found == [list(range(10)), [88]]
+    assert found == [list(range(30)), [88]]
 
 
 def test_hooks_get_their_events_and_cannot_hold_up_or_fail_a_run(project):
