@@ -4,15 +4,10 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column
-from dbt.adapters.lakeflow.sql.types import is_integer
 
 _MOST_COLUMNS = 4
 # How a value becomes a whole number, and how that becomes a constant.
 _NUMBERED = {"date": ("unix_date", "date_from_unix_date"), "timestamp": ("unix_micros", "timestamp_micros")}
-
-
-def is_numbered(column: Column) -> bool:
-    return is_integer(column.type) or column.type in _NUMBERED
 
 
 def numbering(column: Column) -> tuple[str, str]:
@@ -21,7 +16,7 @@ def numbering(column: Column) -> tuple[str, str]:
 
 def ranges_of(spark: Spark, rows: str, columns: Sequence[Column]) -> list[str]:
     """Return conditions on `target` that these rows all meet. Delta writes them to its log."""
-    ordered = [column for column in columns if is_numbered(column)][:_MOST_COLUMNS]
+    ordered = [column for column in columns if column.is_numbered][:_MOST_COLUMNS]
     if not ordered:
         return []
     functions = [numbering(column) for column in ordered]

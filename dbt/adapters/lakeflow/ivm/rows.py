@@ -8,11 +8,9 @@ from dbt.adapters.lakeflow.ivm.identity import distinct_values, same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step, part_names
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifiers
-from dbt.adapters.lakeflow.sql.types import is_integer
 
 _COPY = "__lakeflow_copy"
 _STORED = "__lakeflow_stored"
-_TIMES = ("date", "timestamp")
 _MOST_BOUNDED_COLUMNS = 3
 _LACKS_A_ROW = "raise_error('the table lacks a row that its sources have removed')"
 
@@ -47,7 +45,7 @@ def write_few_rows(reads: Reads, change: Changes, table: str, stored: str, colum
     kept = reads.keep(f"SELECT * FROM ({netted(change, columns)}) AS net({', '.join(parts)}, {WEIGHT})")
     gone = replace(change, sql=f"SELECT * FROM ({kept}) AS net WHERE {WEIGHT} < 0", tiny=False)
     # Delta writes a MERGE's condition to its log, which is no place for text that may be erased.
-    numbered = {part: c for part, c in zip(parts, columns, strict=True) if is_integer(c.type) or c.type in _TIMES}
+    numbered = {part: c for part, c in zip(parts, columns, strict=True) if c.is_numbered}
     bounds = bounds_of_change(reads, gone, list(numbered)[:_MOST_BOUNDED_COLUMNS])
     within = [ranges.contains(f"target.{numbered[part].sql}") for part, ranges in bounds.items()]
     met = f"""SELECT * FROM (SELECT * FROM ({stored}) AS target WHERE {" AND ".join(within) or "true"}) AS stored

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.sql.quoting import identifier
-from dbt.adapters.lakeflow.sql.types import Type, displayed, is_sortable, parse_type
+from dbt.adapters.lakeflow.sql.types import Type, displayed, is_integer, is_sortable, parse_type
 from dbt.adapters.lakeflow.sql.values import conformed
 
 STATE_SCHEMA_SUFFIX = "__lakeflow"
@@ -90,6 +90,11 @@ class Column:
     def null(self) -> str:
         """A select item that is NULL, with this column's name and type."""
         return f"CAST(NULL AS {self.tree}) AS {self.sql}"
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether each of its values stands for a whole number, as dates and times do."""
+        return is_integer(self.type) or self.type in ("date", "timestamp")
 
     @property
     def is_sortable(self) -> bool:

@@ -31,6 +31,10 @@ def relations_of(select: exp.Select) -> list[exp.Expr]:
     return [clause.this for clause in clauses if clause]
 
 
+def filters_of(select: exp.Select) -> list[exp.Expr]:
+    return conjuncts(select.args["where"].this if select.args.get("where") else None)
+
+
 def stands_as_text(relation: exp.Expr) -> bool:
     """Return whether a relation is kept as written: VALUES, a table function or a lateral subquery."""
     return isinstance(relation, exp.Values | exp.Lateral) or (
@@ -44,7 +48,7 @@ def compile_source(
     """Compile the FROM and WHERE clauses to a `Select` of `*`."""
     joins, relations = select.args.get("joins") or [], relations_of(select)
     laterals = select.args.get("laterals") or []
-    filters = conjuncts(select.args["where"].this if select.args.get("where") else None)
+    filters = filters_of(select)
     conditions = _conditions(joins)
 
     # Beside a later relation, they apply to all that has been joined so far.

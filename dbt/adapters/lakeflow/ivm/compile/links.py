@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from dbt.adapters.lakeflow.errors import SparkError
-from dbt.adapters.lakeflow.ivm.compile.from_clause import equalities
+from dbt.adapters.lakeflow.ivm.compile.from_clause import equalities, filters_of
 from dbt.adapters.lakeflow.ivm.compile.planner import Planner
 from dbt.adapters.lakeflow.ivm.operators.join import INNER_KINDS, Input
 from dbt.adapters.lakeflow.ivm.operators.links import KEY, Link
@@ -15,8 +15,6 @@ from dbt.adapters.lakeflow.ivm.operators.select import Copy, Select
 from dbt.adapters.lakeflow.ivm.operators.subquery import Correlated, Subquery
 from dbt.adapters.lakeflow.ivm.plan import Node
 from dbt.adapters.lakeflow.sql.names import Column
-from dbt.adapters.lakeflow.sql.parsing import conjuncts
-from dbt.adapters.lakeflow.sql.types import is_integer
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ def equated_with_outside(
     select: exp.Select, source: Select, planner: Planner
 ) -> tuple[tuple[Column, tuple[str, ...]], ...]:
     """Return what `Correlated.equated` holds, for a subquery with this FROM and WHERE."""
-    pairs = equalities(_filters(select))
+    pairs = equalities(filters_of(select))
     if not pairs or len(source.inputs) != 1 or source.uses or not _is_plain(source):
         return ()
     try:
@@ -58,7 +56,7 @@ def links_of(
         for token, outer, inner, keys in _candidates(select, parameters, planner):
             owner = _owner(outer, source.inputs, planner)
             # Spark converts values of different types to compare them, and may pad text.
-            if owner and owner.column.type == inner.type and _has_ranges(inner.type):
+            if owner and owner.column.type == inner.type and inner.is_numbered:
                 links.append(Link(token, owner.input, owner.column.name, inner.name, owner.keys, keys))
         # A refresh asks Spark for the block's keys, which it cannot if the block is itself part of a correlated one.
         return tuple(links) if links and planner.columns(source) else ()
@@ -75,7 +73,7 @@ def _candidates(
             for column, outer in parameter.equated:
                 yield token, outer, column, _Owner(parameter.source.inputs[0], column).keys
     # Only as a filter of its own does it not matter whether IN is false or NULL.
-    for test in _filters(select):
+    for test in filters_of(select):
         sought, query = (test.this, test.args.get("query")) if isinstance(test, exp.In) else (None, None)
         subquery = parameters.get(query.this.name) if query else None
         if query and isinstance(sought, exp.Column) and isinstance(subquery, Subquery):
@@ -101,14 +99,6 @@ def _owner(parts: Sequence[str], inputs: Sequence[Input], planner: Planner) -> _
 def _columns(each: Input, planner: Planner) -> Sequence[Column]:
     assert not isinstance(each.node, str)
     return planner.columns(each.node)
-
-
-def _has_ranges(type_: str) -> bool:
-    return is_integer(type_) or type_ in ("date", "timestamp")
-
-
-def _filters(select: exp.Select) -> list[exp.Expr]:
-    return conjuncts(select.args["where"].this if select.args.get("where") else None)
 
 
 def _parts(column: exp.Column) -> tuple[str, ...]:

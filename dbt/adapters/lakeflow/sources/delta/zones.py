@@ -7,7 +7,7 @@ in the processor's cache, and the zones that differ tell Delta and Parquet what 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dbt.adapters.lakeflow.delta.skipping import is_numbered, numbering
+from dbt.adapters.lakeflow.delta.skipping import numbering
 from dbt.adapters.lakeflow.ivm.bounds import bounds_of
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import Column
@@ -25,7 +25,7 @@ class Zones:
     @classmethod
     def of(cls, spark: Spark, table: str, columns: Sequence[Column], most: int) -> "Zones | None":
         """Cut the first column of numbers or times into at most `most` zones. Return None if there is none."""
-        if (column := next((each for each in columns if is_numbered(each)), None)) is None:
+        if (column := next((each for each in columns if each.is_numbered), None)) is None:
             return None
         number = numbering(column)[0]
         # In this form Delta answers from its log.

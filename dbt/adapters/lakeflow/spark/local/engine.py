@@ -70,7 +70,7 @@ class Engine:
         return int(service.localPort())
 
     def stop(self) -> None:
-        with suppress(OSError, *JVM_FAILURES):
+        with suppress(*JVM_FAILURES):
             if self._is_up and self.alive:
                 driver = self.session._jsc.sc().statusStore().executorSummary("driver")
                 self._workload.note(time.monotonic() - self._started, driver.totalInputBytes())
