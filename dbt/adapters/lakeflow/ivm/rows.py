@@ -44,10 +44,9 @@ def write_few_rows(reads: Reads, change: Changes, table: str, stored: str, colum
     # Once it is stored, Spark knows its size, and broadcasts it. Parquet takes fewer names than Delta does.
     kept = reads.keep(f"SELECT * FROM ({netted(change, columns)}) AS net({', '.join(parts)}, {WEIGHT})")
     gone = replace(change, sql=f"SELECT * FROM ({kept}) AS net WHERE {WEIGHT} < 0", tiny=False)
-    # Delta writes a MERGE's condition to its log, which is no place for text that may be erased.
     numbered = {part: c for part, c in zip(parts, columns, strict=True) if c.is_numbered}
     bounds = bounds_of_change(reads, gone, list(numbered)[:_MOST_BOUNDED_COLUMNS])
-    within = [ranges.contains(f"target.{numbered[part].sql}") for part, ranges in bounds.items()]
+    within = [test for part, each in bounds.items() for test in each.merge_conditions(f"target.{numbered[part].sql}")]
     met = f"""SELECT * FROM (SELECT * FROM ({stored}) AS target WHERE {" AND ".join(within) or "true"}) AS stored
 LEFT SEMI JOIN ({gone.sql}) AS gone({listed}, {WEIGHT}) ON {same_rows(columns, "stored", "gone")}"""
     counted = count_change(met, kept, columns)

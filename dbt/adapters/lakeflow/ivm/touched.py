@@ -1,7 +1,7 @@
 """The keys that a change touches, and the stored rows that have them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.ivm.bounds import Bounds, is_none_within
 from dbt.adapters.lakeflow.ivm.plan import Changes, Reads
@@ -32,9 +32,9 @@ class TouchedKeys:
         return [self.bounds[name].contains(value) for name, value in pairs if name in self.bounds]
 
     def merge_conditions(self, keys: Sequence[Column]) -> list[str]:
-        """Return the ranges as conditions on `target`. Delta writes them to its log, so text has none."""
-        without_text = {name: bounds for name, bounds in self.bounds.items() if bounds.type != "string"}
-        return replace(self, bounds=without_text).ranges([f"target.{key.sql}" for key in keys])
+        """Return the ranges as conditions on `target`."""
+        bounded = ((self.bounds[name], key) for name, key in zip(self.names, keys, strict=True) if name in self.bounds)
+        return [test for bounds, key in bounded for test in bounds.merge_conditions(f"target.{key.sql}")]
 
     def are_new(self, reads: Reads, stored: str, values: Sequence[str]) -> bool:
         """Return whether no stored row is within the keys' ranges."""

@@ -102,6 +102,7 @@ def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project):
     project.models(
         raw=streaming("select * from stream($s.events)"),
         totals=view("select name, sum(id) as total from {{ ref('raw') }} group by name"),
+        by_id=view("select id, count(*) as n from {{ ref('raw') }} group by id"),
         counted=view("select name, count(*) as n from {{ ref('totals') }} group by name"),
     )
     project.run()
@@ -110,7 +111,7 @@ def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project):
     repair(project, "erase", "raw", "--where", "name = 'm-secret'", "--purge")
     (stage,) = stages(project, "totals")
     assert len(project.sql(f"select * from {stage}")) == 2
-    logged = str([project.sql(f"describe history $s.{name}") for name in ("totals", "counted")])
+    logged = str([project.sql(f"describe history $s.{name}") for name in ("totals", "by_id", "counted")])
     assert "MERGE" in logged and not re.search(f"secret|{b'secret'.hex()}|987654", logged, re.I)
     project.insert("events", "2, 'ann'")
     assert project.run().refresh("totals") == "incremental"
