@@ -42,7 +42,7 @@ _RECOMPUTED_KINDS = ("materialized_view", "table", "view", "ephemeral")
 _QUIET = Listener(lambda _: None, lambda _: None)
 _REMAINS = (
     "the files, topics and tables that the model reads, and any backups",
-    "each data file's lowest and highest values, and the ranges that repairs searched, for 30 days in Delta's log",
+    "each data file's lowest and highest values, and rounded ranges of searches, for 30 days in Delta's log",
     "hashes of the erased rows, by which they are kept out",
 )
 

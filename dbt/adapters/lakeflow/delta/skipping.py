@@ -15,7 +15,7 @@ def numbering(column: Column) -> tuple[str, str]:
 
 
 def ranges_of(spark: Spark, rows: str, columns: Sequence[Column]) -> list[str]:
-    """Return conditions on `target` that these rows all meet. Delta writes them to its log."""
+    """Return conditions on `target` that these rows all meet. Delta logs them, so their ends are rounded."""
     ordered = [column for column in columns if column.is_numbered][:_MOST_COLUMNS]
     if not ordered:
         return []
@@ -26,8 +26,9 @@ def ranges_of(spark: Spark, rows: str, columns: Sequence[Column]) -> list[str]:
         for end in ("min", "max")
     )
     found = spark.row(f"SELECT {', '.join(ends)} FROM ({rows})")
-    return [
-        f"target.{column.sql} BETWEEN {constant}({low}) AND {constant}({high})"
-        for column, (_, constant), low, high in zip(ordered, functions, found[::2], found[1::2], strict=True)
-        if low is not None
-    ]
+    conditions = []
+    for column, (_, constant), low, high in zip(ordered, functions, found[::2], found[1::2], strict=True):
+        if low is not None:
+            first, last = column.rounded_range(low, high)
+            conditions.append(f"target.{column.sql} BETWEEN {constant}({first}) AND {constant}({last})")
+    return conditions

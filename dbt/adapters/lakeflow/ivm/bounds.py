@@ -23,15 +23,13 @@ class _Coding:
     to_plain: str
     to_sql: Callable[[int | str], str]
     has_distance: bool = True
-    # A rounded range begins and ends with a block of this many values.
-    block: int = 1024
 
 
 _INTEGER = _Coding("{}", str)
 _CODINGS = {
     **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), _INTEGER),
-    "date": _Coding("unix_date({})", "date_from_unix_date({})".format, block=128),
-    "timestamp": _Coding("unix_micros({})", "timestamp_micros({})".format, block=2**36),
+    "date": _Coding("unix_date({})", "date_from_unix_date({})".format),
+    "timestamp": _Coding("unix_micros({})", "timestamp_micros({})".format),
     "string": _Coding("hex({})", "CAST(X'{}' AS string)".format, has_distance=False),
 }
 
@@ -155,9 +153,9 @@ def _bounds(column: Column, answer: dict[str, Any]) -> Bounds:
         usual = (high - low - sum(gap["high"] - gap["low"] for gap in gaps)) / (answer["size"] - len(gaps))
         gaps = [gap for gap in gaps if gap["high"] - gap["low"] > _WIDE_GAP_FACTOR * max(usual, 1)]
     edges = [] if low is None else sorted([low, high, *(gap[side] for gap in gaps for side in ("low", "high"))])
-    pairs, block = list(zip(edges[::2], edges[1::2], strict=True)), coding.block
+    pairs = list(zip(edges[::2], edges[1::2], strict=True))
     ranges, rounded = tuple((coding.to_sql(first), coding.to_sql(last)) for first, last in pairs), None
     if coding.has_distance:
-        blocks = dict.fromkeys((first - first % block, last - last % block + block - 1) for first, last in pairs)
+        blocks = dict.fromkeys(column.rounded_range(first, last) for first, last in pairs)
         rounded = tuple((coding.to_sql(first), coding.to_sql(last)) for first, last in blocks)
     return Bounds(column.type, ranges, bool(answer.get("nulls")), rounded)

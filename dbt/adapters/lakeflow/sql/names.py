@@ -96,6 +96,11 @@ class Column:
         """Whether each of its values stands for a whole number, as dates and times do."""
         return is_integer(self.type) or self.type in ("date", "timestamp")
 
+    def rounded_range(self, low: int, high: int) -> tuple[int, int]:
+        """Widen a range of a numbered column to whole blocks, so that a log of it names none of the values."""
+        block = {"date": 128, "timestamp": 2**36}.get(self.type, 1024)
+        return low - low % block, high - high % block + block - 1
+
     @property
     def is_sortable(self) -> bool:
         return is_sortable(self.tree)
