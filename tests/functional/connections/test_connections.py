@@ -17,6 +17,7 @@ from dbt.adapters.lakeflow.credentials import LakeflowCredentials
 from dbt.adapters.lakeflow.errors import Cancelled, ConnectionLost, SparkError
 from dbt.adapters.lakeflow.spark.backends.connect import ConnectTransport
 from dbt.adapters.lakeflow.spark.backends.thrift import ThriftTransport
+from dbt.adapters.lakeflow.spark.local.workload import Workload
 from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS
 from scripts.thrift_server import free_port, thrift_server
 from tests.support.processes import eventually, finished, start_dbt
@@ -173,6 +174,7 @@ def test_type_and_schema_alone_make_a_quiet_profile_that_works_from_any_folder(t
     assert "OK no_op" in outputs[1]
     for line in "".join(outputs).splitlines():
         assert line.removeprefix("\x1b[0m")[:2].isdigit(), f"not a line of dbt's: {line}"
+    assert Workload(project.folder / ".lakeflow").was_light
     project.use(jars_dir="jars")
     assert f"({project.folder}/jars)" in start_dbt(elsewhere, "debug", *folders).communicate()[0]
     assert [path.name for path in elsewhere.iterdir() if path.name != "logs"] == []

@@ -37,7 +37,8 @@ class Stamps:
             reads = reads.including(clock.table, replace(reads[clock.table], old=reads[clock.table].new, changes=None))
         change = root.changes(reads)
         rows = _with_change(rows, change, columns) if change else rows
-        return Step(f"INSERT OVERWRITE {table}\n{rows}", "row_based", change or Changes(""), replaces_rows=True)
+        overwrite = f"INSERT OVERWRITE {table}\n{rows}"
+        return Step(overwrite, "row_based", change or Changes(""), replaces_rows=True, arriving=rows)
 
 
 def stamps_of(root: Node, stages: Mapping[TableName, Stored], columns: Callable[[], Sequence[Column]]) -> Stamps | None:

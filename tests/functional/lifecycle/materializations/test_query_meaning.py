@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.faults import intercept
 from tests.support.project import expect, model, view
 
 SOURCE = "$s.facts"
@@ -108,6 +109,7 @@ def test_empty_text_is_never_stored_as_null_in_a_partition_column(project):
         "appended": stream(new, partition_by="k"),
         "keyed": model("apply_changes", new, keys="k", sequence_by="id", partition_by="k"),
         "viewed": view(rows, partition_by="k", refresh_policy="incremental"),
+        "stamped": view(rows.replace("*", "*, now() as at"), partition_by="k", refresh_policy="incremental"),
         "whole": model("table", rows, partition_by="k"),
         "merged": model("incremental", rows, partition_by="k", unique_key="id"),
     }
@@ -123,6 +125,19 @@ def test_empty_text_is_never_stored_as_null_in_a_partition_column(project):
     project.models(appended=stream(new.replace("*", "id, nullif(k, '') as k"), partition_by="k"))
     project.run("-s", "appended")
     assert project.rows("appended") == [(1, "a"), (2, None)]
+
+
+@pytest.mark.parametrize("columns", ["*", "*, now() as at"])
+def test_a_refresh_looks_for_empty_partitions_without_running_the_whole_query(project, monkeypatch, columns):
+    project.source("facts", "id int, k string", "1, 'a'")
+    project.models(viewed=view(f"select {columns} from {SOURCE}", partition_by="k", refresh_policy="incremental"))
+    project.run()
+    project.insert("facts", "2, 'b'")
+    sent = []
+    intercept(monkeypatch, lambda node, statement, send: sent.append(statement) or send())
+    assert project.run().refresh("viewed") == "incremental"
+    (check,) = [statement for statement in sent if "length(`k`) = 0" in statement]
+    assert "table_changes" in check
 
 
 def test_spark_says_which_function_is_an_aggregate(project):

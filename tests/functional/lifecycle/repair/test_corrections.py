@@ -1,5 +1,7 @@
 """A correction travels through the streams downstream, or stops one with the `restate` that mends it."""
 
+import re
+
 import pytest
 
 from tests.support.faults import crash_at_every_write
@@ -87,6 +89,10 @@ def test_apply_changes_retracts_events_even_after_its_journal_was_compacted(proj
     rows = [(1, 1), (2, 1), (4, 1), (5, 5)]
     assert project.rows("latest", "id, n") == rows
     assert project.rows("history", "id, n, __START_AT, __END_AT") == [(id_, n, n, None) for id_, n in rows]
+    # Delta logs a MERGE's condition, which must not name a value that may be erased later.
+    for table in ("$s.raw", project.hidden("history__journal")):
+        logged = str(project.sql(f"describe history {table}"))
+        assert set(re.findall(r"[<>]= (?:cast\()?(\d+)", logged)) == {"0", "1023"}
 
 
 @pytest.mark.long

@@ -95,8 +95,11 @@ class Select:
 
     @property
     def _selects_a_subquery(self) -> bool:
-        tokens = [use.token for use in self.uses if reads_sources(use.parameter.tables)]
-        return any(token in item for item in self.items if isinstance(item, str) for token in tokens)
+        return any(reads_sources(use.parameter.tables) for use in self._selected_uses)
+
+    @property
+    def _selected_uses(self) -> list[Use]:
+        return [use for use in self.uses if any(isinstance(item, str) and use.token in item for item in self.items)]
 
     def name_of(self, column: str) -> str | None:
         """Return the lower-case name under which it passes on a column of its one input unchanged, if it does."""
@@ -149,8 +152,7 @@ class Select:
 
     def _with_fences(self, reads: Reads) -> Reads:
         """Fence the patched stages beneath a block that selects a subquery, as each of them is a union."""
-        tokens = [use.token for use in self.uses if any(table.schema != CLOCK for table in use.parameter.tables)]
-        if any(token in item for item in self.items if isinstance(item, str) for token in tokens):
+        if any(table.schema != CLOCK for use in self._selected_uses for table in use.parameter.tables):
             for table in {table for each in self.inputs for table in each.tables if reads[table].is_patched}:
                 read = reads[table]
                 reads = reads.including(table, replace(read, new=fenced(read.new), old=fenced(read.old)))
