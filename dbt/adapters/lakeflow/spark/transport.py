@@ -28,6 +28,8 @@ SESSION_SETTINGS = {
     # Or the parser keeps all that it learns from large statements, until the driver has no memory left. In percent.
     "spark.sql.parser.manageParserCaches": "true",
     "spark.sql.parser.parserDfaCacheFlushRatio": "20",
+    # Or the driver keeps each update's listing of a landing folder, which no later statement can use, up to 250 MB.
+    "spark.sql.hive.filesourcePartitionFileCacheSize": "0",
     # Split a hot key's partition even if that costs a shuffle, as it does when an aggregate follows the join.
     "spark.sql.adaptive.forceOptimizeSkewedJoin": "true",
     # Lets `encoding` name any Java charset, such as windows-1252.
