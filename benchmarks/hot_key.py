@@ -6,7 +6,7 @@ python -m benchmarks.hot_key [--rows 20000000] [--rounds 3]
 import argparse
 from statistics import median
 
-from benchmarks.harness import require_equal, run, server, write_project
+from benchmarks.harness import require_equal, run_models, server, write_project
 
 # The hint stands in for a second table that is too large to broadcast.
 JOIN = """
@@ -34,9 +34,10 @@ def main() -> None:
             spark.execute(f"CREATE TABLE source.{name} USING delta AS {query}")
         models = {"plain": JOIN.format(customers="source.customers", more=""), "salted": JOIN.format(**SALTED)}
         write_project("joins", output, {"+materialized": "table"}, models)
-        rounds = [[run("joins", name) for name in models] for _ in range(1 + arguments.rounds)][1:]
+        # A plain run would leave the tables alone, as their input is unchanged.
+        costs = [run_models("joins", flags=["--full-refresh"]) for _ in range(1 + arguments.rounds)][1:]
         require_equal(spark, "joins.plain", "joins.salted")
-    plain, salted = map(median, zip(*rounds, strict=True))
+    plain, salted = map(median, ([each[name].seconds for each in costs] for name in models))
     print(f"\n| Plain | Salted | Ratio |\n|---|---|---|\n| {plain:.1f} s | {salted:.1f} s | {salted / plain:.2f} |")
 
 
