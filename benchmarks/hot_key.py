@@ -4,8 +4,8 @@ python -m benchmarks.hot_key [--rows 20000000] [--rounds 3]
 """
 
 import argparse
-from statistics import median
 
+from benchmarks.costs import medians
 from benchmarks.harness import require_equal, run_models, server, write_project
 
 # The hint stands in for a second table that is too large to broadcast.
@@ -35,9 +35,9 @@ def main() -> None:
         models = {"plain": JOIN.format(customers="source.customers", more=""), "salted": JOIN.format(**SALTED)}
         write_project("joins", output, {"+materialized": "table"}, models)
         # A plain run would leave the tables alone, as their input is unchanged.
-        costs = [run_models("joins", flags=["--full-refresh"]) for _ in range(1 + arguments.rounds)][1:]
+        costs = medians([run_models("joins", flags=["--full-refresh"]) for _ in range(1 + arguments.rounds)][1:])
         require_equal(spark, "joins.plain", "joins.salted")
-    plain, salted = map(median, ([each[name].seconds for each in costs] for name in models))
+    plain, salted = costs["plain"].seconds, costs["salted"].seconds
     print(f"\n| Plain | Salted | Ratio |\n|---|---|---|\n| {plain:.1f} s | {salted:.1f} s | {salted / plain:.2f} |")
 
 
