@@ -43,6 +43,7 @@ _QUIET = Listener(lambda _: None, lambda _: None)
 _REMAINS = (
     "the files, topics and tables that the model reads, and any backups",
     "each data file's lowest and highest values, and rounded ranges of searches, for 30 days in Delta's log",
+    "Spark's own logs, and rows that the error of a failed run has shown",
     "hashes of the erased rows, by which they are kept out",
 )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from dbt.adapters.lakeflow.ivm.plan import Changes, Node, Probe, Reads
 from dbt.adapters.lakeflow.sql.names import Column, TableName
+from dbt.adapters.lakeflow.sql.quoting import marked_key
 
 # Below this size, scanning a table costs less than the query that finds the ranges.
 WORTH_SKIPPING_BYTES = 2 * 1024 * 1024
@@ -50,7 +51,7 @@ class Bounds:
 
     def contains(self, value: str) -> str:
         """Return a condition that is true if `value` lies within the bounds."""
-        tests = [f"({value}) >= {low} AND ({value}) <= {high}" for low, high in self.ranges]
+        tests = [f"({value}) >= {marked_key(low)} AND ({value}) <= {marked_key(high)}" for low, high in self.ranges]
         if self.has_null:
             tests.append(f"({value}) IS NULL")
         return f"({' OR '.join(tests) or 'false'})"

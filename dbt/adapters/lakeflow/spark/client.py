@@ -23,7 +23,7 @@ from dbt.adapters.lakeflow.sql.dialect.evolution import without_schema_evolution
 from dbt.adapters.lakeflow.sql.dialect.merges import through_views
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.names import Column, TableName
-from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery, without_keys
 from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
 
 _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
@@ -84,7 +84,7 @@ class Spark:
         self._cancelled = False
 
     def log(self, text: str) -> None:
-        self.log_to(self._concealed(text))
+        self.log_to(without_keys(self._concealed(text)))
 
     def conceal(self, secrets: Iterable[str]) -> None:
         """Keep these secrets out of every logged statement and error, as they are or as a literal spells them."""

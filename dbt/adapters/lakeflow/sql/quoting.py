@@ -8,6 +8,8 @@ from typing import Any
 # Spark expands ${...} before it parses a statement, even inside a string.
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\0": "\\u0000"})
 _ESCAPED = re.compile(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[01][0-7]{2}|.)|''|\"\"", re.DOTALL)
+_KEY_MARK = "/*key*/"
+_MARKED_KEY = re.compile(f"{re.escape(_KEY_MARK)}.*?{re.escape(_KEY_MARK)}")
 _MEANINGS = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 
 
@@ -40,6 +42,16 @@ def literal_text(written: str) -> str:
 
 def literals(texts: Iterable[str]) -> str:
     return ", ".join(map(literal, texts))
+
+
+def marked_key(constant: str) -> str:
+    """Mark a constant that comes from a table's rows, for `without_keys`."""
+    return f"{_KEY_MARK}{constant}{_KEY_MARK}"
+
+
+def without_keys(sql: str) -> str:
+    """Return a statement as a log may have it. A row can be erased from its tables, but not from a log."""
+    return _MARKED_KEY.sub("<key>", sql)
 
 
 def timestamp(epoch_milliseconds: int) -> str:
