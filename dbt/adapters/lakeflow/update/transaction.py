@@ -42,6 +42,8 @@ from dbt.adapters.lakeflow.update.outcome import RowChanges
 MERGE_BY_REWRITING = {"spark.databricks.delta.merge.deletionVectors.persistent": "false"}
 # An outbox of up to this many rows travels in the checkpoint itself.
 _ROWS_IN_A_CHECKPOINT = 20
+# A longer list is sent in parts, as the client holds several copies of a statement while it sends it.
+_ROWS_IN_A_STATEMENT = 10_000
 
 
 class Transaction:
@@ -106,13 +108,18 @@ class Transaction:
         return table
 
     def outbox_of_query(self, role: str, query: str, count: int | None = None) -> Outbox:
-        table = self.store(role, f"SELECT *, {literal(KEPT)} AS {ACTION} FROM ({query})")
+        table = self.store(role, _as_kept(query))
         return Outbox(self.context.spark.count(f"SELECT 1 FROM {table.sql}") if count is None else count, table.parts)
 
     def outbox_of_rows(self, role: str, rows: Sequence[Mapping[str, Any]], fields: str) -> Outbox:
         if len(rows) <= _ROWS_IN_A_CHECKPOINT:
             return Outbox(len(rows), rows=[dict(row) for row in rows], fields=fields)
-        return self.outbox_of_query(role, rows_from_json(rows, fields), len(rows))
+        parts = (rows[start : start + _ROWS_IN_A_STATEMENT] for start in range(0, len(rows), _ROWS_IN_A_STATEMENT))
+        queries = (_as_kept(rows_from_json(part, fields)) for part in parts)
+        table = self.store(role, next(queries))
+        for query in queries:
+            self.context.spark.execute(f"INSERT INTO {table.sql} {query}")
+        return Outbox(len(rows), table.parts)
 
     def roll_back(self) -> None:
         """Drop the hidden tables of an attempt that has not committed. A later one drops any that are left."""
@@ -265,3 +272,7 @@ def own_properties(checkpoint: Checkpoint) -> dict[str, str]:
     if checkpoint.sample_flag:
         properties[SAMPLE] = checkpoint.sample_flag
     return properties
+
+
+def _as_kept(query: str) -> str:
+    return f"SELECT *, {literal(KEPT)} AS {ACTION} FROM ({query})"

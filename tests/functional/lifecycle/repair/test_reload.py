@@ -3,6 +3,7 @@
 import gzip
 import os
 
+from tests.support.faults import intercept
 from tests.support.project import expect, expect_type, model
 from tests.support.repairs import FILES, follow_advice, ids, land, repair, streaming
 
@@ -34,6 +35,19 @@ def test_a_file_is_unloaded_through_any_query_and_any_change_of_columns(project)
     history = [(1, 1, 1.5), (1, 1.5, None), (2, 1, 2), (2, 2, None)]
     assert project.rows("keyed", "id, double(__START_AT), double(__END_AT)") == history
     assert project.rows("typed", "id, double(n), more") == [(1, 1, None), (1, 1.5, "x"), (2, 1, None), (2, 2, "y")]
+
+
+def test_a_long_list_of_files_reaches_the_ledger_in_parts(project, monkeypatch):
+    monkeypatch.setattr("dbt.adapters.lakeflow.update.transaction._ROWS_IN_A_STATEMENT", 10)
+    project.models(raw=streaming(ALL))
+    land(project, **{f"f{n}": f"id {n}" for n in range(10, 35)})
+    sent = []
+    intercept(monkeypatch, lambda node, statement, send: sent.append(statement) or send())
+    project.run()
+    assert [entries for statement in sent if (entries := statement.count('"digest"'))] == [10, 10, 5]
+    assert "computing all rows" not in repair(project, "unload", "raw", "--file", "f34.csv")
+    assert project.run().refresh("raw") == "no_op"
+    assert ids(project, "raw") == list(range(10, 34))
 
 
 def test_an_unloaded_file_stays_out_until_it_is_reloaded(project):
