@@ -97,7 +97,7 @@ def test_a_row_that_came_and_went_does_not_fail_the_search_for_its_keys(project)
 
 
 def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project, tmp_path):
-    project, secrets = thrift_project, f"m-secret|{b'secret'.hex()}|\\b987654\\b"
+    project = thrift_project
     project.source("events", "id int, name string", "1, 'ann'", "1000000, 'zoe'")
     project.models(
         raw=streaming("select * from stream($s.events)"),
@@ -109,12 +109,12 @@ def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project, tmp_path)
     project.insert("events", "987654, 'm-secret'")
     project.run("--log-level-file", "debug", "--log-path", str(tmp_path))
     statements = (tmp_path / "dbt.log").read_text()
-    assert not re.search(secrets, statements, re.I) and ">= <key>" in statements
+    assert not re.search(rf"m-secret|{b'secret'.hex()}|\b987654\b", statements, re.I) and ">= <key>" in statements
     repair(project, "erase", "raw", "--where", "name = 'm-secret'", "--purge")
     (stage,) = stages(project, "totals")
     assert len(project.sql(f"select * from {stage}")) == 2
     logged = str([project.sql(f"describe history $s.{name}") for name in ("totals", "by_id", "counted")])
-    assert "MERGE" in logged and not re.search(secrets, logged, re.I)
+    assert "MERGE" in logged and not re.search(f"secret|{b'secret'.hex()}|987654", logged, re.I)
     project.insert("events", "2, 'ann'")
     assert project.run().refresh("totals") == "incremental"
     assert project.rows("totals") == [("ann", 3), ("zoe", 1000000)]
