@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from dbt.adapters.lakeflow.sql.quoting import without_key_marks
 from tests.support.faults import intercept, is_write
 from tests.support.project import expect, model, view
 
@@ -35,7 +36,7 @@ def record_statements(monkeypatch):
 
     def recording(node, sql, send):
         result = send()
-        sent[node].append(sql)
+        sent[node].append(without_key_marks(sql))
         return result
 
     intercept(monkeypatch, recording)

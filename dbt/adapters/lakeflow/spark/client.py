@@ -23,7 +23,7 @@ from dbt.adapters.lakeflow.sql.dialect.evolution import without_schema_evolution
 from dbt.adapters.lakeflow.sql.dialect.merges import through_views
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
 from dbt.adapters.lakeflow.sql.names import Column, TableName
-from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery, without_keys
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery, without_key_marks, without_keys
 from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
 
 _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
@@ -143,7 +143,7 @@ class Spark:
             yield statements
         finally:
             self._dry_run = None
-            statements += map(self._concealed, dry_run.statements)
+            statements += (without_key_marks(self._concealed(sql)) for sql in dry_run.statements)
 
     @property
     def is_dry_run(self) -> bool:
@@ -373,7 +373,9 @@ class Spark:
             self.close()
             raise ConnectionLost(self._concealed(error.cause), error.remedy) from None
         except SparkError as error:
-            self.log(error.cause if error.is_any(*_PLAIN_ANSWERS) else error.trace)
+            # A trace may quote the plan, in which keys have lost their marks.
+            is_brief = error.is_any(*_PLAIN_ANSWERS) or without_keys(sql) != sql
+            self.log(error.cause if is_brief else error.trace)
             raise SparkError(self._concealed(error.cause), error.conditions, error.trace) from None
 
     def _reconnected(self) -> Transport:

@@ -54,6 +54,10 @@ def without_keys(sql: str) -> str:
     return _MARKED_KEY.sub("<key>", sql)
 
 
+def without_key_marks(sql: str) -> str:
+    return _MARKED_KEY.sub(lambda marked: marked[0][len(_KEY_MARK) : -len(_KEY_MARK)], sql)
+
+
 def timestamp(epoch_milliseconds: int) -> str:
     return f"timestamp_millis({epoch_milliseconds})"
 

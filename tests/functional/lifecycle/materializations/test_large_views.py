@@ -1,9 +1,13 @@
 """What a view does only once it is large: it patches its stages, and narrows its subqueries and its MERGE."""
 
 import re
+from contextlib import closing
 
 import pytest
 
+from dbt.adapters.lakeflow.errors import SparkError
+from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.quoting import marked_key
 from tests.support.faults import intercept
 from tests.support.project import view
 from tests.support.repairs import repair, streaming
@@ -94,6 +98,17 @@ def test_a_row_that_came_and_went_does_not_fail_the_search_for_its_keys(project)
     project.sql("insert into $s.facts values (50, 'n/a', 1), (51, '3', 1)", "delete from $s.facts where id = 50")
     project.run()
     project.assert_equals_query("numbered", sql)
+
+
+def test_a_statement_that_fails_leaves_no_key_in_the_log_and_explain_shows_no_marks(project):
+    logged, search = [], f"from range(1) where id >= {marked_key('987654')}"
+    with closing(Spark(project.connect, logged.append)) as spark:
+        with pytest.raises(SparkError):
+            spark.execute(f"select id + array(1) {search}")
+        with spark.dry_run() as statements:
+            spark.execute(f"insert into t select id {search}")
+    assert "DATATYPE_MISMATCH" in logged[-1] and "987654" not in "".join(logged)
+    assert statements == ["insert into t select id from range(1) where id >= 987654"]
 
 
 def test_an_erased_key_stays_in_no_stage_and_in_no_log(thrift_project, tmp_path):

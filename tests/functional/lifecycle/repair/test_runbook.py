@@ -148,7 +148,7 @@ def test_a_shop_lives_through_every_repair(slow_project, documented):
 
     assert shop.files_with("c7.")
     shop.truth = {name: [order for order in rows if order.customer_id != 7] for name, rows in shop.truth.items()}
-    assert "What remains" in shop.follow("erase")
+    assert "Spark's own logs" in shop.follow("erase").partition("What remains")[2]
     assert shop.files_with("c7.") == []
     shop.land("again.csv", orders_of(3)[2:], is_true=False)
     shop.land("day_5.csv", orders_of(5)[:2])
