@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import closing, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
 
 import yaml
 from click.testing import CliRunner
@@ -63,6 +63,11 @@ def expect(name, condition, on_violation=None, **config):
     return {"expect": {"name": name, "arguments": {"condition": condition}, "config": config}}
 
 
+def unique(name, column, on_violation, **config):
+    config["on_violation"] = on_violation
+    return {"unique": {"name": name, "arguments": {"column_name": column}, "config": config}}
+
+
 def expect_type(name, column, type_, on_violation=None, **config):
     arguments = {"column_name": column, "type": type_}
     config |= {"on_violation": on_violation} if on_violation else {}
@@ -96,6 +101,12 @@ class Project:
         """`$s` stands for the test's schema."""
         for name, sql in models.items():
             self.write(f"models/{name}.sql", sql.replace("$s.", f"{self.schema}."))
+
+    def python_models(self, **bodies):
+        """Each is the body of a function, from its file's third line on."""
+        for name, body in bodies.items():
+            start = "from pyspark.sql import functions as F\ndef model(dbt, session):\n"
+            self.write(f"models/{name}.py", start + indent(dedent(body).strip(), "    ") + "\n")
 
     def describe(self, **models):
         entries = [{"name": name, **properties} for name, properties in models.items()]

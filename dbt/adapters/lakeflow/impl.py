@@ -30,6 +30,7 @@ from dbt.adapters.lakeflow.bridge.pipeline_model import PipelineModel, run_copy_
 from dbt.adapters.lakeflow.bridge.rule_tests import DbtTest
 from dbt.adapters.lakeflow.bridge.server_checks import check_server
 from dbt.adapters.lakeflow.config.incremental import STRATEGIES
+from dbt.adapters.lakeflow.config.rules import is_aggregating
 from dbt.adapters.lakeflow.connections import LakeflowConnectionManager
 from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.delta.table import Table
@@ -187,6 +188,10 @@ class LakeflowAdapter(SparkAdapter):
     def lakeflow_tables_query(self, catalog: str | None, schema_pattern: str) -> str:
         with dbt_errors():
             return tables_query(self.connections.spark, catalog, schema_pattern)
+
+    @available.parse(lambda *_: False)
+    def lakeflow_aggregates(self, condition: object) -> bool:
+        return is_aggregating(str(condition))
 
     @available
     def lakeflow_literal(self, text: object) -> str:

@@ -10,15 +10,17 @@ from dbt.adapters.lakeflow.bridge.invocation import Invocation
 from dbt.adapters.lakeflow.bridge.messages import dbt_errors, warn
 from dbt.adapters.lakeflow.bridge.nodes import Node
 from dbt.adapters.lakeflow.bridge.session import Session
+from dbt.adapters.lakeflow.config.kinds import KINDS
 from dbt.adapters.lakeflow.config.layout import Layout, read_layout
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.python import PythonCode
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, LakeflowError, StateError
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.spark.python_models import run_python_model
 from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
+from dbt.adapters.lakeflow.sql.extensions.python_steps import WHOLE, Step, whole_query
 from dbt.adapters.lakeflow.sql.names import TableName
 
 _SKIP_OPTIMIZE = ("databricks_skip_optimize", "DATABRICKS_SKIP_OPTIMIZE")
@@ -68,7 +70,11 @@ class DbtModel:
         """Validate the model, and return all that its update needs to know of dbt's side."""
         node, graph = self.node, self.graph
         connections = self.invocation.connections
-        sql = with_event_log(self.context["compiled_code"], connections.event_log)
+        python = self._python() if self.config["materialized"] in KINDS else None
+        if python:
+            sql = whole_query(python.hash_with_imports, python.relations, python.volatile_part)
+        else:
+            sql = with_event_log(self.context["compiled_code"], connections.event_log)
         sql = with_mapped_paths(sql, connections.resolver.mapped)
         spec = nodes.model_spec(node, sql, self.rules(), self.context)
         if spec.renamed_from and (other := graph.builder_of(spec.renamed_from)):
@@ -81,6 +87,7 @@ class DbtModel:
             spec,
             layout=self.layout(),
             description=node["description"],
+            python=python,
             inputs=graph.inputs(node),
             parents=self.parents(),
             replaced_inputs=tuple(map(nodes.table_of, tables)),
@@ -89,17 +96,28 @@ class DbtModel:
 
     @dbt_errors()
     def query(self) -> str:
-        """Return the model's SQL. A Python model is run here, and is a query from then on."""
-        code: str = self.context["compiled_code"]
-        if self.node.get("language") != "python":
-            return code
-        session = self.session
+        """Return the model's SQL. A Python `table` or `incremental` is run here, and is a query from then on."""
+        python = None if self.config["materialized"] in KINDS else self._python()
+        if python is None:
+            return str(self.context["compiled_code"])
+        from dbt.adapters.lakeflow.spark.python.model import PythonModel
 
-        def query_of(relation: str) -> str:
-            return session.plain_sql(f"SELECT * FROM {relation}")
+        model = PythonModel(python, self.spark.python_session, self.session.plain_sql)
+        try:
+            return f"SELECT * FROM {model.view_of(Step(WHOLE, '', ()))}"
+        finally:
+            # Its function may have written to any table.
+            self.spark.invalidate()
 
-        with session.spark.python_session() as spark_session:
-            return run_python_model(spark_session, code, self.node["original_file_path"], query_of)
+    def _python(self) -> PythonCode | None:
+        node, context = self.node, self.context
+        if node.get("language") != "python":
+            return None
+        read = [context["ref"](*filter(None, (r.get("package"), r["name"])), v=r.get("version")) for r in node["refs"]]
+        read += [context["source"](*names) for names in node["sources"]]
+        # As dbt writes them into the code. A project's own `ref` may return text.
+        relations = (each if isinstance(each, str) else each.render() for each in read)
+        return PythonCode(context["compiled_code"], node["original_file_path"], tuple(dict.fromkeys(relations)))
 
     def hooks(self, key: str) -> list[str]:
         """Render its `pre_hooks` or `post_hooks`, for a command that runs no macro."""

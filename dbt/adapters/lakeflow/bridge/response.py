@@ -19,6 +19,7 @@ class LakeflowResponse(AdapterResponse):
     rows_quarantined: int | None = None
     rows_rescued: int | None = None
     rows_late: int | None = None
+    rows_duplicate: int | None = None
     rows_upserted: int | None = None
     rows_deleted: int | None = None
 
@@ -36,6 +37,7 @@ class LakeflowResponse(AdapterResponse):
             rows_quarantined=outcome.counts.quarantined,
             rows_rescued=outcome.counts.rescued,
             rows_late=outcome.counts.late,
+            rows_duplicate=outcome.counts.duplicates,
             rows_upserted=outcome.rows.upserted if model.changes else None,
             rows_deleted=outcome.rows.deleted if model.changes else None,
         )

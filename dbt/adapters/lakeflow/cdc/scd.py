@@ -36,6 +36,12 @@ class Versions:
     def _interval(self) -> tuple[str, ...]:
         return (START_AT, END_AT) if self.shape.spec.scd_type == 2 else ()
 
+    @property
+    def _matching(self) -> str:
+        """The condition that `source` is the version which `target` holds."""
+        same = same_values((*self.shape.spec.keys, *self._interval[:1]), "target", "source")
+        return f"{same} AND target.{END_AT} IS NULL" if self._interval and self.only_open else same
+
     def rows(self) -> str:
         """Return a query for the table's rows. Open versions lie together, so an update in order can skip the rest."""
         rows = f"SELECT {identifiers((*self.shape.types, *self._interval))} FROM ({self.query}) WHERE NOT {_GONE}"
@@ -63,6 +69,14 @@ UNION ALL
 SELECT * EXCEPT ({_GONE}), true FROM ({old}) AS own LEFT ANTI JOIN ({new}) AS other ON {is_same_version}"""
         return replace(self, query=query)
 
+    def merged_into(self, stored: str, columns: Sequence[Column]) -> str:
+        """Return a query for the rows that the MERGE would leave. They have `columns`, as those of `stored` do."""
+        names = {name.lower() for name in (*self.shape.types, *self._interval)}
+        items = ", ".join(column.sql if column.name.lower() in names else column.null for column in columns)
+        return f"""SELECT * FROM ({stored}) AS target LEFT ANTI JOIN ({self.query}) AS source ON {self._matching}
+UNION ALL
+SELECT {items} FROM ({self.query}) WHERE NOT {_GONE}"""
+
     def merge_into(
         self,
         table: str,
@@ -79,10 +93,7 @@ SELECT * EXCEPT ({_GONE}), true FROM ({old}) AS own LEFT ANTI JOIN ({new}) AS ot
             for n in shape.values
         ]
         same += [same_values(self._interval[1:], "target", "source")]
-        matching = same_values((*shape.spec.keys, *self._interval[:1]), "target", "source")
-        if self._interval and self.only_open:
-            matching += f" AND target.{END_AT} IS NULL"
-        matching += "".join(f" AND {condition}" for condition in within)
+        matching = self._matching + "".join(f" AND {condition}" for condition in within)
         if bloom_filter:
             matching += f" AND {bloom_filter.passes([before[name] for name in shape.key_names])}"
         names = (*shape.types, *self._interval)

@@ -140,6 +140,8 @@ class ViewState(Serializable):
     compiler: int | None = None
     # Its `frozen_where`, with the clock as it stood.
     frozen: str | None = None
+    # Of a Python view: a hash of its definition that can be had without calling its function.
+    python: str | None = None
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,7 @@ def _survey_below(
     spec: ModelSpec,
     run: Run,
 ) -> None:
-    *inputs, own = parts_of(spark, spec, run.resolver)
+    *inputs, own = parts_of(spark, spec, run)
     # `apply_changes` loses whole keys, and one erased event upstream need not be all that a key has.
     if (
         request
@@ -227,6 +227,6 @@ def _purge(models: Sequence[SelectedModel]) -> None:
 def _settle(spark: Spark, spec: ModelSpec, run: Run) -> None:
     """Have a model read all that the tables above it have, whose old files are about to go."""
     update_model(spark, spec, run, _QUIET)
-    own = parts_of(spark, spec, run.resolver)[-1]
+    own = parts_of(spark, spec, run)[-1]
     if own.kind == "materialized_view":
         update_model(spark, own, run, _QUIET, plan_settling)

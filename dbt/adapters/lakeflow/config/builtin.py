@@ -21,7 +21,7 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
     not_ours = (*KEYS_OF_DBT, *INERT_KEYS, *KEYS_OF_OTHER_ADAPTERS)
     own = {key: value for key, value in config.items() if key not in not_ours}
     known = (*options.RULES.names, *options.LAYOUT.names, *options.INCREMENTAL.names, *PROTECTING_KEYS)
-    values.find_near_misses(own, (*known, *options.TABLE.names), mistakes)
+    values.find_near_misses(own, (*known, *options.TABLE.names, *options.STREAM.names), mistakes)
     options.TABLE.check(config, mistakes)
     options.LAYOUT.check(without_foreign_layout(config), mistakes)
     if kind == "incremental":
@@ -31,6 +31,8 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
             f"`renamed_from` works only on: {', '.join(KINDS)}.",
             "Remove it. To keep the rows, rename the table first with ALTER TABLE ... RENAME TO.",
         )
+    if config.get("deduplicate_by"):
+        mistakes.add(f"`deduplicate_by` has no meaning for {a(kind)}.", "Make the model a streaming_table.")
     with mistakes.collecting():
         refuse_exclusions(config)
     with mistakes.collecting():
@@ -48,9 +50,9 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
 
 def refuse_enforcing(rules: Sequence[Rule], kind: str) -> None:
     """Refuse the actions and limits that need a kind of node whose rows are evaluated while they are written."""
-    allowed = ("warn", "drop") if kind == "view" else ("warn",)
     subject = f"{a(kind)} model" if kind in ("ephemeral", "incremental") else a(kind)
     for rule in rules:
+        allowed = ("warn", "drop") if kind == "view" and rule.key is None else ("warn",)
         limit = "fail_above" if rule.fail_above is not None else "alert_above" if rule.alert_above != "0" else None
         if asked := limit if rule.action in allowed else f"on_violation: {rule.action}":
             raise ConfigError(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 
 from dbt.adapters.lakeflow.config import options, values
-from dbt.adapters.lakeflow.config.rules import Cast, Rule, read_rule
+from dbt.adapters.lakeflow.config.rules import Cast, Key, Rule, read_rule
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, nearest
-from dbt.adapters.lakeflow.sql.quoting import literal, subquery
+from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery
 
 _OURS = ("expect", "expect_type")
 _TEST_KEYS = (
@@ -27,10 +27,10 @@ def is_rule(kind: str, argument_names: list[str], config: Config) -> bool:
     given = [key for key in options.RULE.names if config.get(key) is not None]
     if kind in _OURS or not given:
         return kind in _OURS
-    if kind not in _CONDITIONS:
+    if kind not in (*_CONDITIONS, *_KEYS):
         raise ConfigError(
-            f"A `{kind}` test cannot have `{given[0]}`, as it cannot be checked one row at a time.",
-            f"These can: {', '.join(dict.fromkeys((*_OURS, *_CONDITIONS)))}.",
+            f"A `{kind}` test cannot have `{given[0]}`, as the adapter cannot check it while it writes.",
+            f"These can: {', '.join(dict.fromkeys((*_OURS, *_CONDITIONS, *_KEYS)))}.",
         )
     if "on_violation" not in given:
         raise ConfigError(f"`{given[0]}` needs `on_violation` on a `{kind}` test.", "Add `on_violation: warn`.")
@@ -41,6 +41,8 @@ def rule_of_test(name: str, kind: str, arguments: Config, config: Config) -> Rul
     if kind == "expect_type":
         cast = Cast(values.unquoted(_needed(arguments, "column_name")), _needed(arguments, "type"))
         return Rule.casting(name, cast, config)
+    if kind in _KEYS:
+        return Rule.unique(name, _KEYS[kind](arguments), config)
     return read_rule(name, _CONDITIONS[kind](arguments), config)
 
 
@@ -79,6 +81,17 @@ def _accepted_range(arguments: Config) -> str:
     return f"({' AND '.join(tests) or 'true'}) IS NOT FALSE"
 
 
+def _combination(arguments: Config) -> Key:
+    columns = arguments.get("combination_of_columns")
+    if not isinstance(columns, list | tuple) or not columns:
+        raise ConfigError(f"`combination_of_columns` must be a list, not {columns!r}.")
+    return Key(tuple(map(identifier if values.flag(arguments, "quote_columns", False) else str, map(str, columns))))
+
+
+_KEYS: dict[str, Callable[[Config], Key]] = {
+    "unique": lambda arguments: Key((_needed(arguments, "column_name"),), ignores_null=True),
+    "dbt_utils.unique_combination_of_columns": _combination,
+}
 _CONDITIONS: dict[str, Callable[[Config], str]] = {
     "expect": lambda arguments: _needed(arguments, "condition"),
     "not_null": lambda arguments: f"{_needed(arguments, 'column_name')} IS NOT NULL",

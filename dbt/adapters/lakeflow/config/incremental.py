@@ -91,7 +91,10 @@ def _read_merge(config: Config) -> Merge:
 
 def refuse_incremental_configs(config: Config, kind: str, written: Collection[str]) -> None:
     """Refuse the `incremental` configs that a model of ours would ignore, and so give other rows."""
-    by_key = "For one row a key, make it apply_changes, with `keys` and `sequence_by`. Or keep it incremental."
+    by_key = (
+        "For the first row of each key, set `deduplicate_by` on a streaming_table. For the latest, make it "
+        "apply_changes, with `keys` and `sequence_by`. Or keep it incremental."
+    )
     keys = {name.lower() for name in values.column_names(config, "unique_key")} if config.get("unique_key") else None
     if keys and kind != "apply_changes":
         raise ConfigError(f"{a(kind).capitalize()} only appends, so it cannot keep to `unique_key`.", by_key)

@@ -15,6 +15,7 @@ from dbt.adapters.lakeflow.config.kinds import ACCUMULATING_KINDS, KINDS
 from dbt.adapters.lakeflow.config.layout import Layout, read_layout, read_spark_conf
 from dbt.adapters.lakeflow.config.mistakes import Mistakes
 from dbt.adapters.lakeflow.config.other_adapters import KEYS_OF_OTHER_ADAPTERS, without_foreign_layout
+from dbt.adapters.lakeflow.config.python import PythonCode
 from dbt.adapters.lakeflow.config.rules import Rule, casts_of
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError
@@ -58,7 +59,11 @@ class ModelSpec:
     kind: str
     table: TableName
     sql: str
+    # Those that are evaluated for each row, and those that are checked on the table as the commit would leave it.
     rules: tuple[Rule, ...] = ()
+    checks: tuple[Rule, ...] = ()
+    # The names in `deduplicate_by`. Under a watermark, they move into its SQL.
+    deduplicate_by: tuple[str, ...] = ()
     contract: Contract | None = None
     layout: Layout = field(default_factory=Layout)
     docs: Docs = field(default_factory=Docs)
@@ -104,6 +109,8 @@ class ModelSpec:
     sample_flag: str | None = None
     # Set by `on_schema_change: fail`.
     has_fixed_columns: bool = False
+    # Of a model that is written in Python. Its `sql` has its streams only once its function has been called.
+    python: PythonCode | None = None
 
     @property
     def sample_run(self) -> str | None:
@@ -126,6 +133,7 @@ class ModelSpec:
             {name: type_ for name, type_ in self.declared_types.items() if type_},
             self.copy and self.copy.format_options,
             self.changes and (self.changes.deletes, self.changes.truncates, self.changes.stored.normalized),
+            *self.deduplicate_by,
         )
 
     @property
@@ -140,6 +148,15 @@ class ModelSpec:
         """
         counts_later = self.kind not in ACCUMULATING_KINDS and all(rule.only_counts for rule in self.rules)
         return () if counts_later else self.rules
+
+    @property
+    def keeps_first_rows(self) -> bool:
+        """Whether a row may be left out because of another."""
+        return bool(self.deduplicate_by) or any(rule.key and rule.removes_rows for rule in self.rules)
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.deduplicate_by) or any(rule.key for rule in self.rules)
 
     @property
     def text_columns(self) -> frozenset[str]:
@@ -204,7 +221,9 @@ def read_model_spec(
         kind=kind,
         table=table,
         sql=with_limits_inside(sql, sample_flag == "--empty") if sample_flag and kind in ACCUMULATING_KINDS else sql,
-        rules=tuple(rules),
+        rules=tuple(rule for rule in rules if not _is_check(rule, kind)),
+        checks=tuple(rule for rule in rules if _is_check(rule, kind)),
+        deduplicate_by=tuple(options.DEDUPLICATE_BY.read(config)),
         contract=contract,
         layout=read_layout(config, table),
         docs=docs,
@@ -225,6 +244,20 @@ def read_model_spec(
         sample_flag=sample_flag,
         has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
     )
+
+
+def _is_check(rule: Rule, kind: str) -> bool:
+    """The rows of `apply_changes` are events, so only its table can be unique."""
+    return rule.aggregates or (kind == "apply_changes" and rule.key is not None)
+
+
+def _refuse_removal_by_key(rules: Sequence[Rule]) -> None:
+    for rule in rules:
+        if rule.key and (rule.removes_rows or rule.fail_above):
+            raise ConfigError(
+                f"The rule {rule.name} is checked on the table of an apply_changes, whose rows follow from all events.",
+                "Set its `on_violation` to warn or fail, with no `fail_above`.",
+            )
 
 
 def _check(config: Config, kind: str, table: TableName, rules: Sequence[Rule], written: Collection[str]) -> None:
@@ -255,7 +288,7 @@ def _check(config: Config, kind: str, table: TableName, rules: Sequence[Rule], w
     if kind == "copy_into":
         checks.append(partial(read_copy_spec, config))
     if kind == "apply_changes":
-        checks.append(partial(read_changes_spec, config))
+        checks += [partial(read_changes_spec, config), partial(_refuse_removal_by_key, rules)]
     for check in checks:
         with mistakes.collecting():
             check()

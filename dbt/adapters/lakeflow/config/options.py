@@ -110,6 +110,9 @@ ON_FILE_CHANGE = CHANGE.add(
     "What a run does with a loaded file whose content has changed.",
 )
 
+STREAM = Group("`streaming_table`", "guides/streaming.md", only_for="streaming_table")
+DEDUPLICATE_BY = STREAM.add("deduplicate_by", COLUMNS, "Keep only the first row to arrive for each key.")
+
 VIEW = Group("`materialized_view`", "guides/materialized-views.md")
 REFRESH_POLICY = VIEW.add(
     "refresh_policy",
@@ -224,4 +227,4 @@ ALERT_ABOVE = RULE.add(
 )
 
 # Those of a model. RULE has those of a test.
-MODEL_GROUPS = (LAYOUT, CHANGE, VIEW, TABLE, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)
+MODEL_GROUPS = (LAYOUT, CHANGE, STREAM, VIEW, TABLE, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)

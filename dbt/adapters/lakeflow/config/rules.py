@@ -1,14 +1,18 @@
 """Expectations, as the user declared them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import pairwise
 
 from dbt.adapters.lakeflow.config import options, values
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
-from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.sql.functions import aggregate_calls, is_aggregate_name
+from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
+from dbt.adapters.lakeflow.sql.quoting import identifier, subquery
+from dbt.adapters.lakeflow.sql.tokens import names_in
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Cast:
 
 
 @dataclass(frozen=True)
+class Key:
+    """What no two rows may share."""
+
+    # SQL for each of its parts.
+    parts: tuple[str, ...]
+    # As in dbt's `unique`. Otherwise NULL is a value like any other.
+    ignores_null: bool = False
+
+
+@dataclass(frozen=True)
 class Rule:
     name: str
     condition: str
@@ -37,11 +51,27 @@ class Rule:
     alert_above: str = "0"
     # For `expect_type`, whose `condition` is for rows that have not been cast.
     cast: Cast | None = None
+    # For `unique`, which every row but the first of a key breaks. Its `condition` holds for all.
+    key: Key | None = None
+
+    @classmethod
+    def unique(cls, name: str, key: Key, config: Config) -> "Rule":
+        condition = f"typeof(struct({', '.join(key.parts)})) IS NOT NULL"
+        return replace(read_rule(name, condition, config), key=key)
 
     @classmethod
     def casting(cls, name: str, cast: Cast, config: Config) -> "Rule":
         """Return the `expect_type` rule for a cast."""
         return read_rule(name, f"{identifier(cast.column)} IS NULL OR {cast.sql} IS NOT NULL", config, cast)
+
+    @cached_property
+    def aggregates(self) -> bool:
+        """Whether its condition is one on the whole table, and not on each row."""
+        return is_aggregating(self.condition)
+
+    @property
+    def removes_rows(self) -> bool:
+        return self.action in ("drop", "quarantine")
 
     @property
     def only_counts(self) -> bool:
@@ -51,6 +81,8 @@ class Rule:
     @property
     def demand(self) -> str:
         """What the rule asks of a row, as messages show it."""
+        if self.key:
+            return f"{', '.join(self.key.parts)} is unique"
         return f"{self.cast.column} is a {self.cast.type}" if self.cast else self.condition
 
     def fails_update(self, violations: int, rows: int) -> bool:
@@ -67,7 +99,23 @@ class Rule:
 def read_rule(name: str, condition: str, config: Config, cast: Cast | None = None) -> Rule:
     action, where = options.ON_VIOLATION.read(config), values.text(config, "where")
     fail_above, alert_above = options.FAIL_ABOVE.read(config), options.ALERT_ABOVE.read(config)
-    return Rule(name, condition, action, where, fail_above, alert_above or "0", cast)
+    rule = Rule(name, condition, action, where, fail_above, alert_above or "0", cast)
+    if rule.aggregates and (rule.removes_rows or fail_above or alert_above):
+        raise ConfigError(
+            "Its condition aggregates, so the whole table breaks it, and no single row does.",
+            "Set `on_violation` to warn or fail, with no `fail_above` or `alert_above`.",
+        )
+    return rule
+
+
+def is_aggregating(condition: str) -> bool:
+    """Whether a condition has an aggregate outside its subqueries."""
+    if not any(map(is_aggregate_name, names_in(condition))):
+        return False
+    try:
+        return bool(aggregate_calls(parse(f"SELECT {subquery(condition)}").tree.selects[0]))
+    except NotUnderstood:
+        return False
 
 
 def read_configured_rules(config: Config) -> list[Rule]:

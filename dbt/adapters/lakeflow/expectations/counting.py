@@ -17,11 +17,14 @@ def count_results(
     spark: Spark, rows: str, rules: Sequence[Rule], weight: str = "1", total: str | None = None
 ) -> Counts:
     """Count rows that have their actions. `total` is SQL for the number of all rows, where `rows` has only some."""
-    evaluated, dropped, quarantined, late, warned, *violations = spark.row(counts_query(rows, rules, weight, total))
+    found = spark.row(counts_query(rows, rules, weight, total))
+    evaluated, dropped, quarantined, late, duplicates, warned, *violations = found
     if not rules:
-        return Counts(evaluated, late=late)
+        return Counts(evaluated, late=late, duplicates=duplicates or None)
     by_rule = {rule.name: count for rule, count in zip(rules, violations, strict=True)}
-    return Counts(evaluated, dropped, quarantined, late=late, warned=warned, violations=by_rule)
+    return Counts(
+        evaluated, dropped, quarantined, late=late, warned=warned, duplicates=duplicates or None, violations=by_rule
+    )
 
 
 def count_stored(spark: Spark, model: ModelSpec, version: int) -> Counts:

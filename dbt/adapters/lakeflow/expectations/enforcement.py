@@ -8,7 +8,9 @@ from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, FILE, HASH, KEPT, Ou
 from dbt.adapters.lakeflow.checkpoint.quarantine import QUARANTINE_COLUMNS
 from dbt.adapters.lakeflow.errors import DataError
 from dbt.adapters.lakeflow.expectations.counting import count_results
-from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, breaks, helper_columns, passing, with_actions
+from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, breaks, helper_columns, kept_of, passing, with_actions
+from dbt.adapters.lakeflow.expectations.held_keys import keys_in_update
+from dbt.adapters.lakeflow.expectations.keys import Keys
 from dbt.adapters.lakeflow.expectations.quarantine import (
     enqueue_quarantine,
     has_quarantine,
@@ -17,6 +19,7 @@ from dbt.adapters.lakeflow.expectations.quarantine import (
     with_quarantine_columns,
 )
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
+from dbt.adapters.lakeflow.ivm.plan import part_names
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, row_as_json, subquery
 from dbt.adapters.lakeflow.sql.row_hashes import Hashed, hashed_to_text
@@ -51,14 +54,32 @@ def evaluate(
     """
     context = transaction.context
     rules = context.model.enforced_rules
-    query = with_actions(rows.query, rules, exemptions or {}, late)
-    if rules or always_stored or (has_quarantine(context) and context.rebuild):
+    keys = Keys()
+    if context.model.has_keys:
+        # They are read once more to look up their keys.
+        rows = replace(rows, query=stored_once(transaction, rows.query)) if context.stored_columns else rows
+        keys = keys_in_update(context, rows.query, rows.columns)
+    query = with_actions(rows.query, rules, exemptions or {}, late, keys)
+    if (
+        rules
+        or keys.deduplicate_by
+        or context.model.checks
+        or always_stored
+        or (has_quarantine(context) and context.rebuild)
+    ):
         return enforce(transaction, query, rows.columns, late is not None, rows.hashed)
     if rows.hashed is None:
         return Evaluated(rows.query)
     table = transaction.store("outbox", query)
     kept = f"SELECT {identifiers(column.name for column in rows.columns)} FROM {table.sql}"
     return Evaluated(kept, hashes=RowHashes(table.parts, hashed_to_text(rows.hashed, context.renames)))
+
+
+def stored_once(transaction: Transaction, query: str) -> str:
+    """Return a query that gives the same rows each time. Parquet takes fewer names than Delta does."""
+    names = [column.name for column in transaction.context.spark.columns_of(query)]
+    table = transaction.store("work", f"SELECT * FROM {subquery(query)} AS fresh({', '.join(part_names(len(names)))})")
+    return f"SELECT * FROM {table.sql} AS fresh({identifiers(names)})"
 
 
 def enforce(
@@ -87,7 +108,9 @@ def store_evaluated(
     refused = (counts.dropped or 0) + (counts.quarantined or 0)
     helpers = helper_columns(rules) + (QUARANTINE_COLUMNS if has_quarantine(context) else ())
     helpers += (FILE, HASH) if hashed else ()
-    kept = Outbox((counts.evaluated or 0) - refused - (counts.late or 0), table.parts, KEPT, helpers)
+    kept = Outbox(
+        (counts.evaluated or 0) - refused - (counts.late or 0) - (counts.duplicates or 0), table.parts, KEPT, helpers
+    )
     return Evaluated(
         kept.query,
         counts if counts_late else replace(counts, late=None),
@@ -102,6 +125,8 @@ def evaluate_repeatable(transaction: Transaction, rows: TypedRows) -> Evaluated:
     """Do as `evaluate` does, but store only the rows that break a rule. The query must give the same rows each time."""
     context = transaction.context
     spark, rules = context.spark, context.model.rules
+    if context.model.has_keys or not rules:
+        return _evaluate_in_place(transaction, rows)
     broken = f"SELECT * FROM ({with_actions(rows.query, rules, {})}) WHERE {BROKEN} IS NOT NULL"
     table = store_results(transaction, broken, rows.columns)
     counts = count_results(spark, table.sql, rules, total=f"(SELECT count(*) FROM {subquery(rows.query)})")
@@ -109,6 +134,21 @@ def evaluate_repeatable(transaction: Transaction, rows: TypedRows) -> Evaluated:
     if has_quarantine(context):
         enqueue_quarantine(transaction, quarantined_rows(context, table, rows.columns, counts.quarantined or 0))
     return Evaluated(passing(rows.query, rules), replace(counts, late=None))
+
+
+def _evaluate_in_place(transaction: Transaction, rows: TypedRows) -> Evaluated:
+    """Count first. Mostly no key repeats, and then the write need not look any up."""
+    context = transaction.context
+    spark, rules = context.spark, context.model.rules
+    results = with_actions(rows.query, rules, {}, keys=keys_in_update(context, rows.query, rows.columns))
+    counts = replace(count_results(spark, f"({results})", rules), late=None)
+    refuse_failures(transaction, f"({results})", rows.columns, counts)
+    if has_quarantine(context):
+        broken = f"SELECT * FROM ({results}) WHERE {BROKEN} IS NOT NULL AND {bool(counts.quarantined)}"
+        table = store_results(transaction, broken, rows.columns)
+        enqueue_quarantine(transaction, quarantined_rows(context, table, rows.columns, counts.quarantined or 0))
+    repeats = counts.duplicates or any(counts.violations[r.name] for r in rules if r.key and r.removes_rows)
+    return Evaluated(kept_of(results, rules) if repeats else passing(rows.query, rules), counts)
 
 
 def store_results(transaction: Transaction, query: str, columns: Sequence[Column]) -> TableName:

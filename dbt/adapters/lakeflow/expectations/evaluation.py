@@ -9,11 +9,13 @@ from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT
 from dbt.adapters.lakeflow.config.options import ACTIONS
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.expectations.casts import raw_name, raw_names, without_raw
+from dbt.adapters.lakeflow.expectations.keys import DEDUPLICATION, Keys, in_scope, with_later_flagged
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, identifiers, literal, subquery
 
 # The names of the rules that a row breaks; NULL if there are none.
 BROKEN = "__lakeflow_broken"
-LATE = "late"
+LATE, DUPLICATE = "late", "duplicate"
+_IS_DUPLICATE = "__lakeflow_is_duplicate"
 
 
 def violation(rule: Rule, exempt: str | None = None, is_cast: bool = True) -> str:
@@ -36,11 +38,14 @@ def _lost_outside_scope(rule: Rule) -> str:
     )
 
 
-def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None) -> str:
+def with_actions(
+    query: str, rules: Sequence[Rule], exemptions: Mapping[str, str], late: str | None = None, keys: Keys | None = None
+) -> str:
     """Return the query's rows, with BROKEN and the action of the strictest broken rule.
 
     A row that the rules let through is left out if it meets the condition `late`.
     """
+    keys = keys or Keys()
     flags = {f"__lakeflow_breaks_{number}": rule for number, rule in enumerate(rules)}
     cases = "".join(
         f"WHEN {flag} THEN {literal(action)} "
@@ -48,9 +53,10 @@ def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str
         for flag, rule in flags.items()
         if rule.action == action
     )
+    cases += f"WHEN {_IS_DUPLICATE} THEN {literal(DUPLICATE)} " if keys.deduplicate_by else ""
     cases += f"WHEN {late} THEN {literal(LATE)} " if late else ""
     strictest = f"CASE {cases}ELSE {literal(KEPT)} END" if cases else literal(KEPT)
-    if not rules:
+    if not (rules or keys.deduplicate_by):
         return f"SELECT *, CAST(NULL AS array<string>) AS {BROKEN}, {strictest} AS {ACTION} FROM {subquery(query)}"
 
     def where_any_is_broken(value: str) -> str:
@@ -58,15 +64,31 @@ def with_actions(query: str, rules: Sequence[Rule], exemptions: Mapping[str, str
 
     # array_compact would stop Spark from generating code for the whole stage.
     listed = ", ".join(f"if({flag}, {literal(rule.name)}, '')" for flag, rule in flags.items())
-    names = f"array_remove(array({listed}), '')"
+    names = f"array_remove(array({listed or literal('')}), '')"
     raw = raw_names(rules)
     items = [f"{where_any_is_broken(name)} AS {name}" for name in map(identifier, raw)]
     items += [f"{where_any_is_broken(names)} AS {BROKEN}", f"{strictest} AS {ACTION}"]
-    results = ", ".join(f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in flags.items())
-    return (
-        f"SELECT * EXCEPT ({identifiers([*flags, *raw])}), {', '.join(items)} "
-        f"FROM (SELECT *, {results} FROM {subquery(query)})"
-    )
+    helpers = [*flags, *raw, *([_IS_DUPLICATE] if keys.deduplicate_by else [])]
+    flagged = _flagged(query, flags, exemptions, keys)
+    return f"SELECT * EXCEPT ({identifiers(helpers)}), {', '.join(items)} FROM ({flagged})"
+
+
+def _flagged(query: str, flags: Mapping[str, Rule], exemptions: Mapping[str, str], keys: Keys) -> str:
+    """Add a flag for each rule. A row that is left out anyway takes no key from another."""
+    of_rows = {flag: rule for flag, rule in flags.items() if rule.key is None}
+    results = (f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in of_rows.items())
+    rows = f"SELECT {', '.join(('*', *results))} FROM {subquery(query)}"
+    left_out = [flag for flag, rule in of_rows.items() if rule.removes_rows]
+    if key := keys.deduplicate_by:
+        competes = f"NOT {any_holds(left_out)}"
+        rows = with_later_flagged(rows, _IS_DUPLICATE, DEDUPLICATION, key, competes, keys)
+        left_out.append(_IS_DUPLICATE)
+    for flag, rule in sorted(flags.items(), key=lambda item: not item[1].removes_rows):
+        if rule.key:
+            competes = f"NOT {any_holds(left_out)} AND {in_scope(rule.key, rule.where)}"
+            rows = with_later_flagged(rows, flag, rule.name, rule.key, competes, keys)
+            left_out += [flag] if rule.removes_rows else []
+    return rows
 
 
 def helper_columns(rules: Sequence[Rule]) -> tuple[str, ...]:
@@ -90,8 +112,8 @@ def breaks(rule: Rule) -> str:
 
 
 def counts_query(rows: str, rules: Sequence[Rule], weight: str = "1", total: str | None = None) -> str:
-    """Return a query that counts all rows; dropped, quarantined, late and warned ones; and each rule's violations."""
-    tests = [f"{ACTION} = {literal(action)}" for action in ("drop", "quarantine", LATE)]
+    """Return a query that counts all rows; those of each action; warned ones; and each rule's violations."""
+    tests = [f"{ACTION} = {literal(action)}" for action in ("drop", "quarantine", LATE, DUPLICATE)]
     tests += [f"{ACTION} = {literal(KEPT)} AND {BROKEN} IS NOT NULL", *map(breaks, rules)]
     sums = [f"coalesce(sum(if({test}, {weight}, 0)), 0)" for test in ("true", *tests)]
     return f"SELECT {', '.join([total or sums[0], *sums[1:]])} FROM {rows}"

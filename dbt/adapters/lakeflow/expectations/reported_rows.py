@@ -11,13 +11,19 @@ from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.event_log.log import EventLog
 from dbt.adapters.lakeflow.expectations.casts import raw_name
-from dbt.adapters.lakeflow.expectations.evaluation import violation
+from dbt.adapters.lakeflow.expectations.checks import breach_query
+from dbt.adapters.lakeflow.expectations.evaluation import breaks, helper_columns, violation, with_actions
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName, by_name
-from dbt.adapters.lakeflow.sql.quoting import literal
+from dbt.adapters.lakeflow.sql.quoting import identifiers, literal
 
 
 def violating_rows(relation: str, rule: Rule) -> str:
+    if rule.aggregates:
+        return breach_query(rule, relation)
+    if rule.key:
+        rows = with_actions(f"SELECT * FROM {relation}", [rule], {})
+        return f"SELECT * EXCEPT ({identifiers(helper_columns([rule]))}) FROM ({rows}) WHERE {breaks(rule)}"
     return f"SELECT * FROM {relation} WHERE {violation(rule, is_cast=False)}"
 
 
@@ -38,7 +44,8 @@ class Tested:
             waits = f"array_contains({FAILED_EXPECTATIONS}, {literal(rule.name)})"
             return f"SELECT * FROM {quarantine_of(self.table).sql} WHERE {waits}"
         # Dropped rows and raw values are gone, and apply_changes evaluates events, which its table does not show.
-        if rule.action != "drop" and rule.cast is None and kind != "apply_changes":
+        is_of_events = kind == "apply_changes" and not (rule.aggregates or rule.key)
+        if rule.action != "drop" and rule.cast is None and not is_of_events:
             return violating_rows(self.table.sql, rule)
         if checkpoint := self._stored.checkpoint:
             count = checkpoint.violations.get(rule.name, 0)

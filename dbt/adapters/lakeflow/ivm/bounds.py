@@ -93,6 +93,13 @@ def bounds_of(row: Callable[[str], tuple[Any, ...]], rows: str, column: Column) 
     return _bounds(column, json.loads(row(_ends_and_gaps(rows, [column]))[0]))
 
 
+def extremes_of(row: Callable[[str], tuple[Any, ...]], rows: str, columns: Iterable[Column]) -> dict[str, Bounds]:
+    """Query one range for each of these columns whose type allows it."""
+    ranged = [column for column in columns if column.type in _CODINGS]
+    answers = row(_ends(rows, ranged)) if ranged else ()
+    return {column.name: _bounds(column, json.loads(answer)) for column, answer in zip(ranged, answers, strict=True)}
+
+
 def is_none_within(probe: Probe, rows: str, ranges: str) -> bool:
     """Return whether none of `rows` lies within `ranges`. Delta can mostly tell without reading a file."""
     return not _count_within(probe, rows, ranges, 1)

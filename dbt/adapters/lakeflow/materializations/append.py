@@ -8,8 +8,10 @@ from dbt.adapters.lakeflow.checkpoint.positions import FolderPosition
 from dbt.adapters.lakeflow.checkpoint.state import FlowsState, ModelState
 from dbt.adapters.lakeflow.delta.ddl import append_statement
 from dbt.adapters.lakeflow.delta.partitions import without_empty_partitions
+from dbt.adapters.lakeflow.expectations.checks import check_appended, check_table
 from dbt.adapters.lakeflow.expectations.enforcement import evaluate, evaluate_repeatable
 from dbt.adapters.lakeflow.expectations.evaluation import violation
+from dbt.adapters.lakeflow.expectations.held_keys import deduplication_key
 from dbt.adapters.lakeflow.expectations.quarantine import ensure_quarantine
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.corrections.erasures import without_erased, without_erased_state
@@ -50,7 +52,8 @@ class Append(Plan):
                 diff = SchemaDiff.of(context.stored_columns, rows.columns).checked(spark, model.table)
             query, erased = without_erased(transaction, self.wanted(transaction, rows), rows.columns)
             rows = replace(rows, query=query)
-            can_reread = model.rules and self.batch.is_cheap_to_reread and not batch.traced
+            is_checked = model.rules or model.checks or model.deduplicate_by
+            can_reread = is_checked and self.batch.is_cheap_to_reread and not batch.traced
             if can_reread and is_repeatable(spark, model, map(violation, model.rules)):
                 evaluated = evaluate_repeatable(transaction, rows)
             else:
@@ -58,6 +61,7 @@ class Append(Plan):
                 evaluated = evaluate(transaction, hashed)
             state = state_after(transaction, batch, replace(evaluated.counts, erased=erased), evaluated.hashes)
             if context.rebuild:
+                check_table(transaction, evaluated.kept)
                 with within_constraints(transaction, evaluated.kept):
                     written = transaction.build(evaluated.kept, rows.columns, state)
                 return Outcome(Refresh.FULL, "append", context.rebuild, written, state.counts)
@@ -118,10 +122,13 @@ def batch_before_files(context: Context, typed: Sequence[tuple[str, str]]) -> Mi
 def plan_append(context: Context, batch: MicroBatch, rows: TypedRows, diff: SchemaDiff) -> Plan:
     """Plan the write of a batch whose query has these `rows`. `diff` is what they change in the table's columns."""
     check_contract(context, rows.columns)
+    deduplication_key(context.model, rows.columns)
     if not (context.rebuild or batch.has_input):
         return NoNewInput.of(batch, rows, rows.columns)
     # A retyping writes all the stored rows again.
     is_small = is_small_job(context.model, batch) and not diff.retyped
+    # The search for keys may read the whole table.
+    is_small &= context.has_few_rows or not context.model.has_keys
     return Append(
         refresh=Refresh.FULL if context.rebuild else Refresh.INCREMENTAL,
         reason=context.rebuild or batch.summary,
@@ -146,6 +153,7 @@ def append(
 ) -> RowChanges:
     """Commit rows to the stored table, once its columns can take them."""
     context = transaction.context
+    check_appended(transaction, rows.query, rows.columns, diff.columns)
     with within_constraints(transaction, rows.query):
         diff.prepare(context.spark, context.model.table, context.model.layout.properties)
         partitions = [name for name in context.text_partitions if name.lower() in by_name(rows.columns)]

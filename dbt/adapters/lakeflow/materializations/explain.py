@@ -48,7 +48,7 @@ def explain(spark: Spark, model: ModelSpec, run: Run, with_sql: bool = False) ->
 def _explain_model(spark: Spark, model: ModelSpec, run: Run, with_sql: bool) -> Explanation:
     if awaits_rename(spark, model):
         return Explanation(Interruption.RENAME, f"its table is still {model.renamed_from}, and is renamed first")
-    *inputs, own = parts_of(spark, model, run.resolver)
+    *inputs, own = parts_of(spark, model, run)
     warnings: list[str] = []
     if is_held_back(spark, own, run, warnings.append):
         return Explanation(Refresh.NO_OP, HELD_BACK, notes=warnings)

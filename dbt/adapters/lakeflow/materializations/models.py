@@ -46,9 +46,9 @@ def update_model(
         is_ordinary = not (planner or model.sample_run or model.renamed_from)
         stored = run.log.stored_table(spark, model.table) if is_ordinary else None
         is_whole = planner or (stored and is_idle(spark, model, stored))
-        *inputs, own = [model] if is_whole else parts_of(spark, model, run.resolver)
+        *inputs, own = [model] if is_whole else parts_of(spark, model, run)
         if model.sample_run and (awaits_rename(spark, model) or any(is_real(spark, p.table) for p in (*inputs, own))):
-            return only_check(spark, model, run.resolver)
+            return only_check(spark, own if model.python else model, run.resolver)
         rename(spark, model, listener.tell)
         if planner is None and is_held_back(spark, own, run, listener.warn):
             return Outcome.idle(HELD_BACK)

@@ -6,18 +6,19 @@ from dataclasses import replace
 from dbt.adapters.lakeflow.checkpoint.hidden_tables import input_name, is_input_of
 from dbt.adapters.lakeflow.config.layout import Layout
 from dbt.adapters.lakeflow.config.model import Docs, ModelSpec
-from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.schemas import table_names
 from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.materializations.python import with_python_running
 from dbt.adapters.lakeflow.sources.query.catalog import query_of_view
 from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication, first_rows_query
 from dbt.adapters.lakeflow.sql.extensions.flows import union_of
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA, FileCall, replace_forms, uses_file_metadata
 from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases, without_watermark_aliases
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
-from dbt.adapters.lakeflow.streaming.compile.plan import plan_flow
+from dbt.adapters.lakeflow.streaming.compile.plan import FlowPlan, plan_flow
 from dbt.adapters.lakeflow.streaming.compile.pushdown import with_streams_of_tables
 from dbt.adapters.lakeflow.streaming.user_aggregates import with_aggregates_marked
 from dbt.adapters.lakeflow.update.guard import data_loss_error, losses_of_rebuild
@@ -25,8 +26,10 @@ from dbt.adapters.lakeflow.update.rebuild import reason_to_rebuild
 from dbt.adapters.lakeflow.update.run import Run
 
 
-def parts_of(spark: Spark, model: ModelSpec, resolver: PathResolver) -> list[ModelSpec]:
+def parts_of(spark: Spark, model: ModelSpec, run: Run) -> list[ModelSpec]:
     """Return the tables to update in turn. The last is the model's own, and most models have no other."""
+    if model.python:
+        model = with_python_running(spark, model, run)
     if model.kind not in ("streaming_table", "apply_changes"):
         return [model]
     model = replace(
@@ -35,10 +38,20 @@ def parts_of(spark: Spark, model: ModelSpec, resolver: PathResolver) -> list[Mod
     model = replace(model, sql=with_aggregates_marked(spark, model.sql))
     if model.changes and model.changes.from_snapshot:
         return [model]
-    flows = find_streams(model, resolver, []).flows
+    flows = find_streams(model, run.resolver, []).flows
     plans = [plan_flow(flow.sql) for flow, readers in flows if readers]
     if not any(plan.is_open_ended for plan in plans):
-        return [model]
+        return [_deduplicated_within_watermark(model, plans if len(plans) == len(flows) else [])]
+    if model.deduplicate_by:
+        raise ConfigError(
+            "An aggregate with no watermark is kept equal to its query, so no row of it is the first to arrive.",
+            "Move `deduplicate_by` to a streaming_table that this model reads.",
+        )
+    if model.python:
+        raise ConfigError(
+            "A groupBy() with no window of a watermark's event time needs all rows at once.",
+            "Call withWatermark() and group by a window, or do that part in a materialized_view.",
+        )
     if model.changes or any(plan.watermark_sources and plan.operators for plan in plans):
         raise ConfigError(
             "An aggregate that is not grouped by a watermark's event time, or a window of it, keeps changing, so it "
@@ -73,6 +86,14 @@ def parts_of(spark: Spark, model: ModelSpec, resolver: PathResolver) -> list[Mod
     return [*inputs.values(), replace(model, kind="materialized_view", sql=union_of(queries), stands_for_stream=True)]
 
 
+def _deduplicated_within_watermark(model: ModelSpec, plans: Sequence[FlowPlan]) -> ModelSpec:
+    """Move `deduplicate_by` into the query, if its flows all give an event time, so that keys can be forgotten."""
+    if not (model.deduplicate_by and plans and all(plan.gives_event_time for plan in plans)):
+        return model
+    sql = first_rows_query(model.sql, model.deduplicate_by, Deduplication.OF_THE_MODEL)
+    return replace(model, sql=sql, deduplicate_by=())
+
+
 def superseded_inputs(spark: Spark, own: ModelSpec, inputs: Sequence[ModelSpec], run: Run) -> list[TableName]:
     """Return the hidden tables whose rows this update loads anew under another name. Stop if it cannot."""
     if not (inputs or own.full_refresh):
@@ -99,6 +120,7 @@ def _keeping(model: ModelSpec, table: TableName, sql: str) -> ModelSpec:
         table=table,
         sql=sql,
         rules=(),
+        checks=(),
         contract=None,
         layout=Layout(auto_optimize=model.layout.auto_optimize),
         docs=Docs(),

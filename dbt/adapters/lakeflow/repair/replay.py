@@ -1,6 +1,5 @@
 """Evaluate the rows of a quarantine again, and move those that pass into the model.
 
-from dbt.adapters.lakeflow.config.rules import Cast, Rule
 It is an update like any other: its commit enqueues the results for the quarantine, which gets them exactly once.
 """
 
@@ -25,7 +24,8 @@ from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Cast, Rule, casts_of
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.expectations.casts import typed
-from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, helper_columns, with_actions
+from dbt.adapters.lakeflow.expectations.evaluation import BROKEN, DUPLICATE, helper_columns, with_actions
+from dbt.adapters.lakeflow.expectations.held_keys import keys_in_update
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.append import append
 from dbt.adapters.lakeflow.materializations.apply_changes.from_events import fold_events
@@ -78,7 +78,9 @@ class Replay(Plan):
     def _store(self, transaction: Transaction) -> tuple[Outbox, Outbox, bool]:
         """Store the results. Return the rows that pass, the results of all rows, and whether any of those is new."""
         told = (ROW_ID, MOVED, FAILED_EXPECTATIONS)
-        items = f"{ACTION} = {literal(KEPT)} AS {MOVED}, coalesce({BROKEN}, array()) AS {FAILED_EXPECTATIONS}"
+        # One whose key the table has got meanwhile stays, under the name of that config.
+        failed = f"if({ACTION} = {literal(DUPLICATE)}, array('deduplicate_by'), coalesce({BROKEN}, array()))"
+        items = f"{ACTION} = {literal(KEPT)} AS {MOVED}, {failed} AS {FAILED_EXPECTATIONS}"
         table = transaction.store("outbox", f"SELECT *, {items} FROM ({self.results})")
         is_relabelled = f"NOT {FAILED_EXPECTATIONS} <=> {_LABELS_BEFORE}"
         total, moved, relabelled = transaction.context.spark.row(
@@ -118,7 +120,8 @@ def plan_replay(context: Context) -> Plan:
         results = with_actions(new.events_of(rows), rules, new.exemptions, horizon and is_below(new.shape, horizon))
         columns = new.rows.columns
     else:
-        results, columns = with_actions(rows, rules, {}), TypedRows.of(spark, plain, rules).columns
+        columns = TypedRows.of(spark, plain, rules).columns
+        results = with_actions(rows, rules, {}, keys=keys_in_update(context, rows, columns))
     return Replay(
         refresh=Refresh.INCREMENTAL,
         reason="the rows of its quarantine are evaluated again",

@@ -75,7 +75,7 @@ class Restate(Plan):
             restatable = Restatable(self.condition, self.holdings, holdings, self._erasures, has_gaps=bool(gaps))
             gone = f"SELECT * FROM {transaction.store('work', restatable.old_rows()).sql}"
             incoming = restatable.new_rows(incoming_rows(holdings, batch))
-            fresh = store_fresh(transaction, holdings, incoming, bool(batch.traced))
+            fresh = store_fresh(transaction, holdings, incoming, gone, bool(batch.traced))
             change = Change.of(transaction, holdings, gone, fresh, None if self._is_total else lambda: self.batch)
             left = self._leave_lookalikes(restatable)
             if not (change.kept_gone or change.quarantined_gone or fresh.counts.evaluated or self._moves_on):

@@ -18,7 +18,7 @@ from dbt.adapters.lakeflow.update.run import Run
 
 def accumulating_parts(spark: Spark, model: ModelSpec, run: Run) -> Sequence[ModelSpec]:
     """Return the tables in which a model keeps its input. Beneath a running total, these are hidden ones."""
-    parts = [part for part in parts_of(spark, model, run.resolver) if part.kind in ACCUMULATING_KINDS]
+    parts = [part for part in parts_of(spark, model, run) if part.kind in ACCUMULATING_KINDS]
     if not parts:
         raise ConfigError("It is kept equal to its query, so `dbt run` puts it right.", "Repair what it reads.")
     return parts

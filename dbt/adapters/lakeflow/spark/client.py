@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dbt.adapters.lakeflow.config.layout import ADAPTERS_DIALECT
 from dbt.adapters.lakeflow.config.profile.secrets import secrets_in
@@ -22,9 +22,13 @@ from dbt.adapters.lakeflow.spark.waits import growing_waits
 from dbt.adapters.lakeflow.sql.dialect.evolution import without_schema_evolution
 from dbt.adapters.lakeflow.sql.dialect.merges import through_views
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
+from dbt.adapters.lakeflow.sql.extensions.python_steps import Step, last_step
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery, without_key_marks, without_keys
 from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
+
+if TYPE_CHECKING:
+    from dbt.adapters.lakeflow.spark.python.model import PythonModel
 
 _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
 # The adapter often asks just to learn this, and a stack trace adds nothing to it.
@@ -74,6 +78,9 @@ class Spark:
         self._secrets: set[str] = set()
         self._temporary_views: dict[str, str] = {}
         self._kept_views: list[str] = []
+        # The model that computes the Python steps in statements, and the temporary view of each step so far.
+        self.python: PythonModel | None = None
+        self._steps: dict[Step, str] = {}
         self._connect = connect
         transport = connect()
         self._transport: Transport | None = transport
@@ -101,8 +108,22 @@ class Spark:
         """pyspark's session, which shares this connection's settings and temporary views."""
         self.has_own_settings, self._has_only_looked = True, False
         self._send_settings(self._settings.changes(may_commit=True, runs_jobs=True))
-        with self._writing(), (self._transport or self._reconnected()).python_session() as session:
+        with (self._transport or self._reconnected()).python_session() as session:
             yield session
+
+    def run_python(self, model: "PythonModel") -> None:
+        """Have this model compute the Python steps in the statements that follow."""
+        self.python, self._steps = model, {}
+
+    def with_steps_computed(self, sql: str) -> str:
+        """Put a temporary view in the place of each Python step."""
+        while self.python and (found := last_step(sql)):
+            step, start, stop = found
+            if step not in self._steps:
+                view = self._steps[step] = self.python.view_of(step)
+                self._temporary_views[view] = f"-- {view} is computed by {self.python.code.file}"
+            sql = f"{sql[:start]}SELECT * FROM {self._steps[step]}{sql[stop:]}"
+        return sql
 
     def cached(self, table: TableName | None, key: Hashable, load: Callable[[], _Value]) -> _Value:
         """Return what the run has learnt of a table under this key, or else load it.
@@ -213,7 +234,7 @@ class Spark:
     def drop_temporary_views(self) -> None:
         """Drop the views that updates have made, on a connection that outlasts them."""
         self.release_kept_views()
-        names, self._temporary_views = self._temporary_views, {}
+        names, self._temporary_views, self._steps = self._temporary_views, {}, {}
         self._session_setup = [setup for setup in self._session_setup if not setup.startswith(_CREATES_OWN_VIEW)]
         with suppress(LakeflowError):
             for name in names if self._transport else ():
@@ -308,6 +329,7 @@ class Spark:
     def close(self) -> None:
         transport, self._transport, self.holds_functions = self._transport, None, False
         self._settings.note_new_session()
+        self._steps = {}
         if transport is not None:
             with suppress(LakeflowError):
                 transport.close()
@@ -327,9 +349,10 @@ class Spark:
         while True:
             is_sent = False
             try:
+                plain = self.with_steps_computed(sql)
                 self._send_settings(self._settings_for(sql, no_codegen))
                 is_sent = True
-                return self._send(sql)
+                return self._send(plain)
             except ConnectionLost as error:
                 if is_sent and not (repeatable or only_reads(sql) or only_sets_up_session(sql)):
                     raise ConnectionLost(

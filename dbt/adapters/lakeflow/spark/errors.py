@@ -89,9 +89,15 @@ def _message(cause: str) -> str:
     # After the position Spark prints its plan, or the whole statement.
     text = re.split(r";\n(?=['A-Z!])", text)[0]
     # Of a Python function's failure, dbt would print the first frames and not the error.
-    text = re.sub(r"Traceback \(most recent call last\):\n(?:  .*\n)*", "", text)
+    text = re.sub(r"Traceback \(most recent call last\):\n(?:  .*\n)*", _line_of_model, text)
     text = re.sub(r"(\^\^\^\n).*", r"\1", text, flags=re.DOTALL)
     return re.sub(r" ?SQLSTATE: \w{5}", "", text).strip()
+
+
+def _line_of_model(traceback: re.Match[str]) -> str:
+    """Name the last line of a model's file in a traceback. Only those files have relative paths."""
+    places = re.findall(r'File "([^/<"][^"]*\.py)", line (\d+)', traceback[0])
+    return f"Line {places[-1][1]} of {places[-1][0]} raised " if places else ""
 
 
 def is_conflict(error: SparkError) -> bool:

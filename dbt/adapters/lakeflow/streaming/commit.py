@@ -34,7 +34,7 @@ def state_after(
     context = transaction.context
     refuse_sample_inputs(context.spark, context.model)
     _enqueue_ledger(transaction, batch, hashes)
-    read = Counts(late=batch.late)
+    read = Counts(late=batch.late, duplicates=batch.duplicates)
     for new in batch.inputs.values():
         read = read.plus(new.counts)
         new.confirm(context.spark)
@@ -88,7 +88,7 @@ def needs_checkpoint(stored: StoredTable, batch: MicroBatch, clock: int) -> bool
 
 def batch_notes(context: Context, batch: MicroBatch) -> list[str]:
     """Return what `explain` says of the rules, the state and the edits of a model that has new input."""
-    notes, rules = [], context.model.rules
+    notes, rules = [], (*context.model.rules, *context.model.checks)
     if rules:
         notes.append(f"Rules: {', '.join(f'{rule.name} ({rule.action})' for rule in rules)}")
     for state in batch.state.stateful:

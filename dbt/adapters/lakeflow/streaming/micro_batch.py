@@ -92,6 +92,8 @@ class MicroBatch:
     rescues: Sequence[Rescue] = ()
     # Rows that came too late for a watermark; None if there is none.
     late: int | None = None
+    # Rows that an operator has left out for their keys.
+    duplicates: int | None = None
     # By their places among `flows`: those that work row by row, and for those that can say, their rows with FILE.
     row_wise: Mapping[int, FlowQuery] = field(default_factory=dict)
     traced: Mapping[int, str] = field(default_factory=dict)
@@ -189,6 +191,9 @@ def read_micro_batch(context: Context) -> MicroBatch:
     # Where no stream is of a table, the only Delta table that is opened here is the ledger.
     with spark.sized({} if last is None or last.table_positions else context.sizing_of_own_tables):
         inputs = _read_inputs(context, found.sources)
+    if model.python and spark.python:
+        read = ((form, stream) for _, readers in found.flows for form, stream in readers.items())
+        spark.python.batches = {(form.source, form.options): inputs[stream].query for form, stream in read}
     rescues = [*backfills.rescues, *(rescue for new in inputs.values() for rescue in new.rescues)]
     flows, row_wise = list[str | StatefulFlow](), dict[int, FlowQuery]()
     for number, (flow, readers) in enumerate(found.flows):
@@ -201,6 +206,8 @@ def read_micro_batch(context: Context) -> MicroBatch:
             row_wise[number] = query
     stateful = list(last.flows.stateful) if last else []
     stateful += [state for _, state in plans.values() if state.signature and state not in stateful]
+    # A file whose rows have kept others out cannot be taken back by itself.
+    traceable = {} if model.keeps_first_rows else row_wise
     return MicroBatch(
         flows=flows,
         has_input=bool(backfills.due) or any(new.has_rows for new in inputs.values()),
@@ -210,13 +217,13 @@ def read_micro_batch(context: Context) -> MicroBatch:
         state=FlowsState(found.known, backfills.known, stateful),
         rescues=rescues,
         row_wise=row_wise,
-        traced={number: traced for number, flow in row_wise.items() if (traced := flow.traced(inputs))},
+        traced={number: traced for number, flow in traceable.items() if (traced := flow.traced(inputs))},
     )
 
 
 def is_small_job(model: ModelSpec, batch: MicroBatch) -> bool:
     """Whether the batch is tiny, and query and rules read nothing else. Only speed rests on this."""
-    if not batch.is_tiny:
+    if not batch.is_tiny or model.python or model.checks:
         return False
     words = [word(token) for sql in (model.sql, *(rule.condition for rule in model.rules)) for token in tokenize(sql)]
     return "join" not in words and words.count("from") == len(find_forms(model.sql))

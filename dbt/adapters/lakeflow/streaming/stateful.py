@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from dbt.adapters.lakeflow.checkpoint.outbox import ACTION
 from dbt.adapters.lakeflow.checkpoint.side_status import STATE
 from dbt.adapters.lakeflow.checkpoint.state import FlowState, StageTable
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, SparkError, StateError
+from dbt.adapters.lakeflow.expectations.evaluation import with_actions
+from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.sources.batch import read_whole
 from dbt.adapters.lakeflow.spark.errors import NOT_FOUND
 from dbt.adapters.lakeflow.sql.clock import FAR_AHEAD_MILLISECONDS
@@ -23,13 +26,14 @@ from dbt.adapters.lakeflow.sql.values import conformed
 from dbt.adapters.lakeflow.streaming.compile.plan import FORM, OPERATOR
 from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch, StatefulFlow
 from dbt.adapters.lakeflow.streaming.operators.aggregate import Aggregate
-from dbt.adapters.lakeflow.streaming.operators.base import IS_LATE, IS_NEW, Span
+from dbt.adapters.lakeflow.streaming.operators.base import COMPETES, IS_LATE, IS_NEW, Span
 from dbt.adapters.lakeflow.update.columns import output_columns
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff, evolve_side_table
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
 _NAME = re.compile(rf"({FORM}|{OPERATOR})(\d+)")
+_ROW = "__lakeflow_whole_row"
 # Leaves out of a query the rows that must not get into a state.
 Screen = Callable[[Context, str], str]
 
@@ -37,17 +41,21 @@ Screen = Callable[[Context, str], str]
 def run_stateful_flows(transaction: Transaction, batch: MicroBatch, screen: Screen) -> MicroBatch:
     """Return the batch with a query in place of each stateful flow that has new input, and with their next state."""
     flows, states, late = list(batch.flows), list(batch.state.stateful), batch.late
+    duplicates = 0
     for index, flow in enumerate(batch.flows):
         if isinstance(flow, StatefulFlow) and flow.has_input:
             run = FlowRun(transaction, flow, screen)
             flows[index], states[states.index(flow.state)] = run.run()
+            duplicates += run.duplicates
             if flow.plan.watermark_sources:
                 late = (late or 0) + run.late
     if late:
         transaction.context.warn(
             f"Rows that came after the watermark had passed them, or with no event time, were left out ({late:,})."
         )
-    return replace(batch, flows=flows, state=replace(batch.state, stateful=states), late=late)
+    return replace(
+        batch, flows=flows, state=replace(batch.state, stateful=states), late=late, duplicates=duplicates or None
+    )
 
 
 def run_anew(transaction: Transaction, batch: MicroBatch, screen: Screen) -> MicroBatch:
@@ -73,6 +81,7 @@ class FlowRun:
     flow: StatefulFlow
     screen: Screen
     late: int = 0
+    duplicates: int = 0
     _tables: dict[str, StageTable] = field(default_factory=dict)
     _outputs: dict[str, str] = field(default_factory=dict)
 
@@ -206,6 +215,18 @@ class FlowRun:
         rows_unseen = self.transaction.outbox_of_query("work", unseen)
         self.transaction.enqueue(role, rows_unseen)
         return rows_unseen.query
+
+    def with_competitors(self, rows: str) -> str:
+        model = self.context.model
+        rules = [rule for rule in model.rules if rule.key is None and (rule.removes_rows or rule.cast)]
+        if not rules:
+            return f"SELECT *, true AS {COMPETES} FROM ({rows})"
+        whole = f"SELECT *, struct(*) AS {_ROW} FROM ({rows})"
+        results = with_actions(TypedRows.of(self.context.spark, whole, rules, model.declared_types).query, rules, {})
+        return f"SELECT {_ROW}.*, {ACTION} NOT IN ('drop', 'quarantine') AS {COMPETES} FROM ({results})"
+
+    def count_duplicates(self, query: str) -> None:
+        self.duplicates += self.context.spark.row(query)[0]
 
     def _as(self, table: TableName, columns: Sequence[Column], may_grow: bool) -> str:
         """Return a query for a state's rows in the columns of the new ones."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.extensions.python_steps import STEP
 from dbt.adapters.lakeflow.sql.tokens import Edit, closing_bracket, splice, tokenize, word, word_at
 
 _FILTER = " FILTER (WHERE true)"
@@ -16,6 +17,7 @@ _ARGUMENTS = ("NULL", "1D", "'1'", "1L", "1", "array('1')", "X'01'")
 _NO_FUNCTIONS = {
     *("stream", "read_files", "read_kafka", "as", "in", "on", "and", "or", "not", "from", "join", "select", "where"),
     *("with", "using", "over", "filter", "values", "all", "union", "except", "then", "else", "when", "by"),
+    STEP,
 }
 
 

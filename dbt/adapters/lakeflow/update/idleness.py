@@ -21,6 +21,8 @@ from dbt.adapters.lakeflow.update.plan import Plan, Planner
 def idle_fingerprint(spark: Spark, model: ModelSpec, columns: Sequence[Column]) -> str:
     """Return a hash of all that a model's plan rests on, apart from its input."""
     declared = replace(model, full_refresh=False, allow_data_loss=False, description="", docs=Docs())
+    # The SQL of a Python stream is known only once its function has been called, and follows from its code.
+    declared = replace(declared, sql="") if model.python and model.kind != "materialized_view" else declared
     settings = Catalog(spark).settings if model.kind == "materialized_view" else {}
     return fingerprint(version, asdict(declared), settings, [(column.name, column.type) for column in columns])
 

@@ -81,6 +81,6 @@ class Outcome:
             details[0] += f" in {self.steps:,} steps"
         tallies = {"dropped": counts.dropped, "quarantined": counts.quarantined, "rescued": counts.rescued}
         tallies |= {"late": counts.late, "skipped": counts.skipped, "replayed": counts.replayed}
-        tallies["erased"] = counts.erased
+        tallies |= {"erased": counts.erased, "duplicate": counts.duplicates}
         details += [f"{count:,} {name}" for name, count in tallies.items() if count]
         return f"{self.refresh}: {self.reason + ', ' if self.refresh is Refresh.FULL else ''}{', '.join(details)}"

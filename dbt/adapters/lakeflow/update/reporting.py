@@ -47,8 +47,8 @@ def failure(model: ModelSpec, transaction: Transaction | None, error: LakeflowEr
     counts = Counts()
     # The counts of a commit that may have landed are left to the next run, which can tell.
     if transaction and not transaction.commit and (not transaction.is_sent or isinstance(error, DataError)):
-        counts = transaction.counts
-    if counts.violations:
+        counts = replace(transaction.counts, checks=transaction.checks)
+    if counts.violations or counts.checks:
         details["data_quality"] = {"expectations": _expectations(model, counts)}
     return flow_failure(model.table, error, details, alerts=bool(_alerting(model, counts)))
 
@@ -61,6 +61,7 @@ def progress_event(
     optional = {"num_files": counts.files, "num_late_rows": counts.late, "num_rescued_rows": counts.rescued}
     optional |= {"num_replayed_rows": counts.replayed, "num_skipped_rows": counts.skipped}
     optional |= {"num_skipped_commits": counts.skipped_commits, "num_erased_rows": counts.erased}
+    optional |= {"num_duplicate_rows": counts.duplicates}
     details: dict[str, Any] = {
         "status": "IDLE" if outcome.refresh is Refresh.NO_OP else "COMPLETED",
         "metrics": tallies | metrics | {name: count for name, count in optional.items() if count is not None},
@@ -69,7 +70,7 @@ def progress_event(
         "reason": outcome.reason,
         "duration_seconds": seconds and round(seconds, 3),
     }
-    if counts.violations or counts.dropped:
+    if counts.violations or counts.checks or counts.dropped:
         details["data_quality"] = {
             # As in Lakeflow, these and the output rows add up to the input.
             "dropped_records": (counts.dropped or 0) + (counts.quarantined or 0),
@@ -79,7 +80,9 @@ def progress_event(
         }
     alerting = _alerting(model, counts)
     facts = (
-        f". {rule.name} is broken by {counts.violations[rule.name]:,} of {counts.evaluated:,}" for rule in alerting
+        f". {rule.name} is broken by "
+        + ("the table" if rule in model.checks else f"{counts.violations[rule.name]:,} of {counts.evaluated:,}")
+        for rule in alerting
     )
     # With no rules, rows are dropped only by the mode DROPMALFORMED.
     is_left_out = counts.late or counts.rescued or counts.skipped_commits or (counts.dropped and not model.rules)
@@ -89,19 +92,25 @@ def progress_event(
 
 
 def _alerting(model: ModelSpec, counts: Counts) -> list[Rule]:
-    return [rule for rule in model.rules if rule.alerts(counts.violations.get(rule.name, 0), counts.evaluated or 0)]
+    found = counts.violations | counts.checks
+    return [
+        rule for rule in (*model.rules, *model.checks) if rule.alerts(found.get(rule.name, 0), counts.evaluated or 0)
+    ]
 
 
 def _expectations(model: ModelSpec, counts: Counts) -> list[dict[str, object]]:
+    """A check of the whole table has that for its one record."""
+    results = {name: (counts.evaluated or 0, failed) for name, failed in counts.violations.items()}
+    results |= {name: (1, min(failed, 1)) for name, failed in counts.checks.items()}
     return [
         {
             "name": name,
             "dataset": model.table.name,
-            "passed_records": (counts.evaluated or 0) - failed,
+            "passed_records": records - failed,
             "failed_records": failed,
             "alert": name in [rule.name for rule in _alerting(model, counts)],
         }
-        for name, failed in counts.violations.items()
+        for name, (records, failed) in results.items()
     ]
 
 

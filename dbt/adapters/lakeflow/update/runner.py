@@ -121,6 +121,7 @@ class _Step:
                 log.add(reporting.failure(model, self._transaction, error, time.monotonic() - started))
             raise
         outcome = done.plan.review(done.transaction, done.outcome)
+        outcome = replace(outcome, counts=replace(outcome.counts, checks=done.transaction.checks))
         reporting.report(done.plan, done.transaction, outcome, time.monotonic() - started)
         checkpoint = done.transaction.checkpoint or done.transaction.context.stored.checkpoint
         outcome = replace(outcome, tables_read=_only_tables(checkpoint), is_volatile=done.plan.is_volatile)

@@ -61,6 +61,8 @@ class Transaction:
         self.pending_constraints = pending_constraints
         # What the rules made of its rows, for the report of a failure.
         self.counts = Counts()
+        # What the checks of the whole table found.
+        self.checks: dict[str, int] = {}
         # From the moment that it is sent, the commit may have landed whatever Spark answers.
         self.is_sent = False
         # Both are None until it has committed.
@@ -242,7 +244,7 @@ class Transaction:
             attempt=context.id,
             invocation=context.run.log.invocation,
             clock=context.clock,
-            state=state,
+            state=replace(state, counts=replace(state.counts, checks=self.checks)) if self.checks else state,
             cause=cause,
             follows=(carrier.version, carrier.note(CHECKPOINT_KEY)["attempt"]) if carrier else None,
             correction=self.correction,

@@ -7,7 +7,7 @@ from random import Random
 import pyspark
 import pytest
 
-from tests.support.project import model
+from tests.support.project import in_order, model
 
 A = "stream($s.a) watermark ts delay of interval 2 minutes a"
 B = "stream($s.b) watermark ts delay of interval 1 minute b"
@@ -74,6 +74,27 @@ def structured_streaming(engine, project, forms):
         running.append(writer.option("checkpointLocation", f"{folder}.state").start(str(folder), format="parquet"))
     for query in running:
         query.awaitTermination()
+
+
+def test_deduplication_by_key_equals_that_of_structured_streaming(project, engine):
+    random, rows = Random(3), "select * from stream($s.a) watermark ts delay of interval 2 minutes"
+    project.source("a", "id int, ts timestamp, copy int")
+    project.models(once=model("streaming_table", rows, deduplicate_by=["id"]))
+    counts, folder, given = Counter(), project.folder / "oracle", 0
+    for number in range(5):
+        # A key comes again at other times. Within a batch only `copy` tells its rows apart, as that choice is free.
+        times = {id_: START + timedelta(seconds=30 * (number * 5 + random.randint(-7, 5))) for id_ in range(12)}
+        batch = [f"{id_}, timestamp '{times[id_]}', {copy}" for copy, id_ in enumerate(random.choices(range(12), k=14))]
+        project.insert("a", *batch)
+        response, given = project.run().response("once"), given + len(batch)
+        counts.update({name: response.get(name, 0) for name in ("rows_late", "rows_duplicate", "rows_affected")})
+        stream = engine.session.newSession().readStream.table(f"{project.schema}.a").withWatermark("ts", "2 minutes")
+        writer = stream.dropDuplicatesWithinWatermark(["id"]).writeStream.trigger(availableNow=True)
+        writer.option("checkpointLocation", f"{folder}.state").start(str(folder), format="parquet").awaitTermination()
+        ours = project.rows("once", "id, ts")
+        assert ours == in_order(project.sql(f"select id, ts from parquet.`{folder}`")), number
+    assert counts["rows_late"] and counts["rows_duplicate"] and counts.total() == given
+    assert len(ours) > 12 > len(project.sql(f"select * from {project.hidden('once__state')}"))
 
 
 @pytest.mark.skipif(pyspark.__version__ < "4.2", reason="The oracle needs Spark's own SQL for streams.")

@@ -26,6 +26,7 @@ from dbt.adapters.lakeflow.checkpoint.state import ChangesState, ModelState
 from dbt.adapters.lakeflow.config.apply_changes import ChangesSpec
 from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
+from dbt.adapters.lakeflow.expectations.checks import check_table, stored_rows
 from dbt.adapters.lakeflow.expectations.enforcement import Evaluated, evaluate
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.corrections.erasures import without_erased
@@ -203,12 +204,16 @@ class NewEvents:
         context, rows = self.context, merge.versions.rows()
         spark, table = context.spark, context.model.table
         if context.rebuild:
+            check_table(transaction, rows)
             with (
                 within_constraints(transaction, rows),
                 spark.settings(_FILES_OF_OPEN_VERSIONS if self.interval else {}),
             ):
                 return transaction.build(rows, self.columns, state)
         refuse_empty_partitions(spark, rows, context.text_partitions)
+        if context.model.checks:
+            columns = self.diff.columns
+            check_table(transaction, merge.versions.merged_into(stored_rows(context, columns), columns), rows)
         self.diff.prepare(spark, table, context.model.layout.properties)
         adds_columns = self.diff.leaves_columns_to_merge(spark, table)
         statement = merge.versions.merge_into(

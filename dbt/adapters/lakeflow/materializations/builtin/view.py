@@ -13,6 +13,7 @@ from dbt.adapters.lakeflow.sql.names import TableName
 
 def filtered_view(spark: Spark, view: TableName, sql: str, rules: Sequence[Rule]) -> str:
     """Create a hidden view of all the rows, and return a query for those that pass the rules."""
+    rules = [rule for rule in rules if not rule.aggregates]
     rows, hidden = TypedRows.of(spark, sql, rules), unfiltered_of(view)
     create_schema(spark, hidden.schema)
     spark.execute(f"CREATE OR REPLACE VIEW {hidden.sql} AS\n{rows.query}")

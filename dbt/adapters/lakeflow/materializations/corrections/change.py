@@ -10,9 +10,13 @@ from dbt.adapters.lakeflow.checkpoint.quarantine import ROW_ID
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.delta.skipping import ranges_of
-from dbt.adapters.lakeflow.expectations.enforcement import Evaluated, store_evaluated
+from dbt.adapters.lakeflow.expectations.checks import check_changed, stored_rows
+from dbt.adapters.lakeflow.expectations.enforcement import Evaluated, store_evaluated, stored_once
+from dbt.adapters.lakeflow.expectations.held_keys import keys_in_update
+from dbt.adapters.lakeflow.expectations.keys import Keys
 from dbt.adapters.lakeflow.expectations.quarantine import enqueue_quarantine_change
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
+from dbt.adapters.lakeflow.ivm.identity import same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import copies_of, merge_change, netted
 from dbt.adapters.lakeflow.materializations.append import append
@@ -20,6 +24,7 @@ from dbt.adapters.lakeflow.materializations.corrections.erasures import FOR_NEW_
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.materializations.corrections.refolding import compacted_away, refold, refuse_inexact_fold
 from dbt.adapters.lakeflow.sql.quoting import subquery
+from dbt.adapters.lakeflow.sql.row_hashes import hashed, row_hash
 from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch
 from dbt.adapters.lakeflow.update.contract import within_constraints
 from dbt.adapters.lakeflow.update.outcome import RowChanges
@@ -28,9 +33,12 @@ from dbt.adapters.lakeflow.wording import counted
 
 
 def store_fresh(
-    transaction: Transaction, holdings: Holdings, incoming: str, is_traced: bool, is_erased: str = "false"
+    transaction: Transaction, holdings: Holdings, incoming: str, gone: str, is_traced: bool, is_erased: str = "false"
 ) -> Evaluated:
-    """Evaluate the rules on the rows that come. Erased ones stay out, and so do those for which `is_erased` holds."""
+    """Evaluate the rules on the rows that come, as the held ones in `gone` go.
+
+    Erased ones stay out, and so do those for which `is_erased` holds.
+    """
     context, erasures = holdings.context, Erasures.of(holdings.context)
     erased = None
     if erasures.table:
@@ -40,9 +48,23 @@ def store_fresh(
     rows = TypedRows(incoming, holdings.rows.columns)
     if is_traced:
         rows = rows.with_hashes(holdings.columns, holdings.journal.new.event_columns if holdings.journal else ())
-    query, is_folded = holdings.with_actions(rows.query), bool(holdings.journal and holdings.journal.folded_below)
+    keys = None
+    if context.model.has_keys:
+        rows = replace(rows, query=stored_once(transaction, rows.query))
+        keys = _keys(holdings, rows, holdings.kept_among(gone))
+    query, is_folded = holdings.with_actions(rows.query, keys), bool(holdings.journal and holdings.journal.folded_below)
     fresh = store_evaluated(transaction, query, rows.columns, is_folded, rows.hashed)
     return replace(fresh, counts=replace(fresh.counts, erased=erased or None))
+
+
+def _keys(holdings: Holdings, rows: TypedRows, gone: str) -> Keys:
+    """A row that goes frees its key. If it comes again, it is still the first to have arrived."""
+    context, columns = holdings.context, holdings.columns
+    left = f"SELECT * FROM ({stored_rows(context, columns)}) AS held"
+    left += f" LEFT ANTI JOIN ({gone}) AS gone ON {same_rows(columns, 'held', 'gone')}"
+    hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({gone})"
+    was_held = f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), rows.columns)})"
+    return keys_in_update(context, rows.query, rows.columns, left, was_held)
 
 
 @dataclass(frozen=True)
@@ -99,6 +121,7 @@ class Change:
                 f"Its quarantine loses {counted(self.quarantined_gone, 'row')}, and gains {counts.quarantined or 0:,}."
             )
         left_out = {"dropped by a rule": counts.dropped, "erased before": counts.erased, "too old": counts.late}
+        left_out["duplicates"] = counts.duplicates
         return effects + [f"It leaves out {counted(n, noun)}: {why}." for why, n in left_out.items() if n]
 
     def commit(self, transaction: Transaction, state: ModelState, cause: Cause, correction: Correction) -> RowChanges:
@@ -113,6 +136,7 @@ class Change:
             return append(transaction, TypedRows(added, holdings.columns), holdings.diff, state, cause)
         spark, table = context.spark, context.model.table
         refuse_empty_partitions(spark, added, context.text_partitions)
+        check_changed(transaction, self.net.query, holdings.columns)
         holdings.diff.prepare(spark, table, context.model.layout.properties)
         holdings.diff.add_columns(spark, table)
         # Delta logs a MERGE's condition, which must not show what was erased.

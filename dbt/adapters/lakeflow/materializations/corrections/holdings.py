@@ -11,6 +11,8 @@ from dbt.adapters.lakeflow.checkpoint.side_status import QUARANTINE
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.expectations.casts import typed
 from dbt.adapters.lakeflow.expectations.evaluation import with_actions
+from dbt.adapters.lakeflow.expectations.held_keys import deduplication_key
+from dbt.adapters.lakeflow.expectations.keys import Keys, order_of
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.apply_changes.journal import Journal
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
@@ -100,10 +102,12 @@ class Holdings:
     def incoming_columns(self) -> list[Column]:
         return [*self.journal.new.event_columns, *self.rows.columns] if self.journal else self.rows.columns
 
-    def with_actions(self, incoming: str) -> str:
+    def with_actions(self, incoming: str, keys: Keys | None = None) -> str:
         """Evaluate the rules. An event is late only if the journal has folded those around it."""
         if self.journal is None:
-            return with_actions(incoming, self.context.model.rules, {})
+            model = self.context.model
+            keys = keys or Keys(order_of(self.rows.columns), deduplicate_by=deduplication_key(model, self.rows.columns))
+            return with_actions(incoming, model.rules, {}, keys=keys)
         new, folded = self.journal.new, self.journal.folded_below
         return with_actions(incoming, self.context.model.rules, new.exemptions, folded and is_below(new.shape, folded))
 

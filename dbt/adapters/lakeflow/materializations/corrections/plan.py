@@ -74,7 +74,9 @@ class Correct(Plan):
                 batch = run_stateful_flows(transaction, batch, without_erased_state)
                 holdings = Holdings.of(context, batch.query)
             is_erased = self._successors_of_erased(erasures, followed, gone)
-            fresh = store_fresh(transaction, holdings, incoming_rows(holdings, batch), bool(batch.traced), is_erased)
+            fresh = store_fresh(
+                transaction, holdings, incoming_rows(holdings, batch), gone, bool(batch.traced), is_erased
+            )
             change = Change.of(transaction, holdings, gone, fresh, self._remaining)
             context.approve(self.reason, [*change.effects, *notes])
             state = state_after(transaction, batch, fresh.counts, fresh.hashes)
@@ -99,6 +101,9 @@ class Correct(Plan):
         self, transaction: Transaction, followed: Sequence[Upstream], erasures: Erasures
     ) -> tuple[str, list[str]]:
         """Return a query for the held rows that go, and what the user should know of those that were not found."""
+        replaces_rows = any(entry.loaded for new in self.batch.files for entry in new.replaced)
+        if replaces_rows and self.holdings.context.model.keeps_first_rows:
+            raise Untraceable("Rows of other files may have been left out as duplicates of these.", BY_RELOAD)
         wanted = [
             *(upstream.wanted(erasures) for upstream in followed),
             *rows_of_files(self.holdings, self.batch.files),

@@ -58,6 +58,8 @@ class Upstream:
         """Say why `rows` may not be those that the model holds."""
         if self._flow is None:
             return "a window, DISTINCT or a join of streams has taken them in"
+        if self.holdings.context.model.keeps_first_rows:
+            return "other rows may have been left out as their duplicates"
         if self.retraction.change.undoes_skipped:
             return "a RESTORE has undone commits that it passed over"
         if self.holdings.steady_columns is None:
@@ -114,7 +116,8 @@ class Upstream:
     def condition(self) -> str:
         """A condition for the held rows that the corrections may bear on, by a column that is passed on as it is."""
         spark, pairs = self.holdings.context.spark, self._passed_on()
-        if not pairs or any(self.retraction.erasures):
+        # A duplicate need not share any column but the key.
+        if not pairs or any(self.retraction.erasures) or self.holdings.context.model.keeps_first_rows:
             return EVERY_ROW
         changed = f"({self.retraction.query}) UNION ALL ({self.batch.inputs[self.stream].query})"
         counts = spark.row(f"SELECT {', '.join(f'count(DISTINCT {old.sql})' for _, old in pairs)} FROM ({changed})")

@@ -63,9 +63,12 @@ def choose(view: View) -> Choice:
 
 def standing_obstacle(view: View) -> str | None:
     """Say what rules out a refresh whatever the sources do, short of compiling the query."""
-    return view.snapshot.volatile_because or (
-        "refresh_policy is full" if view.context.model.refresh_policy == "full" else None
-    )
+    model = view.context.model
+    if view.snapshot.volatile_because:
+        return view.snapshot.volatile_because
+    if model.python:
+        return "it is written in Python"
+    return "refresh_policy is full" if model.refresh_policy == "full" else None
 
 
 def as_reason(error: NotUnderstood | Unreadable | str) -> str:

@@ -18,6 +18,7 @@ from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
     standing_obstacle,
 )
 from dbt.adapters.lakeflow.materializations.materialized_view.differences import MostlyDifferent, stored_difference
+from dbt.adapters.lakeflow.materializations.materialized_view.python import python_view_with_work
 from dbt.adapters.lakeflow.materializations.materialized_view.recompute import recompute
 from dbt.adapters.lakeflow.materializations.materialized_view.refresh import refresh
 from dbt.adapters.lakeflow.materializations.materialized_view.sizing import sizing_of_refresh
@@ -88,7 +89,9 @@ class ViewUpdate(Plan):
 
 
 def plan_materialized_view(context: Context) -> Plan:
-    view = View.inspect(context)
+    view = python_view_with_work(context) if context.model.python else View.inspect(context)
+    if view is None:
+        return Plan(refresh=Refresh.NO_OP, reason="its sources are unchanged", columns=context.stored_columns)
     check_contract(context, view.columns)
     choice = choose(view)
     return ViewUpdate(

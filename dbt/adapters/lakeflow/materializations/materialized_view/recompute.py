@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.errors import SparkError
-from dbt.adapters.lakeflow.expectations.enforcement import enforce, evaluate
+from dbt.adapters.lakeflow.expectations.checks import check_table
+from dbt.adapters.lakeflow.expectations.enforcement import enforce, evaluate, stored_once
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.cost import recompute_seconds
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Read
@@ -67,8 +68,9 @@ def _build(
         change = f"SELECT *, 1 AS {WEIGHT} FROM {subquery(evaluated.kept)} UNION ALL SELECT *, -1 FROM ({view.stored})"
         view.frozen.check_arrivals(view.context, change, columns)
     kept = with_frozen_rows(view.context, view.frozen, evaluated.kept, columns)
+    check_table(transaction, kept)
     with within_constraints(transaction, kept):
-        if view.is_of_another_compiler:
+        if view.writes_only_differences:
             rows = _write_difference(transaction, view, kept, state)
         else:
             rows = transaction.build(kept, columns, state)
@@ -82,9 +84,13 @@ def _build(
 
 
 def _write_difference(transaction: Transaction, view: View, query: str, state: ModelState) -> RowChanges:
-    """Write only the rows that differ, so that the models downstream go on as after a refresh."""
     context = view.context
     refuse_empty_partitions(context.spark, query, context.text_partitions)
     counted = count_replacement(view.stored, query, view.columns)
     transaction.keep_table()
+    if context.model.python:
+        # A MERGE reads its source twice.
+        counted = stored_once(transaction, f"SELECT * FROM ({counted}) WHERE {WEIGHT} <> 0")
+        if not context.spark.has_rows(counted):
+            return transaction.write_no_rows(state)
     return transaction.write(merge_counted(counted, context.model.table.sql, view.columns), state)

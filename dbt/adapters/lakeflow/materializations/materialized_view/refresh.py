@@ -56,8 +56,8 @@ def _refresh(transaction: Transaction, view: View, choice: Choice) -> Outcome:
     if reads.changed(plan.tables):
         if view.rules:
             step, counts = EvaluatedChange.of(view, reads).evaluate(transaction)
-        elif view.frozen and (change := plan.root.changes(reads)):
-            step = view.write(change)
+        elif view.needs_change and (change := plan.root.changes(reads)):
+            step = view.write(transaction, change)
         else:
             is_large = context.stored_bytes >= SMALL_FILE
             step = plan.write(reads, context.model.table.sql, view.stored, view.columns, is_large)

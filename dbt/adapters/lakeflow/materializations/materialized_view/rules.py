@@ -31,12 +31,12 @@ class EvaluatedChange:
     def query(self) -> str:
         return netted(self.change, self.view.computed)
 
-    def step(self, stored: TableName) -> Step:
+    def step(self, transaction: Transaction, stored: TableName) -> Step:
         """Return the write to the view's table, once `query` is stored."""
         view = self.view
         listed = identifiers(column.name for column in view.columns)
         kept = f"SELECT {listed}, {WEIGHT} FROM {stored.sql} WHERE {ACTION} = {literal(KEPT)}"
-        return view.write(replace(self.change, sql=kept))
+        return view.write(transaction, replace(self.change, sql=kept))
 
     def evaluate(self, transaction: Transaction) -> tuple[Step, Counts]:
         """Store and evaluate the change. Return the write to the view's table, and the counts of its whole result."""
@@ -52,4 +52,4 @@ class EvaluatedChange:
                 rows = replace(rows, content=Content.CHANGE, columns=[*(rows.columns or ()), (WEIGHT, WEIGHT)])
                 rows = replace(rows, count=context.spark.count(rows.query))
             transaction.enqueue(QUARANTINE, rows)
-        return self.step(table), counts
+        return self.step(transaction, table), counts

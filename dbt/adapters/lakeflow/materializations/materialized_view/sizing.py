@@ -15,7 +15,7 @@ def sizing_of_refresh(view: View, work: PlanStatistics) -> Mapping[str, str]:
     assert context.state is not None
     few_files = context.sizing_of_own_tables if source_bytes < BYTES_OF_FEW_FILES else {}
     # Each of these may run the whole query, or read a whole source.
-    reads_all = view.frozen or view.rules or work.compared_bytes
+    reads_all = view.needs_change or work.compared_bytes
     read_bytes = work.change_bytes + work.searched_bytes + (source_bytes if reads_all else 0)
     stage_rows = sum(stage.rows for stage in context.state.view.stages.values())
     if read_bytes >= _BYTES_FOR_ONE_TASK or stage_rows >= FEW_ROWS:

@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.ivm.comparison import all_required, candidates, diffe
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited
 from dbt.adapters.lakeflow.materializations.materialized_view.frozen import last_region
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
+from dbt.adapters.lakeflow.materializations.python import with_python_running
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.parsing import parse
 from dbt.adapters.lakeflow.update.context import Context
@@ -36,6 +37,7 @@ def verify(spark: Spark, model: ModelSpec, run: Run) -> Verification:
     checkpoint = stored.last_checkpoint
     if stored.description is None or checkpoint is None or checkpoint.kind != model.kind:
         return Verification(Finding.SKIPPED, stored.invalid_because or "it has not been built")
+    model = with_python_running(spark, model, run) if model.python else model
     context = Context(spark, model, run, replace(stored, checkpoint=checkpoint))
     view = View.inspect(context)
     if obstacle := _obstacle(view, checkpoint):

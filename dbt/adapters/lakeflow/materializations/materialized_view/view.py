@@ -8,16 +8,20 @@ from typing import Any
 
 from dbt.adapters.lakeflow.checkpoint.counts import Counts
 from dbt.adapters.lakeflow.checkpoint.state import ModelState, StageTable, ViewState
+from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.delta.constraints import are_stored
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, without_values
+from dbt.adapters.lakeflow.expectations.checks import check_changed
+from dbt.adapters.lakeflow.expectations.enforcement import stored_once
 from dbt.adapters.lakeflow.expectations.evaluation import helper_columns, kept_of, with_actions
+from dbt.adapters.lakeflow.expectations.keys import Keys, order_of
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.compile.query import compile_view
 from dbt.adapters.lakeflow.ivm.operators.clock import Clock
 from dbt.adapters.lakeflow.ivm.padding import Padding
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Read, Reads, Step
-from dbt.adapters.lakeflow.ivm.rows import write_rows
+from dbt.adapters.lakeflow.ivm.rows import netted, write_rows
 from dbt.adapters.lakeflow.ivm.view import ViewPlan
 from dbt.adapters.lakeflow.materializations.materialized_view.frozen import FrozenRegion
 from dbt.adapters.lakeflow.materializations.materialized_view.source_changes import Difference, SourceChange, rows_of
@@ -33,6 +37,7 @@ from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
 from dbt.adapters.lakeflow.sql.unused_columns import names_that_matter
 from dbt.adapters.lakeflow.update.columns import output_columns
 from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.transaction import Transaction
 
 # Raise this when the same query would be planned with other stages or other columns in them.
 _COMPILER_VERSION = 4
@@ -66,6 +71,8 @@ class View:
     computed: list[Column]
     definition: str
     frozen: FrozenRegion | None = None
+    # Of a Python view, as its checkpoint has it.
+    python: str | None = None
     # What each comparison of a source's versions has found so far. None stands for the same rows.
     differences: dict[TableName, Difference | None] = field(default_factory=dict)
 
@@ -73,11 +80,7 @@ class View:
     def inspect(cls, context: Context) -> "View":
         model = context.model
         written, snapshot = _snapshot_of(context)
-        data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
-        keeps_stages = model.refresh_policy != "full"
-        constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
-        configs = keeps_stages, constraints, normalized_tokens(model.frozen_where or ""), model.frozen_key
-        definition = fingerprint(data_hash, snapshot.settings, snapshot.functions, *configs, _COMPILER_VERSION)
+        definition = definition_of(model, snapshot)
         view = cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
         return replace(view, frozen=FrozenRegion.of(context.spark, model, view.columns))
 
@@ -89,6 +92,11 @@ class View:
     def columns(self) -> list[Column]:
         """The table's."""
         return self.computed[: -len(helper_columns(self.rules))] if self.rules else self.computed
+
+    @property
+    def needs_change(self) -> bool:
+        """Whether a refresh must have the change of its rows before it writes."""
+        return bool(self.rules or self.frozen or self.context.model.checks)
 
     @property
     def exact_sql(self) -> str:
@@ -119,6 +127,14 @@ class View:
     def is_redefined(self) -> bool:
         last = self.context.state
         return last is None or last.definition != self.definition or not self.has_stored_columns
+
+    @property
+    def writes_only_differences(self) -> bool:
+        """Whether a recompute keeps the table, so that the models downstream go on as after a refresh."""
+        context = self.context
+        if context.model.python is None or context.rebuild:
+            return self.is_of_another_compiler
+        return self.has_stored_columns and are_stored(context.model.constraints, context.stored.properties)
 
     @property
     def is_of_another_compiler(self) -> bool:
@@ -158,6 +174,7 @@ class View:
         snapshot = self.snapshot
         outputs = [column.name for column in self.computed]
         names = names_that_matter(snapshot.sql, snapshot.query.tree, outputs) if snapshot.query else None
+        names = None if self.context.model.python else names
         return {
             name: [c for c in table.columns if names is None or c.name.lower() in names] or table.columns[:1]
             for name, table in snapshot.snapshots.items()
@@ -228,7 +245,7 @@ class View:
             spark, tree = self.context.spark, self.snapshot.query.exact_tree
             with_text = (name for name, used in self.used_columns.items() if any("string" in c.type for c in used))
             padding = Padding(_Probe(spark).declared_columns_of, [self.current[name].new for name in with_text])
-            plan = compile_view(tree, self.current, spark.columns_of, not (self.rules or self.frozen), padding)
+            plan = compile_view(tree, self.current, spark.columns_of, not self.needs_change, padding)
             # Stages that are stored have passed this check.
             checked = last is not None and last.view.stages and last.definition == self.definition
             if not checked and [c.type for c in plan.columns()] != [c.type for c in self.computed]:
@@ -237,12 +254,15 @@ class View:
             raise NotUnderstood(f"a query that Spark rejects once rewritten ({without_values(error)})") from None
         return plan
 
-    def write(self, change: Changes) -> Step:
-        """Return the write that applies a change of the kept rows to its table, outside the frozen region."""
+    def write(self, transaction: Transaction, change: Changes) -> Step:
+        """Check a change of the kept rows, and return the write that applies it outside the frozen region."""
         if self.frozen:
             named = f"SELECT * FROM ({change.sql}) AS changed({identifiers(c.name for c in self.columns)}, {WEIGHT})"
             self.frozen.check_arrivals(self.context, named, self.columns)
             change = replace(change, sql=self.frozen.following(named, self.stored))
+        if self.context.model.checks:
+            change = replace(change, sql=stored_once(transaction, netted(change, self.columns)))
+            check_changed(transaction, change.sql, self.columns)
         return write_rows(change, self.context.model.table.sql, self.stored, self.columns)
 
     def idle_state(self) -> ModelState:
@@ -260,20 +280,36 @@ class View:
             self.definition,
             counts,
             positions={str(name): table.position for name, table in self.snapshot.snapshots.items()},
-            view=ViewState(dict(stages), dict(self.snapshot.evaluation_time), sizes, _COMPILER_VERSION, frozen),
+            view=ViewState(
+                dict(stages), dict(self.snapshot.evaluation_time), sizes, _COMPILER_VERSION, frozen, self.python
+            ),
         )
+
+
+def definition_of(model: ModelSpec, snapshot: QuerySnapshot) -> str:
+    """Return a hash of all that decides a view's rows and stages, apart from its input."""
+    data_hash = replace(model, sql=snapshot.sql, rules=model.enforced_rules).data_hash
+    keeps_stages = model.refresh_policy != "full"
+    constraints = [(each.name, normalized_tokens(each.condition)) for each in model.constraints]
+    configs = keeps_stages, constraints, normalized_tokens(model.frozen_where or ""), model.frozen_key
+    checks = [(rule.condition, rule.action, rule.where) for rule in model.checks]
+    return fingerprint(data_hash, snapshot.settings, snapshot.functions, *configs, _COMPILER_VERSION, *checks)
 
 
 def _snapshot_of(context: Context) -> tuple[str, QuerySnapshot]:
     spark, model = context.spark, context.model
-    forms = find_forms(model.sql)
+    forms, positions = find_forms(model.sql), context.state.table_positions if context.state else {}
     if any(form.streamed for form in forms):
         raise ConfigError("A materialized_view cannot read a stream.", "Remove `stream`, or make it a streaming_table.")
     sql = batch_sql(spark, model.sql, context.run.resolver, context.messages.warnings, model)
     if model.rules or any(model.declared_types.values()):
-        rows = TypedRows.of(spark, sql, model.rules, model.declared_types)
-        sql = with_actions(rows.query, model.rules, {}) if model.enforced_rules else rows.query
+        # A Python function is called once for each version of its inputs that a statement names.
+        asked = snapshot_of_query(spark, sql, positions).snapshot_sql if model.python and not forms else sql
+        rows = TypedRows.of(spark, asked, model.rules, model.declared_types)
+        rows = replace(rows, query=rows.query.replace(asked, sql))
+        keys = Keys(order_of(rows.columns))
+        sql = with_actions(rows.query, model.rules, {}, keys=keys) if model.enforced_rules else rows.query
     if forms:
         outside = "files" if isinstance(forms[0].source, FileCall) else "Kafka"
         return model.sql, QuerySnapshot(model.sql, sql, {}, {}, None, f"the query reads {outside}")
-    return sql, snapshot_of_query(spark, sql, context.state.table_positions if context.state else {})
+    return sql, snapshot_of_query(spark, sql, positions)

@@ -15,7 +15,7 @@ from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError
 from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
 from dbt.adapters.lakeflow.sources.files.ledger import Entry, Ledger
-from dbt.adapters.lakeflow.sources.files.listing import File, confirm_unchanged, list_files
+from dbt.adapters.lakeflow.sources.files.listing import File, confirm_unchanged, list_files, oldest_first
 from dbt.adapters.lakeflow.sources.files.losses import lost_files
 from dbt.adapters.lakeflow.sources.files.moves import Move, load_of
 from dbt.adapters.lakeflow.sources.files.new_files import FileSelection, next_selection, select_new_files
@@ -126,6 +126,12 @@ class FolderSource(Source):
 
     def read_none(self, context: ReadContext, stream: Stream, position: FolderPosition) -> NewFiles:
         return self.read_selected(context, stream, position, FileSelection([]))
+
+    def read_sample(self, context: ReadContext) -> str:
+        """Return a query for the rows of a few files, which shows the columns that those have."""
+        files = oldest_first(list_files(context.spark, self.spec).new)
+        selection = FileSelection(sorted(files[:1]), files[1:])
+        return _read_selection(context.spark, self.spec, selection, None, _purpose(context, None))[1].query
 
     def ledger(self, context: ReadContext, stream: Stream) -> Ledger:
         assert context.ledger is not None

@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.errors import SparkError
 from dbt.adapters.lakeflow.sources.query.catalog import bears_on_results
 from dbt.adapters.lakeflow.sources.query.hidden_inputs import has_time_strings
 from dbt.adapters.lakeflow.spark.client import Spark
+from dbt.adapters.lakeflow.sql.extensions.python_steps import STEP
 from dbt.adapters.lakeflow.sql.functions import volatile_part
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
@@ -28,7 +29,8 @@ class SqlFunctions:
     definitions: dict[str, str] = field(default_factory=dict)
 
     def is_deterministic(self, name: TableName) -> bool:
-        if str(name) in self.definitions:
+        # What may change in a Python model stands beside this call.
+        if str(name) in (*self.definitions, STEP):
             return True
         about = self._describe(name)
         if not about.items() >= _OF_ITS_ARGUMENTS_ALONE.items():

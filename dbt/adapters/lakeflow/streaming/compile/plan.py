@@ -7,6 +7,7 @@ from functools import lru_cache
 from sqlglot import exp
 
 from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
 from dbt.adapters.lakeflow.sql.extensions.watermarks import Watermark
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, conjuncts, function_name, parse, render
@@ -24,6 +25,7 @@ from dbt.adapters.lakeflow.streaming.compile.watermark_sources import WatermarkS
 from dbt.adapters.lakeflow.streaming.operators.aggregate import WINDOW_FUNCTIONS, Aggregate, timed_key
 from dbt.adapters.lakeflow.streaming.operators.base import Operator
 from dbt.adapters.lakeflow.streaming.operators.distinct import Distinct
+from dbt.adapters.lakeflow.streaming.operators.first_by_key import FirstByKey
 from dbt.adapters.lakeflow.streaming.operators.join import Join
 
 # A plan reads its forms and its operators like tables, under these names and a number.
@@ -42,6 +44,8 @@ class FlowPlan:
     reads: list[int] = field(default_factory=list)
     # Whether it has an aggregate whose groups never become final, so that no row of it can be appended.
     is_open_ended: bool = False
+    # Whether a watermark's event time is among its columns.
+    gives_event_time: bool = False
 
     @property
     def signature(self) -> list[tuple[str, str]]:
@@ -90,7 +94,7 @@ def _plan(tree: exp.Query, streamed: set[str]) -> FlowPlan:
     if stream is None:
         raise ConfigError("The final SELECT does not read the stream.", "Select from it, or remove it.")
     plan = planner.plan
-    plan.is_open_ended = stream.is_open_ended
+    plan.is_open_ended, plan.gives_event_time = stream.is_open_ended, bool(stream.times)
     plan.query = render(root.this) if plan.operators else ""
     return plan
 
@@ -193,6 +197,8 @@ class _Planner:
         if shape.is_aggregate(select):
             add_filters(select, watermark_sources, where)
             return self._aggregate(select, Source(select, join), times, stream)
+        if select.expressions[-1].alias in list(Deduplication):
+            return self._first_by_key(select, stream)
         shape.require_row_by_row(select)
         if joins or select.args.get("laterals"):
             add_filters(select, watermark_sources, where)
@@ -226,6 +232,22 @@ class _Planner:
     def _distinct(self, node: exp.Expr, stream: _Stream, items: Sequence[str]) -> _Stream:
         key = [normalized_tokens(item.lower()) for item in items]
         self._cut(node, Distinct(self._next_name, render(node), key, next(iter(stream.times), None), stream.lag))
+        return replace(stream, watermark_sources=(), has_state=True)
+
+    def _first_by_key(self, select: exp.Select, stream: _Stream) -> _Stream:
+        """Plan the SELECT that numbers the rows in `sql/extensions/first_rows.py`."""
+        number = select.expressions.pop()
+        kind, keys = Deduplication(number.alias), [key.name for key in number.this.args["partition_by"]]
+        if kind is Deduplication.DROP_DUPLICATES:
+            time, wait = next((each for each in stream.times if each.name in map(str.lower, keys)), None), 0
+        elif stream.times:
+            time, wait = stream.times[0], max(each.watermark.delay_milliseconds for each in self.plan.watermark_sources)
+        else:
+            raise ConfigError(
+                "dropDuplicatesWithinWatermark() needs a watermark's event time among its columns.",
+                "Call withWatermark() first, or call dropDuplicates().",
+            )
+        self._cut(select, FirstByKey(self._next_name, kind, render(select), keys, time, wait, stream.lag))
         return replace(stream, watermark_sources=(), has_state=True)
 
     def _join(self, select: exp.Select, streams: list[_Stream | None], where: list[exp.Expr]) -> Join:

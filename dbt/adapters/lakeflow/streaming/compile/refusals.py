@@ -13,6 +13,7 @@ _WHOLE_INPUT_CLAUSES = {
     **{"qualify": "QUALIFY", "limit": "LIMIT", "offset": "OFFSET"},
     **{"sample": "TABLESAMPLE", "pivots": "PIVOT"},
 }
+_BY_KEY = "Set `deduplicate_by` to keep the first row of each key, or use apply_changes to keep the latest"
 _WORDS_TO_UNDERSTAND = {
     *("distinct", "group by", "over", "limit", "offset", "join", "union", "intersect", "minus", "pivot"),
     *("tablesample", "aggregate", "with", "filter"),
@@ -51,14 +52,21 @@ def require_row_by_row(node: exp.Expr) -> None:
     for key, name in _WHOLE_INPUT_CLAUSES.items():
         clause = node.args.get(key)
         if clause and not (key == "pivots" and all(pivot.unpivot for pivot in clause)):
-            raise refusal(name)
+            raise refusal(name, way_out=_way_out(clause) if key == "qualify" else "")
     for join in node.args.get("joins") or ():
         require_row_by_row(join)
     if not isinstance(node, exp.Select):
         return
     for item in node.expressions:
         for window in (window for window in item.find_all(exp.Window) if window.parent_select is node):
-            raise refusal(f"The window function {function_name(window.this)}()".replace(" ()", ""))
+            raise refusal(
+                f"The window function {function_name(window.this)}()".replace(" ()", ""), way_out=_way_out(window)
+            )
+
+
+def _way_out(clause: exp.Expr) -> str:
+    numbers_rows = any(function_name(window.this) == "row_number" for window in clause.find_all(exp.Window))
+    return _BY_KEY if numbers_rows else ""
 
 
 def require_plain_groups(select: exp.Select) -> None:

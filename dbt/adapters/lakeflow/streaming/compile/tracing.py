@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from dbt.adapters.lakeflow.checkpoint.outbox import FILE
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms, replace_forms
+from dbt.adapters.lakeflow.sql.extensions.python_steps import STEP
 from dbt.adapters.lakeflow.sql.extensions.watermarks import without_watermark_aliases
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, defining_cte, function_name, parse, render
 from dbt.adapters.lakeflow.streaming.compile.plan import FORM
@@ -18,6 +19,9 @@ def carrying_file(sql: str, number: int) -> str | None:
 
     Return None if one more column could change the result, or if a row of that may stem from several files.
     """
+    # Python's steps pass on only the columns that the user has named.
+    if STEP in sql:
+        return None
     names = {form: f"SELECT * FROM {FORM}{each}" for each, form in enumerate(find_forms(sql))}
     try:
         tree = parse(without_watermark_aliases(replace_forms(sql, names))).exact_tree

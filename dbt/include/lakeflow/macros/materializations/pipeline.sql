@@ -1,6 +1,6 @@
 {#- The four materializations differ only in what the adapter does for them. -#}
 
-{% materialization streaming_table, adapter='lakeflow' %}
+{% materialization streaming_table, adapter='lakeflow', supported_languages=['sql', 'python'] %}
   {{ return(lakeflow_materialize()) }}
 {% endmaterialization %}
 
@@ -8,11 +8,11 @@
   {{ return(lakeflow_materialize()) }}
 {% endmaterialization %}
 
-{% materialization apply_changes, adapter='lakeflow' %}
+{% materialization apply_changes, adapter='lakeflow', supported_languages=['sql', 'python'] %}
   {{ return(lakeflow_materialize()) }}
 {% endmaterialization %}
 
-{% materialization materialized_view, adapter='lakeflow' %}
+{% materialization materialized_view, adapter='lakeflow', supported_languages=['sql', 'python'] %}
   {{ return(lakeflow_materialize()) }}
 {% endmaterialization %}
 

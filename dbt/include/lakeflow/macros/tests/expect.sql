@@ -1,7 +1,9 @@
 {#- What these compile to holds for any table. Where a model enforces the rule, the test materialization replaces it. -#}
 
 {% test expect(model, condition, column_name=none) %}
-  select * from {{ model }} where ({{ "\n" ~ condition ~ "\n" }}) is not true
+  {%- set rows = "select count(*) as `rows` from " ~ model ~ " having" if adapter.lakeflow_aggregates(condition)
+    else "select * from " ~ model ~ " where" %}
+  {{ rows }} ({{ "\n" ~ condition ~ "\n" }}) is not true
 {% endtest %}
 
 {% test expect_type(model, column_name, type) %}

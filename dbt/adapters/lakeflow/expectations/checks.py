@@ -1,0 +1,93 @@
+"""Check the table as a commit would leave it, before that commit, so that no reader sees a state which fails."""
+
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.config.rules import Rule
+from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
+from dbt.adapters.lakeflow.expectations.keys import has_key_among, keys_of, part_names
+from dbt.adapters.lakeflow.ivm.identity import same_rows
+from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
+from dbt.adapters.lakeflow.ivm.rows import copies_of, netted
+from dbt.adapters.lakeflow.sql.functions import aggregate_calls
+from dbt.adapters.lakeflow.sql.names import Column, conformed_items
+from dbt.adapters.lakeflow.sql.parsing import parse, render
+from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, row_as_json, subquery
+from dbt.adapters.lakeflow.sql.tokens import names_in
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.transaction import Transaction
+
+
+def check_table(transaction: Transaction, rows: str, arriving: str | None = None) -> None:
+    """Run the model's checks on a query for all the table's next rows, and stop the update if one says so.
+
+    Only the keys of the `arriving` rows can have come to repeat.
+    """
+    context, found = transaction.context, {}
+    for rule in context.model.checks:
+        query = _repeats(rule, rows, arriving) if rule.key else breach_query(rule, subquery(rows))
+        try:
+            context.spark.columns_of(query)
+        except SparkError as error:
+            raise ConfigError(f"The rule {rule} is not valid: {error.summary}") from None
+        count, example = context.spark.row(f"SELECT coalesce(sum(violations), 0), min(found) FROM ({query})")
+        found[rule.name] = count
+        transaction.checks = dict(found)
+        fact = f"The table {'would break' if rule.action == 'fail' else 'breaks'} the rule {rule}."
+        if count and rule.action == "fail":
+            raise DataError(
+                f"{fact} Nothing was written.\nIt would have: {example}\n",
+                "Correct the input, or set the rule's on_violation to warn.",
+                summary=f"{fact} Nothing was written.",
+            )
+        if count:
+            context.warn(fact)
+
+
+def check_appended(transaction: Transaction, rows: str, own: Sequence[Column], columns: Sequence[Column]) -> None:
+    """Check the stored rows together with new ones, which have their `own` columns. All are to get `columns`."""
+    if transaction.context.model.checks:
+        new = f"SELECT {conformed_items(columns, own)} FROM {subquery(rows)}"
+        check_table(transaction, f"{stored_rows(transaction.context, columns)}\nUNION ALL\n{new}")
+
+
+def check_changed(transaction: Transaction, change: str, columns: Sequence[Column]) -> None:
+    """Check the stored rows with a change, whose rows have `columns` and a weight. It must be the same each time."""
+    context = transaction.context
+    if not context.model.checks:
+        return
+    # The fewer the columns, the less is read and shuffled.
+    words = set().union(*(names_in(f"{rule.condition}\n{rule.where or ''}") for rule in context.model.checks))
+    used = [column for column in columns if column.name.lower() in words] or columns[:1]
+    listed = identifiers(column.name for column in used)
+    named = f"SELECT {listed}, {WEIGHT} FROM ({change}) AS changed({identifiers(c.name for c in columns)}, {WEIGHT})"
+    net = netted(Changes(named), used)
+    gone = f"SELECT * FROM ({net}) WHERE {WEIGHT} < 0"
+    stored, is_same = stored_rows(context, used), same_rows(used, "stored", "gone")
+    met = f"SELECT * FROM ({stored}) AS stored LEFT SEMI JOIN ({gone}) AS gone ON {is_same}"
+    others = f"SELECT * FROM ({stored}) AS stored LEFT ANTI JOIN ({gone}) AS gone ON {is_same}"
+    after = netted(Changes(f"SELECT *, 1 FROM ({met}) UNION ALL {net}"), used)
+    check_table(transaction, f"{others}\nUNION ALL\n{copies_of(after, 1)}")
+
+
+def stored_rows(context: Context, columns: Sequence[Column]) -> str:
+    return f"SELECT {conformed_items(columns, context.stored_columns)} FROM {context.stored_version}"
+
+
+def breach_query(rule: Rule, relation: str) -> str:
+    """Return a query with one row if a relation breaks a rule that aggregates. It shows the aggregates' values."""
+    calls = dict.fromkeys(map(render, aggregate_calls(parse(f"SELECT {subquery(rule.condition)}").tree.selects[0])))
+    shown = row_as_json(", ".join(f"{call} AS {identifier(call)}" for call in calls))
+    rows = f"{relation} WHERE {subquery(rule.where)}" if rule.where else relation
+    results = f"SELECT {subquery(rule.condition)} AS holds, {shown} AS found FROM {rows}"
+    return f"SELECT 1 AS violations, found FROM ({results}) WHERE holds IS NOT TRUE"
+
+
+def _repeats(rule: Rule, rows: str, arriving: str | None) -> str:
+    assert rule.key is not None
+    key, names = rule.key, part_names(rule.key)
+    is_touched = has_key_among(keys_of(arriving, key, rule.where), key, names) if arriving else "true"
+    shown = ", ".join(f"{name} AS {identifier(part)}" for name, part in zip(names, key.parts, strict=True))
+    return (
+        f"SELECT count(*) - 1 AS violations, {row_as_json(f'{shown}, count(*) AS `rows`')} AS found "
+        f"FROM ({keys_of(rows, key, rule.where)}) WHERE {is_touched} GROUP BY {', '.join(names)} HAVING count(*) > 1"
+    )

@@ -1,0 +1,56 @@
+"""Look up which keys of an update's rows its table holds, and read no more of the table than can have them."""
+
+from collections.abc import Sequence
+
+from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.rules import Key
+from dbt.adapters.lakeflow.errors import ConfigError, choose_from
+from dbt.adapters.lakeflow.expectations.keys import DEDUPLICATION, Keys, has_key_among, keys_of, order_of, part_names
+from dbt.adapters.lakeflow.ivm.bounds import WORTH_SKIPPING_BYTES, extremes_of
+from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items
+from dbt.adapters.lakeflow.sql.quoting import identifier
+from dbt.adapters.lakeflow.update.context import Context
+from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff
+
+
+def keys_in_update(
+    context: Context, rows: str, columns: Sequence[Column], stored: str | None = None, preferred: str | None = None
+) -> Keys:
+    """Return what decides between the `rows`, which must be the same each time that they are read.
+
+    `stored` takes the place of all the table's rows. Of one key, rows that meet `preferred` come before the others.
+    """
+    model = context.model
+    if not model.has_keys:
+        return Keys()
+    deduplicate_by = deduplication_key(model, columns)
+    wanted = {rule.name: (rule.key, rule.where) for rule in model.rules if rule.key}
+    wanted |= {DEDUPLICATION: (deduplicate_by, None)} if deduplicate_by else {}
+    held = {}
+    if context.stored_columns:
+        grown = SchemaDiff.of(context.stored_columns, columns).columns
+        stored = stored or f"SELECT {conformed_items(grown, context.stored_columns)} FROM {context.stored_version}"
+        held = {
+            name: _held(context, keys_of(stored, *each), keys_of(rows, *each), each[0]) for name, each in wanted.items()
+        }
+    return Keys(order_of(columns), held, deduplicate_by, preferred)
+
+
+def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None:
+    for name in model.deduplicate_by:
+        if name.lower() not in by_name(columns):
+            cause = f"`deduplicate_by` names `{name}`, which the query does not select."
+            raise ConfigError(cause, choose_from(name, [column.name for column in columns]))
+    return Key(tuple(map(identifier, model.deduplicate_by))) if model.deduplicate_by else None
+
+
+def _held(context: Context, stored: str, new: str, key: Key) -> str:
+    """Return the stored keys that are among the new ones. Those are few, so Spark need not shuffle the table."""
+    tests = [has_key_among(new, key, part_names(key))]
+    is_large = context.stored_rows is None or context.stored_bytes >= WORTH_SKIPPING_BYTES
+    if is_large and not context.run.is_erasing:
+        types = {column.name: column.type for column in context.spark.columns_of(stored)}
+        # A range says nothing of the same values in another type.
+        parts = [column for column in context.spark.columns_of(new) if types[column.name] == column.type]
+        tests += [bounds.contains(name) for name, bounds in extremes_of(context.spark.row, new, parts).items()]
+    return f"SELECT * FROM ({stored}) WHERE {' AND '.join(tests)}"

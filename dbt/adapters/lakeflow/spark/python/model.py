@@ -1,0 +1,143 @@
+"""Run a Python model in this process: find its SQL, and compute the steps in that."""
+
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyspark.sql.types import StructType
+
+from dbt.adapters.lakeflow.config.python import PythonCode
+from dbt.adapters.lakeflow.errors import ConfigError, ConnectionLost, DataError, LakeflowError
+from dbt.adapters.lakeflow.spark.errors import spark_error
+from dbt.adapters.lakeflow.spark.python.call import Blamed, Call, StepComputed, without_origins
+from dbt.adapters.lakeflow.spark.python.inputs import Inputs, Unread
+from dbt.adapters.lakeflow.spark.python.stream import HandedOver, Stream
+from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA, FileCall, find_forms
+from dbt.adapters.lakeflow.sql.extensions.python_steps import WHOLE, Step
+
+
+@dataclass
+class PythonModel:
+    code: PythonCode
+    open_session: Callable[[], AbstractContextManager[Any]]
+    # Returns plain SQL for a query that may read files, a topic or a stream.
+    plain_sql: Callable[[str], str]
+    # Returns a query in the columns that a stream's query will have, or nearly so.
+    sample_of: Callable[[str], str] | None = None
+    # By the source and the options of a stream, a query for its rows in this update, once those have been read.
+    batches: Mapping[object, str] = field(default_factory=dict)
+    _steps: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
+    _schemas: dict[str, StructType] = field(default_factory=dict)
+
+    def query(self) -> str | None:
+        """Return the SQL of a model that reads streams, or None if it reads none."""
+        with self.open_session() as session, self._naming_lines():
+            call = Call(session, self.code.file, self.code.hash)
+            result = self._call(session, {}, call)
+            if not isinstance(result, Stream):
+                return None
+            sql, self._steps = call.input_of(result), call.steps
+            return sql
+
+    def view_of(self, step: Step) -> str:
+        """Compute a step, and return the name of a temporary view with its rows."""
+        view = f"__lakeflow_python_{uuid.uuid4().hex}"
+        with self.open_session() as session, self._naming_lines():
+            if step.number == WHOLE:
+                result = self._call(session, dict(zip(self.code.relations, step.tables, strict=False)), None)
+                _name_in_session(session, _as_dataframe(session, result), view)
+                return view
+            node, tables = self._steps[step.number]
+            call = Call(session, self.code.file, self.code.hash, target=(step.number, node, step.rows))
+            try:
+                call.input_of(self._call(session, dict(zip(tables, step.tables, strict=True)), call))
+            except StepComputed as computed:
+                computed.frame.createOrReplaceTempView(view)
+        return view
+
+    def _call(self, session: Any, queries: Mapping[str, str], call: Call | None) -> Any:
+        """Call the function. `queries` has those that stand for some of its refs and sources."""
+        scope: dict[str, Any] = {"__name__": "model", "spark": session}
+
+        def read(relation: str) -> Any:
+            if call:
+                call.tables.append(relation)
+            return session.sql(queries.get(relation) or self.plain_sql(f"SELECT * FROM {relation}"))
+
+        def stream(form: str, flow: str | None) -> Stream:
+            if call is None:
+                raise ConfigError(
+                    "Only a streaming_table or apply_changes can read a stream.", "Remove dbt.stream(), or make it one."
+                )
+            return self._source(call, form, flow)
+
+        exec(compile(self.code.text, self.code.file, "exec"), scope)
+        return scope["model"](Inputs(scope["dbtObj"], read, stream).dbt, session)
+
+    def _source(self, call: Call, form: str, flow: str | None) -> Stream:
+        assert self.sample_of is not None
+        (found,) = find_forms(f"SELECT * FROM {form}")
+        has_metadata = isinstance(found.source, FileCall) and FILE_METADATA in self.code.text
+        # A table was loaded as a DataFrame before it was streamed.
+        if loaded := next((name for name in call.tables if form.startswith(f"stream({name})")), None):
+            call.tables.remove(loaded)
+        sql = f"SELECT *{f', {FILE_METADATA}' if has_metadata else ''} FROM {form}"
+        rows = self.batches.get((found.source, found.options)) or self.sample_of(sql)
+        if rows not in self._schemas:
+            self._schemas[rows] = without_origins(call.session.sql(rows).schema)
+        stream = Stream(call, *call.node(f"/* flow: {flow} */ {sql}" if flow else sql, self._schemas[rows]))
+        stream._hides_metadata, stream._is_untouched = has_metadata, not has_metadata
+        return stream
+
+    @contextmanager
+    def _naming_lines(self) -> Iterator[None]:
+        """Put the line of the model's file before an error's cause."""
+        try:
+            yield
+        except Blamed as blamed:
+            raise self._at_line(blamed.error, blamed.line) from None
+        except Exception as error:
+            if isinstance(error, LakeflowError) and not isinstance(error, ConfigError):
+                raise
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == self.code.file]
+            raise self._at_line(error, next((n for n in reversed(lines) if self.code.is_users(n)), None)) from None
+
+    def _at_line(self, error: Exception, line: int | None) -> LakeflowError:
+        place = f"Line {line} of {self.code.file}" if line else self.code.file
+        # This is what Spark Connect makes of a stream in the place of a DataFrame.
+        error = HandedOver() if type(error).__name__ == "SessionNotSameException" else error
+        if isinstance(error, ConfigError):
+            return ConfigError(f"{place}: {error.cause}", error.remedy)
+        found = spark_error(str(error))
+        if isinstance(found, ConnectionLost):
+            return found
+        fact = f"{place} raised {type(error).__name__}"
+        return DataError(f"{fact}: {found.cause}", summary=f"{fact}.")
+
+
+def _name_in_session(session: Any, frame: Any, view: str) -> None:
+    if frame.sparkSession is session:
+        frame.createOrReplaceTempView(view)
+        return
+    # pandas on Spark, and `getOrCreate`, may take another thread's session. Only a global view reaches from there.
+    frame.createOrReplaceGlobalTempView(view)
+    try:
+        session.table(f"global_temp.{view}").createOrReplaceTempView(view)
+    finally:
+        session.catalog.dropGlobalTempView(view)
+
+
+def _as_dataframe(session: Any, result: Any) -> Any:
+    # A DataFrame of Spark Connect has every attribute, as a column.
+    kind = type(result)
+    if kind is Unread:
+        return result.frame
+    if hasattr(kind, "iloc"):
+        return result.to_spark() if hasattr(kind, "to_spark") else session.createDataFrame(result)
+    if hasattr(kind, "createOrReplaceTempView"):
+        return result
+    raise ConfigError(f"model() returned {kind.__name__}.", "Return a Spark or pandas DataFrame.")

@@ -1,0 +1,135 @@
+"""`deduplicate_by`, and `unique` as a rule."""
+
+import pytest
+
+from tests.support.faults import crash_at_every_write
+from tests.support.project import expect, model, unique, view
+from tests.support.repairs import repair
+
+STREAM = "select * from stream($s.rows)"
+TIMED = f"{STREAM} watermark ts delay of interval 1 hour"
+
+
+def streaming(sql, **config):
+    return model("streaming_table", sql, **config)
+
+
+def test_the_first_row_of_a_key_that_passes_the_rules_is_kept(project):
+    project.source("rows", "id int, n int, ts timestamp", "1, 5, null", "1, 3, null", "2, -1, null", "2, 7, null")
+    project.write("landing/1.csv", "id,n\n1,5\n1,3\n2,-1\n2,7\n")
+    files = "select id, n from stream read_files('landing', format => 'csv')"
+    queries = {
+        "exact": STREAM,
+        "timed": TIMED.replace("ts delay", "timestamp '2024-01-01' as t delay"),
+        "landed": files,
+    }
+    project.models(**{name: streaming(sql, deduplicate_by="id") for name, sql in queries.items()})
+    project.rules(**{name: [expect(f"positive_{name}", "n > 0", "quarantine")] for name in queries})
+    first = project.run()
+    project.insert("rows", "1, 1, null", "3, -2, null", "null, 8, null", "null, 9, null")
+    project.write("landing/2.csv", "id,n\n1,1\n3,-2\n,8\n,9\n")
+    second = project.run()
+    for name in queries:
+        assert first.response(name)["rows_duplicate"] == 1
+        assert second[name].message.endswith("1 quarantined, 2 duplicate") and second.refresh(name) == "incremental"
+        assert project.rows(name, "id, n") == [(None, 8), (1, 3), (2, 7)]
+        assert project.rows(f"{name}__quarantine", "id, n") == [(2, -1), (3, -2)]
+    assert [name for name in project.hidden_tables() if name.startswith("exact")] == []
+
+
+def test_each_action_of_unique_on_each_kind_of_model(project):
+    project.source("rows", "id int, n int", "1, 1", "2, 1", "null, 1", "null, 2")
+    actions = ("warn", "drop", "quarantine", "fail")
+    models = {f"stream_{action}": streaming(STREAM) for action in actions}
+    models |= {f"view_{action}": view("select * from $s.rows", refresh_policy="incremental") for action in actions}
+    project.models(**models, pairs=streaming(STREAM))
+    pairs = {"name": "pair", "arguments": {"combination_of_columns": ["id", "n"]}, "config": {"on_violation": "drop"}}
+    project.rules(
+        **{name: [unique(f"unique_{name}", "id", name.partition("_")[2])] for name in models},
+        pairs=[{"dbt_utils.unique_combination_of_columns": pairs}],
+    )
+    project.run()
+    before = project.rows("rows")
+    project.insert("rows", "1, 2", "3, 2", "3, 1", "null, 1")
+    outcome, kept = project.run(ok=False), sorted([*before, (None, 1), (3, 1)], key=lambda row: (row[0] or 0, row[1]))
+    for kind in ("stream", "view"):
+        assert "(id is unique) is broken by 2 of" in outcome.error(f"{kind}_fail")
+        assert project.rows(f"{kind}_fail") == before
+        assert project.rows(f"{kind}_warn") == project.rows("rows")
+        assert project.rows(f"{kind}_drop") == project.rows(f"{kind}_quarantine") == kept
+        assert project.rows(f"{kind}_quarantine__quarantine", "id, n") == [(1, 2), (3, 2)]
+        assert outcome.refresh(f"{kind}_drop") == "incremental"
+    assert outcome["pairs"].message == "OK incremental: +3 rows, 1 dropped"
+
+
+def test_a_table_that_exists_can_begin_to_deduplicate_and_reads_only_the_keys_that_it_must(project):
+    project.source("rows", "id bigint, text string")
+    project.models(once=streaming(STREAM))
+    for part in range(2):
+        project.sql(f"insert into $s.rows select id, sha2(string(id), 512) from range({part}0000, {part + 1}0000)")
+        project.run()
+    project.models(once=streaming(STREAM, deduplicate_by="id"))
+    # Were the older rows read, the run would fail.
+    oldest = min(project.location("once").glob("*.parquet"), key=lambda file: file.stat().st_mtime)
+    oldest.rename(moved := oldest.with_suffix(".moved"))
+    project.insert("rows", "19999, 'again'", "20000, 'new'")
+    assert project.run()["once"].message == "OK incremental: +1 row, 1 duplicate"
+    moved.rename(oldest)
+    assert project.rows("once", "count(*), count_if(text = 'again')") == [(20001, 0)]
+
+
+@pytest.mark.through_dbt
+def test_repairs_keep_one_row_for_each_key(project):
+    project.write("landing/1.csv", "id,n\n1,5\n2,-1\n3,-1\n")
+    files = "select id, n from stream read_files('landing', format => 'csv')"
+    project.models(once=streaming(files, deduplicate_by="id"))
+    project.rules(once=[expect("positive", "n > 0", "quarantine")])
+    project.run()
+    project.write("landing/2.csv", "id,n\n1,1\n2,2\n")
+    project.run()
+    repair(project, "restate", "once", "--where", "true")
+    assert project.rows("once") == [(1, 5), (2, 2)]
+    project.sql("update $s.once__quarantine set n = 9")
+    project.command("replay")
+    assert project.rows("once") == [(1, 5), (2, 2), (3, 9)]
+    assert project.rows("once__quarantine", "id, _failed_expectations[0]") == [(2, "deduplicate_by")]
+    repair(project, "unload", "once", "--file", "1.csv", "--vars", "{lakeflow_allow_data_loss: once}")
+    assert project.rows("once") == [(1, 1), (2, 2)]
+
+
+def test_mistakes_are_named_and_other_ways_point_to_it(project):
+    project.source("rows", "id int, ts timestamp", "1, now()")
+    project.models(
+        misspelt=streaming(STREAM, deduplicate_by="idd"),
+        misspelt_timed=streaming(TIMED, deduplicate_by="idd"),
+        of_a_view=view("select * from $s.rows", deduplicate_by="id"),
+        total=streaming("select id, count(*) as n from stream($s.rows) group by id", deduplicate_by="id"),
+        qualified=streaming(f"{STREAM} qualify row_number() over (partition by id order by ts) = 1"),
+        numbered=streaming("select *, row_number() over (partition by id order by ts) as n from stream($s.rows)"),
+        keyed=streaming(STREAM, unique_key="id"),
+    )
+    outcome = project.run(ok=False)
+    assert all("`deduplicate_by`" in outcome.error(name) for name in outcome.results)
+    assert "Did you mean 'id'?" in outcome.error("misspelt")
+
+
+@pytest.mark.long
+def test_deduplication_survives_a_crash_at_each_write(project, monkeypatch):
+    project.source("rows", "id int, ts timestamp", "0, now()")
+    project.models(exact=streaming(STREAM, deduplicate_by="id"), timed=streaming(TIMED, deduplicate_by="id"))
+    project.models(unique=streaming(STREAM))
+    project.rules(unique=[unique("one", "id", "quarantine")])
+    project.run()
+    ids = [0]
+
+    def grow():
+        ids.append(len(ids))
+        project.insert("rows", f"{ids[-2]}, now()", f"{ids[-1]}, now()")
+
+    def check(names):
+        for name in names:
+            assert project.rows(name, "id") == [(id_,) for id_ in ids]
+        assert "unique" not in names or project.rows("unique__quarantine", "id") == [(id_,) for id_ in ids[:-1]]
+
+    crashes = crash_at_every_write(project, ["exact", "timed", "unique"], monkeypatch, grow, check)
+    assert len(crashes["timed"]) >= 3 and len(crashes["unique"]) >= 3
