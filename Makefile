@@ -89,6 +89,7 @@ bench: setup
 	$(JAVA) $(BIN)/python -m benchmarks.applied_changes
 	$(JAVA) $(BIN)/python -m benchmarks.rules
 	$(JAVA) $(BIN)/python -m benchmarks.rules --source files
+	$(JAVA) $(BIN)/python -m benchmarks.keys_and_python
 	$(JAVA) $(BIN)/python -m benchmarks.continuous
 	$(JAVA) $(BIN)/python -m benchmarks.engine_start
 	$(JAVA) $(BIN)/python -m benchmarks.hot_key

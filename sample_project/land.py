@@ -21,6 +21,8 @@ MADE_UP_BAD_WEATHER = [
 MADE_UP_AIRPORT_CHANGES = {
     1: [(1, "upsert", "XX1", "MADE UP Field", "Nowhere", "WA")],
     2: [
+        # It is sent again.
+        (1, "upsert", "XX1", "MADE UP Field", "Nowhere", "WA"),
         (3, "upsert", "XX1", "MADE UP International", "Nowhere", "WA"),
         (2, "upsert", "XX1", "MADE UP Regional", "Nowhere", "WA"),
         (4, "upsert", "XX2", "MADE UP Airstrip", "Elsewhere", "OR"),

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from dbt.cli.main import dbtRunner
@@ -67,7 +68,12 @@ def main() -> None:
         shutil.rmtree(folder, ignore_errors=True)
     console.print("Spark starts with the first build, which is therefore the slowest.")
     build(f"First load: {', '.join(land(1))}")
-    build(f"New files: {', '.join(land(2))}")
+    landed = land(2)
+    console.rule("[bold]Files have landed")
+    console.print("$ dbt-lakeflow status", style="bold")
+    with suppress(SystemExit):
+        command(["status"], standalone_mode=False)
+    build(f"New files: {', '.join(landed)}")
     build("Nothing new")
     console.rule("[bold]The tables")
     for title, query in SHOWN.items():

@@ -5,7 +5,6 @@ from difflib import get_close_matches
 
 FULL_REFRESH = "Run it with --full-refresh to rebuild it from its inputs, which stops if that would lose rows."
 _SEE_THE_OUTPUT = "The details may show rows, and are in the command's output."
-# Spark finds these before it reads a row.
 _OF_THE_SQL = (
     *("UNRESOLVED_", "TABLE_OR_VIEW_", "SCHEMA_NOT_", "PARSE_", "DATATYPE_MISMATCH", "AMBIGUOUS_", "MISSING_"),
     *("WRONG_NUM_ARGS", "INVALID_SQL_", "PATH_NOT_FOUND", "FIELD_NOT_FOUND", "NUM_COLUMNS_MISMATCH"),
@@ -69,6 +68,11 @@ class SparkError(LakeflowError):
     def summary(self) -> str:
         return self.cause.partition("\n")[0][:200]
 
+    @property
+    def is_of_the_sql(self) -> bool:
+        """Whether Spark found it before it read a row."""
+        return any(condition.startswith(_OF_THE_SQL) for condition in self.conditions)
+
     def is_any(self, *conditions: str) -> bool:
         """Whether Spark named one of these error conditions, anywhere in the chain of causes."""
         return not self.conditions.isdisjoint(conditions)
@@ -92,7 +96,7 @@ def without_values(error: BaseException) -> str:
         return f"{error.summary} {_SEE_THE_OUTPUT}"
     if not isinstance(error, SparkError):
         return str(error)
-    if any(condition.startswith(_OF_THE_SQL) for condition in error.conditions):
+    if error.is_of_the_sql:
         return error.summary
     named = f" ({', '.join(sorted(error.conditions))})" if error.conditions else ""
     return f"Spark failed{named}. {_SEE_THE_OUTPUT}"

@@ -29,6 +29,7 @@ from dbt.adapters.lakeflow.bridge.nodes import Node
 from dbt.adapters.lakeflow.bridge.pipeline_model import PipelineModel, run_copy_operation
 from dbt.adapters.lakeflow.bridge.rule_tests import DbtTest
 from dbt.adapters.lakeflow.bridge.server_checks import check_server
+from dbt.adapters.lakeflow.bridge.unit_tests import UnitTest
 from dbt.adapters.lakeflow.config.incremental import STRATEGIES
 from dbt.adapters.lakeflow.config.rules import is_aggregating
 from dbt.adapters.lakeflow.connections import LakeflowConnectionManager
@@ -173,6 +174,10 @@ class LakeflowAdapter(SparkAdapter):
     @available
     def lakeflow_test(self, test: Node, context: JinjaContext) -> DbtTest:
         return DbtTest(self.invocation, test, context)
+
+    @available
+    def lakeflow_unit_test(self, test: Node, context: JinjaContext) -> UnitTest:
+        return UnitTest(self.invocation, test, context, self.get_macro_resolver(), self.config)
 
     @available
     def lakeflow_copy_into(self, arguments: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ models:
       materialized: copy_into
 
   - name: airport_changes_raw
-    description: A made-up feed of changes to airports, in the order in which they arrived.
+    description: A made-up feed of changes to airports, in the order in which they arrived. It may send one twice.
     config:
       materialized: streaming_table
+      deduplicate_by: change_number

@@ -39,3 +39,19 @@ models:
           name: has_a_code
           arguments: {condition: "iata is not null"}
           config: {on_violation: fail}
+
+unit_tests:
+  - name: a_late_change_takes_its_place
+    model: airports
+    config:
+      meta: {lakeflow_result: table}
+    given:
+      - input: ref('airport_events')
+        format: sql
+        rows: |
+          select * from values ('XX1', 'New', 'upsert', 2), ('XX1', 'Old', 'upsert', 1), ('XX1', null, 'delete', 3)
+          as (iata, name, operation, change_number)
+    expect:
+      rows:
+        - {name: Old, __START_AT: 1, __END_AT: 2}
+        - {name: New, __START_AT: 2, __END_AT: 3}

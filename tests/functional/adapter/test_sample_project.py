@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
+from itertools import groupby
 
 import pytest
 import yaml
@@ -140,6 +141,8 @@ def check(sample):
         "airports_raw": "no_op",
     }
     assert second["weather"].message == "OK incremental: +365 rows, 1 dropped, 3 quarantined"
+    assert second.response("airport_changes_raw")["rows_duplicate"] == 1
+    assert second.statuses()["a_late_change_takes_its_place"] == "pass"
     assert (second["has_a_day"].failures, second["rain_is_measured"].failures) == (1, 2)
 
     assert land(3, sample.folder) == ["weather/2015.csv"]
@@ -154,6 +157,10 @@ def check(sample):
 
     assert_equals_files(sample)
     assert len(sample.rows("weather_raw")) == 1461 + 4
+    if sample.output.get("method") != "thrift":
+        spells = [[*days] for is_dry, days in groupby(sample.rows("weather"), lambda day: day[1] == 0) if is_dry]
+        assert sample.rows("dry_spells") == [(days[0][0], len(days)) for days in spells if len(days) >= 14] != []
+        assert idle.refresh("dry_spells") == "no_op"
 
 
 def assert_equals_files(sample):

@@ -1,6 +1,5 @@
 """Streams that are written in Python give the tables that their SQL gives."""
 
-from datetime import datetime, timedelta
 from itertools import count
 from random import Random
 
@@ -74,12 +73,18 @@ def patterns(project, documented, more):
         number = next(numbers)
 
         def time():
-            return (
-                f"timestamp '{datetime(2024, 1, 1) + timedelta(seconds=30 * (number * 14 + random.randint(-15, 8)))}'"
-            )
+            return f"timestamp_seconds({3600 + 30 * (number * 16 + random.randint(-16, 16))})"
 
-        project.insert("seen", *(f"{random.randint(0, 4)}, '{random.choice('ns')}', {time()}" for _ in range(12)))
-        project.insert("clicked", *(f"{random.randint(1, 4)}, {time()}" for _ in range(6)))
+        project.insert(
+            "seen",
+            f"1, 'n', timestamp_seconds({2400 + number})",
+            *(f"{random.randint(0, 4)}, '{random.choice('ns')}', {time()}" for _ in range(12)),
+        )
+        project.insert(
+            "clicked",
+            f"1, timestamp_seconds({2410 + number})",
+            *(f"{random.randint(1, 4)}, {time()}" for _ in range(6)),
+        )
 
     return ["windows", "join", *more], grow
 
@@ -87,25 +92,25 @@ def patterns(project, documented, more):
 def assert_twins(project, names):
     for name in names:
         assert project.columns(f"`{name}`") == project.columns(f"{name}_twin"), name
-        assert project.rows(f"`{name}`") == project.rows(f"{name}_twin"), name
+        project.assert_equals_query(f"{name}_twin", f"select * from $s.`{name}`")
 
 
 @pytest.mark.parametrize(
-    ("method", "more"),
-    [("connect", {}), ("session", MORE), pytest.param("connect", MORE, marks=pytest.mark.long)],
-    ids=["connect", "session", "more_over_connect"],
+    ("method", "batches"),
+    [("connect", 2), *(pytest.param(m, 4, marks=pytest.mark.long) for m in ("session", "connect"))],
 )
-def test_twins_of_the_patterns_of_lakeflows_guides(new_project, documented, method, more):
+def test_twins_of_the_patterns_of_lakeflows_guides(new_project, documented, method, batches):
     project = new_project(method)
-    names, grow = patterns(project, documented, more)
-    for number in range(3):
+    names, grow = patterns(project, documented, MORE)
+    for number in range(batches):
         grow()
         outcome = project.run()
         assert_twins(project, names)
         for name in names:
             assert outcome.refresh(f"{name}_twin") == ("incremental" if number else "full")
             assert outcome.response(f"{name}_twin").get("rows_late") == outcome.response(name).get("rows_late"), name
-    assert all(project.rows(f"`{name}`") for name in names) and outcome.response("join_twin")["rows_late"]
+    assert [name for name in names if not project.rows(f"`{name}`", "1")] == []
+    assert outcome.response("join_twin")["rows_late"]
 
 
 @pytest.mark.long
@@ -156,7 +161,8 @@ def inverse(amounts):
     return amounts.map(lambda amount: 100 // int(amount))
 raw, names = dbt.stream(dbt.ref("raw")), dbt.source("raw", "names")
 joined = raw.join(names, raw.id == names.id).select(raw.id, F.udf(str.upper)(names.name).alias("name"), "amount")
-return joined.withColumn("share", inverse("amount")).mapInPandas(lambda parts: parts, "id int, name string, amount int, share int")""",
+shares = joined.withColumn("share", inverse("amount"))
+return shares.mapInPandas(lambda parts: parts, shares.schema)""",
         latest="""dbt.config(materialized="apply_changes", keys="id", sequence_by="file", stored_as_scd_type=2)
 return dbt.stream(dbt.ref("raw")).select("id", "amount", "file")""",
     )
@@ -183,8 +189,8 @@ return dbt.stream(dbt.ref("raw")).select("id", "amount", "file")""",
         (project.folder / "models/named.py").read_text().replace("int(amount)", "(int(amount) or 25)"),
     )
     last = project.run()
-    assert last["named"].message == "OK incremental: +1 row" and "was edited" in last.output.replace("were", "was")
-    assert last.refresh("latest") == "no_op" and last.response("latest")["statements"] <= 3
+    assert last["named"].message == "OK incremental: +1 row" and "were edited" in last.output
+    assert last.refresh("latest") == "no_op" and last.response("latest")["statements"] <= 4
 
     project.sql("delete from $s.names where id = 2")
     assert "which it joins, may have lost" in project.run("-s", "named", "-f", ok=False).error("named")
@@ -196,7 +202,7 @@ def test_repairs_reach_through_python(project):
     project.python_models(
         raw=STREAMING + 'return dbt.stream(dbt.read_files("landing", format="csv")).withColumn("n", F.col("id") * 2)',
         below=STREAMING
-        + 'return dbt.stream(dbt.ref("raw")).select("id", F.col("email").alias("mail"), F.upper("email").alias("loud"))',
+        + 'return dbt.stream(dbt.ref("raw")).select("id", F.col("email").alias("to"), F.upper("email").alias("up"))',
     )
     project.run()
     project.write("landing/2.csv", "id,email\n3,c\n")

@@ -27,10 +27,12 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
     assert project.run().output.count("was called") == 1
 
     project.sql("optimize $s.rows")
-    project.python_models(totals=CODE.format("1  # A comment is no change."))
+    project.python_models(totals=CODE.format(1) + "  # A comment is no change.")
     idle = project.run()
     assert idle.refresh("totals") == "no_op" and "was called" not in idle.output
-    assert "now() may give another result" in idle["timed"].message and idle["timed"].message.endswith("0 rows")
+    assert "`now` in its code may give another result" in idle["timed"].message and idle["timed"].message.endswith(
+        "0 rows"
+    )
 
     project.insert("rows", "'a', 3")
     changed = project.run("--exclude", "timed")

@@ -47,7 +47,7 @@ def test_the_counts_and_the_plain_filter_agree_with_the_actions():
         rows_of(0, 1, 5, 20),
     )
     # All, dropped, quarantined, late, kept with a warning, and each rule's violations.
-    assert run(counts_query(f"({with_actions(rows, rules, {})})", rules)) == [(4, 1, 1, 0, 1, 1, 1, 1)]
+    assert run(counts_query(f"({with_actions(rows, rules, {})})", rules)) == [(4, 1, 1, 0, 0, 1, 1, 1, 1)]
     assert sorted(run(passing(rows, rules))) == [(1,), (5,)]
 
 

@@ -72,7 +72,7 @@ class DbtModel:
         connections = self.invocation.connections
         python = self._python() if self.config["materialized"] in KINDS else None
         if python:
-            sql = whole_query(python.hash_with_imports, python.relations, python.volatile_part)
+            sql = whole_query(python.hash_with_imports, python.relations, python.volatile_part is not None)
         else:
             sql = with_event_log(self.context["compiled_code"], connections.event_log)
         sql = with_mapped_paths(sql, connections.resolver.mapped)

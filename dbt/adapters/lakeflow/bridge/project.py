@@ -149,6 +149,18 @@ class Selection:
         models = (SelectedModel(_adapter(), manifest, node) for node in nodes)
         return [model for model in models if kinds is None or model.kind in kinds]
 
+    def compiled_with_upstream(self, kinds: Collection[str]) -> tuple[list[SelectedModel], set[str]]:
+        """Return the selected models of these materializations and those upstream, and the names of the first."""
+        models = self.compiled(kinds)
+        names = {model.name for model in models}
+        nodes = models[0].manifest.nodes.values() if models else ()
+        lacking = set().union(*(model.upstream for model in models)) - names
+        more = [node for node in nodes if node.name in lacking and node.config.materialized in kinds]
+        if more:
+            selectors = [f"fqn:{'.'.join(node.fqn)}" for node in (*more, *(model.node for model in models))]
+            models = Selection(self.project_options, ["--select", *selectors]).compiled(kinds)
+        return models, names
+
     def run(self, excluded: Sequence[str]) -> dict[str, str]:
         """Run the selected models, and return the message of each that fails."""
         arguments = ["run", *self.project_options, *self.selectors, "--exclude", *excluded, "--quiet"]

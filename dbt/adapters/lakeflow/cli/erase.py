@@ -118,14 +118,24 @@ def _survey(models: Sequence[SelectedModel], text: str) -> _Survey:
             found = Table(spark, model.table).describe()
         if found is None:
             continue
-        if columns := passed_on(model.sql, [column.name for column in found.columns], survey.columns):
+        sql = (
+            or_exit(model, _sql_of)
+            if model.node.language == "python" and model.kind in ACCUMULATING_KINDS
+            else model.sql
+        )
+        if columns := passed_on(sql, [column.name for column in found.columns], survey.columns):
             survey.columns[model.table] = columns
         if model.kind in ACCUMULATING_KINDS:
-            request = EraseRequest(root.table, text, columns, streams_all(model.sql, kinds)) if columns else None
+            request = EraseRequest(root.table, text, columns, streams_all(sql, kinds)) if columns else None
             or_exit(model, partial(_survey_below, survey, model, request, kinds))
         elif model.kind not in _RECOMPUTED_KINDS or frozen & {model.name, *model.upstream}:
             survey.unreached.append(model)
     return survey
+
+
+def _sql_of(spark: Spark, spec: ModelSpec, run: Run) -> str:
+    """Return the SQL that stands for a Python model."""
+    return parts_of(spark, spec, run)[-1].sql
 
 
 def _survey_root(survey: _Survey, model: SelectedModel, text: str, spark: Spark, spec: ModelSpec, run: Run) -> None:

@@ -13,6 +13,7 @@ from dbt.adapters.lakeflow.cli.report import report
 from dbt.adapters.lakeflow.cli.reset import reset
 from dbt.adapters.lakeflow.cli.restate import restate
 from dbt.adapters.lakeflow.cli.server import server
+from dbt.adapters.lakeflow.cli.status import status_command
 from dbt.adapters.lakeflow.cli.upkeep import prune, vacuum
 from dbt.adapters.lakeflow.cli.verify import verify_command
 from dbt.adapters.lakeflow.cli.watch import watch
@@ -27,6 +28,7 @@ def json_schema_command() -> None:
 
 @click.group(
     commands=[
+        status_command,
         explain_command,
         verify_command,
         replay,

@@ -7,6 +7,7 @@ import click
 
 from dbt.adapters.lakeflow.bridge.project import Unusable
 from dbt.adapters.lakeflow.cli.options import dbt_options, selection
+from dbt.adapters.lakeflow.cli.status import read_statuses
 from dbt.adapters.lakeflow.report.facts import gather
 from dbt.adapters.lakeflow.report.page import render
 
@@ -24,9 +25,16 @@ from dbt.adapters.lakeflow.report.page import render
 )
 def report(output: Path | None, days: int, sample_rows: int, **options: Any) -> None:
     """Write one self-contained page: the pipeline, its refresh history, its rules and its quarantines."""
-    project = selection(options).listed()
+    selected = selection(options)
+    try:
+        statuses = read_statuses(selected)
+    except Unusable as error:
+        # The history is worth having even of a project that does not compile.
+        click.echo(f"The report does not show what waits: {error.message}", err=True)
+        statuses = []
+    project = selected.listed()
     with project.connected() as spark:
-        page = render(gather(spark, project.outline, days, sample_rows))
+        page = render(gather(spark, project.outline, statuses, days, sample_rows))
     path = output or project.target_folder / "report.html"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,92 +1,121 @@
-"""What `watch` shows: a line for each thing that happens and, on a terminal, a table that stays up to date."""
+"""`dbt-lakeflow status`."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from textwrap import shorten
+import json
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from datetime import datetime, timedelta, timezone
+from typing import Any
 
+import click
 from rich.console import Console
-from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from dbt.adapters.lakeflow.bridge.project import SelectedModel
-from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
+from dbt.adapters.lakeflow.bridge.project import SelectedModel, Selection, Unusable
+from dbt.adapters.lakeflow.cli.each_model import for_each
+from dbt.adapters.lakeflow.cli.options import dbt_options, selection
+from dbt.adapters.lakeflow.config.kinds import KINDS
+from dbt.adapters.lakeflow.report.status import Status, completed, read_status
+from dbt.adapters.lakeflow.wording import counted, duration
 
-_HELD_BACK = "held back"
-_COLOURS = {"failed": "red", "checking": "cyan", "up to date": "green"}
-
-
-@dataclass
-class _Row:
-    kind: str
-    state: str = "waiting"
-    updates: int = 0
-    rows: int = 0
-    last: str = ""
+_TIMES = ("last_success", "last_failure", "watermark", "behind_since", "since")
+_COLOURS = {"behind": "red", "failing": "red", "error": "red", "waiting": "yellow", "not built": "yellow"}
 
 
-class Status:
-    def __init__(self, models: Sequence[SelectedModel], interval: float) -> None:
-        self._rows = {model.name: _Row(model.kind) for model in models}
-        self._caption = f"Watching for new input every {interval:g} s. Ctrl-C stops it."
-        self._console = Console(highlight=False, soft_wrap=True)
+@click.command("status")
+@dbt_options
+@click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table", show_default=True)
+def status_command(format_: str, **options: Any) -> None:
+    """Say how far behind each model is, and how it last fared. Writes nothing.
 
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        is_live = self._console.is_terminal
-        if not is_live:
-            self._say(self._caption)
-        with Live(console=self._console, get_renderable=self._table, transient=True) if is_live else nullcontext():
-            yield
-        self._say(f"Stopped. Updates: {sum(row.updates for row in self._rows.values()):,}.")
+    Exits with 1 if a model is further behind than its `max_lag`, and else with 2 if one could not be looked into.
+    """
+    statuses = read_statuses(selection(options))
+    if not statuses:
+        raise Unusable(f"No {' or '.join(KINDS)} model is selected.")
+    if format_ == "json":
+        click.echo(json.dumps({"models": [_with_iso_times(each.as_dict()) for each in statuses]}, indent=2))
+    else:
+        _show(statuses)
+    sys.exit(1 if any(each.is_behind for each in statuses) else 2 if any(each.error for each in statuses) else 0)
 
-    def checking(self, name: str) -> None:
-        self._rows[name].state = "checking"
 
-    def waiting(self, name: str) -> None:
-        if self._rows[name].state != _HELD_BACK:
-            self._say(f"{name} waits for a model that it reads, which has failed.", "yellow")
-        self._rows[name].state = _HELD_BACK
+def read_statuses(selected: Selection) -> list[Status]:
+    """Return the status of each selected model of the four kinds. Those upstream of them are read for their lag."""
+    models, names = selected.compiled_with_upstream(KINDS)
+    if not models:
+        return []
+    with ThreadPoolExecutor(models[0].adapter.config.threads) as threads:
+        # dbt keeps its command's state in context variables.
+        reads = [threads.submit(copy_context().run, _read, model) for model in models]
+        own = [read.result() for read in reads]
+    with models[0].connected() as spark:
+        log, upstream = models[0].adapter.connections.event_log, {model.name: model.upstream for model in models}
+        return [status for status in completed(spark, log, own, upstream) if status.name in names]
 
-    def done(self, name: str, outcome: Outcome) -> None:
-        row = self._rows[name]
-        row.state = "up to date"
-        if outcome.refresh is not Refresh.NO_OP:
-            row.updates, row.rows, row.last = row.updates + 1, row.rows + outcome.rows.total, f"{_now()} {outcome}"
-            self._say(f"{name}: {outcome}")
 
-    def failed(self, name: str, error: str, wait: float) -> None:
-        row = self._rows[name]
-        row.state, row.last = "failed", f"{_now()} {error.partition(chr(10))[0]}"
-        self._say(f"{name} failed, and is tried again in {wait:g} s: {error}", "red")
+def _read(model: SelectedModel) -> Status:
+    ((_, result),) = for_each([model], read_status)
+    return (
+        result
+        if isinstance(result, Status)
+        else Status(model.name, model.kind, str(model.table), None, error=str(result))
+    )
 
-    def warn(self, *messages: str) -> None:
-        for message in messages:
-            self._say(message, "yellow")
 
-    def stopping(self) -> None:
-        """Called by a signal's handler, so it must not write."""
-        self._caption = "Stopping after this update. Ctrl-C again stops at once."
-
-    def _say(self, message: str, colour: str = "") -> None:
-        self._console.print(Text.assemble((f"{_now()}  ", "dim"), (message, colour)))
-
-    def _table(self) -> Table:
-        table = Table(
-            "SelectedModel", "Kind", "State", "Updates", "Rows", "Last update", box=None, caption=self._caption
+def _show(statuses: Sequence[Status]) -> None:
+    console = Console(highlight=False)
+    # A log has no width to keep to.
+    console.width = console.width if console.is_terminal else 200
+    table = Table("Model", "State", "Last success", "Waiting", "Oldest", "Watermark (UTC)", "Quarantine", box=None)
+    for each in statuses:
+        state, waiting = _state(each), each.waiting or ()
+        units = dict.fromkeys(one.unit for one in waiting)
+        table.add_row(
+            Text(each.name, "bold"),
+            Text(state, _COLOURS.get(state, "green")),
+            _ago(each, each.last_success),
+            ", ".join(counted(sum(one.count for one in waiting if one.unit == unit), unit) for unit in units),
+            duration(each.lag) if each.behind_since else "",
+            _iso(each.watermark)[:19].replace("T", " ") if each.watermark is not None else "",
+            "" if each.quarantined is None else counted(each.quarantined, "row"),
         )
-        table.caption_justify = "left"
-        for column in table.columns:
-            column.no_wrap = column is not table.columns[-1]
-        # Those that failed come first, so that they show even if the terminal is too short for all.
-        for name, row in sorted(self._rows.items(), key=lambda item: item[1].state != "failed"):
-            state = Text(row.state, _COLOURS.get(row.state, ""))
-            last = Text(shorten(row.last, 90, placeholder=" ..."))
-            table.add_row(Text(name, "bold"), row.kind, state, f"{row.updates:,}", f"{row.rows:,}", last)
-        return table
+    console.print(table)
+    for each in statuses:
+        notes = [each.summary] if each.is_behind or each.held_up_by else []
+        if each.last_failure:
+            notes.append(f"It last failed {_ago(each, each.last_failure)}: {each.failure_cause}")
+        if each.error:
+            notes.append(f"It could not be looked into: {each.error}")
+        for note in notes:
+            console.print(Text.assemble((each.name, "bold"), f": {note}"), soft_wrap=True)
 
 
-def _now() -> str:
-    return time.strftime("%H:%M:%S")
+def _state(status: Status) -> str:
+    states = {
+        "behind": status.is_behind,
+        "failing": status.is_failing,
+        "error": status.error,
+        "not built": not status.is_built,
+        "waiting": status.waiting or status.held_up_by,
+        "built": status.waiting is None,
+    }
+    return next((state for state, holds in states.items() if holds), "up to date")
+
+
+def _ago(status: Status, time: int | None) -> str:
+    return "never" if time is None else f"{duration(timedelta(milliseconds=max(status.now - time, 0)))} ago"
+
+
+def _iso(time: int) -> str:
+    # A watermark may lie before the first of Python's dates.
+    earliest = datetime(1, 1, 2, tzinfo=timezone.utc)
+    since = timedelta(milliseconds=max(time, int(earliest.timestamp()) * 1000))
+    return (datetime.fromtimestamp(0, timezone.utc) + since).isoformat(timespec="milliseconds")
+
+
+def _with_iso_times(facts: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: _iso(value) if key in _TIMES and value is not None else value for key, value in facts.items()}
+    return shown | ({"waiting": list(map(_with_iso_times, facts["waiting"]))} if facts.get("waiting") else {})

@@ -19,14 +19,16 @@ from dbt.adapters.lakeflow.bridge.project import SelectedModel, Unusable
 from dbt.adapters.lakeflow.bridge.session import Session
 from dbt.adapters.lakeflow.cli.each_model import selected_models
 from dbt.adapters.lakeflow.cli.options import dbt_options
-from dbt.adapters.lakeflow.cli.status import Status
+from dbt.adapters.lakeflow.cli.watch_display import Display
 from dbt.adapters.lakeflow.config.kinds import KINDS
 from dbt.adapters.lakeflow.config.layout import read_spark_conf
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.delta.schemas import create_schema
 from dbt.adapters.lakeflow.errors import LakeflowError
+from dbt.adapters.lakeflow.event_log.flows import flow_lag
 from dbt.adapters.lakeflow.materializations.models import update_model
+from dbt.adapters.lakeflow.report.status import completed, read_status
 from dbt.adapters.lakeflow.spark.local.workload import Workload
 from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
 from dbt.adapters.lakeflow.update.run import Run
@@ -37,6 +39,7 @@ _BETWEEN_CHECKS_OF_FOLLOWERS = 60
 # One whose input cannot be told from the last would otherwise be rebuilt without pause.
 _BETWEEN_VOLATILE_UPDATES = 600
 _LONGEST_WAIT_AFTER_FAILURE = 300
+_BETWEEN_CHECKS_OF_LAG = 60
 # Idle updates are logged this often, as the log's copy of a checkpoint must stay younger than Delta's history.
 _BETWEEN_LOGGED_IDLE_ROUNDS = 24 * 60 * 60
 
@@ -54,6 +57,8 @@ class _Watched:
     pending_config: Config | None
     due_at: float = 0
     failures: int = 0
+    # Whether the hooks were last told that it is behind.
+    is_behind: bool = False
 
     def run_hooks(self) -> None:
         if self.pending_config is not None:
@@ -65,18 +70,19 @@ class _Watched:
 
 
 class Watch:
-    def __init__(self, models: Sequence[SelectedModel], interval: float, status: Status) -> None:
-        self._models, self._interval, self._status = models, interval, status
+    def __init__(self, models: Sequence[SelectedModel], interval: float, display: Display) -> None:
+        self._models, self._interval, self._display = models, interval, display
         self._adapter = models[0].adapter
         self._watched: list[_Watched] = []
         self._stopping = threading.Event()
+        self._lags_due_at = 0.0
 
     def run(self, rounds: int | None) -> None:
         with ExitStack() as stack:
             self._prepare(stack)
             # Only now, as pyspark sets a handler of its own when it starts.
             stack.enter_context(self._stopping_on_signals())
-            stack.enter_context(self._status.showing())
+            stack.enter_context(self._display.showing())
             idle_logged_until = 0.0
             for number in islice(count(), rounds):
                 started = time.monotonic()
@@ -108,23 +114,50 @@ class Watch:
         reset_invocation_id()
         observer, changed = self._adapter.invocation.observer, set[str]()
         run = observer.run("dbt-lakeflow watch", logs_idle)
+        self._check_lags(run)
         for watched in self._watched:
             is_due = logs_idle or time.monotonic() >= watched.due_at or not changed.isdisjoint(watched.upstream)
             if is_due and any(other.failures and other.model.name in watched.upstream for other in self._watched):
                 # As in `dbt run`. It would join its new rows to what the other has left, and never come back for them.
                 watched.due_at = 0
-                self._status.waiting(watched.model.name)
+                self._display.waiting(watched.model.name)
             elif is_due and not self._stopping.is_set() and self._update(watched, run):
                 changed.add(watched.model.name)
-        self._status.warn(*observer.finish_round())
+        if any(watched.is_behind and watched.model.name in changed for watched in self._watched):
+            self._lags_due_at = 0
+        self._display.warn(*observer.finish_round())
+
+    def _check_lags(self, run: Run) -> None:
+        """Log an event for each model that has passed its `max_lag` since the last check, or has caught up."""
+        limited = [watched for watched in self._watched if watched.spec.max_lag]
+        if not limited or time.monotonic() < self._lags_due_at:
+            return
+        self._lags_due_at = time.monotonic() + _BETWEEN_CHECKS_OF_LAG
+        names = {name for watched in limited for name in (watched.model.name, *watched.upstream)}
+        read = {watched.model.name: watched for watched in self._watched if watched.model.name in names}
+        spark = self._adapter.connections.spark
+        try:
+            own = [read_status(watched.session.spark, watched.spec, run) for watched in read.values()]
+            statuses = completed(spark, run.log.table, own, {name: each.upstream for name, each in read.items()})
+        except LakeflowError as error:
+            self._display.warn(f"The models' lag could not be checked: {error}")
+            return
+        for status in statuses:
+            watched = read[status.name]
+            # This round is about to build one that is new.
+            is_behind = status.is_behind and (status.is_built or watched.failures > 0)
+            if is_behind != watched.is_behind:
+                watched.is_behind = is_behind
+                run.log.add(flow_lag(watched.spec.table, status.summary, is_behind, status.lag, status.max_lag))
+                self._display.warn(f"{status.name}: {status.summary}")
 
     def _update(self, watched: _Watched, run: Run) -> bool:
         """Whether it wrote."""
-        name, spark, status = watched.model.name, watched.session.spark, self._status
-        status.checking(name)
+        name, spark, display = watched.model.name, watched.session.spark, self._display
+        display.checking(name)
 
         def say(message: str) -> None:
-            status.warn(f"{name}: {message}")
+            display.warn(f"{name}: {message}")
 
         wrote = False
         try:
@@ -139,7 +172,7 @@ class Watch:
             watched.failures += 1
             wait = min(max(self._interval, 1) * 2 ** min(watched.failures, 10), _LONGEST_WAIT_AFTER_FAILURE)
             watched.due_at = time.monotonic() + wait
-            status.failed(name, str(error), wait)
+            display.failed(name, str(error), wait)
             return wrote
         finally:
             spark.drop_temporary_views()
@@ -147,7 +180,7 @@ class Watch:
                 # The next statement opens a new session, which sees their edits.
                 spark.close()
         watched.failures, watched.due_at = 0, time.monotonic() + self._rest(watched, outcome)
-        status.done(name, outcome)
+        display.done(name, outcome)
         return wrote
 
     def _rest(self, watched: _Watched, outcome: Outcome) -> float:
@@ -165,7 +198,7 @@ class Watch:
                 # An update that is cut short is finished or undone by the next.
                 raise KeyboardInterrupt
             self._stopping.set()
-            self._status.stopping()
+            self._display.stopping()
 
         before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
@@ -200,6 +233,6 @@ def watch(interval: float, rounds: int | None, **options: Any) -> None:
     Workload.is_open_ended = True
     models = selected_models(options, KINDS)
     try:
-        Watch(models, interval, Status(models, interval)).run(rounds)
+        Watch(models, interval, Display(models, interval)).run(rounds)
     except (LakeflowError, DbtRuntimeError) as error:
         raise Unusable(str(error)) from None

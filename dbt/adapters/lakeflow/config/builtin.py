@@ -21,7 +21,9 @@ def check_builtin_model(config: Config, sql: str, rules: Sequence[Rule]) -> None
     not_ours = (*KEYS_OF_DBT, *INERT_KEYS, *KEYS_OF_OTHER_ADAPTERS)
     own = {key: value for key, value in config.items() if key not in not_ours}
     known = (*options.RULES.names, *options.LAYOUT.names, *options.INCREMENTAL.names, *PROTECTING_KEYS)
-    values.find_near_misses(own, (*known, *options.TABLE.names, *options.STREAM.names), mistakes)
+    values.find_near_misses(
+        own, (*known, *options.TABLE.names, *options.STREAM.names, *options.MONITORING.names), mistakes
+    )
     options.TABLE.check(config, mistakes)
     options.LAYOUT.check(without_foreign_layout(config), mistakes)
     if kind == "incremental":

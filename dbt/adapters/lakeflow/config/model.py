@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
 
 from dbt.adapters.lakeflow.config import limits, options, values
@@ -109,6 +110,7 @@ class ModelSpec:
     sample_flag: str | None = None
     # Set by `on_schema_change: fail`.
     has_fixed_columns: bool = False
+    max_lag: timedelta | None = None
     # Of a model that is written in Python. Its `sql` has its streams only once its function has been called.
     python: PythonCode | None = None
 
@@ -242,13 +244,15 @@ def read_model_spec(
         adopts_existing=options.ADOPT_EXISTING.read(config),
         header=values.optional_text(config, "sql_header"),
         sample_flag=sample_flag,
+        max_lag=options.MAX_LAG.read(config),
         has_fixed_columns=kind in ACCUMULATING_KINDS and config.get("on_schema_change") == "fail",
     )
 
 
 def _is_check(rule: Rule, kind: str) -> bool:
-    """The rows of `apply_changes` are events, so only its table can be unique."""
-    return rule.aggregates or (kind == "apply_changes" and rule.key is not None)
+    """The rows of `apply_changes` are events. A view's rows must be stored twice to be numbered, but not to fail."""
+    is_of_the_table = kind == "apply_changes" or (kind == "materialized_view" and rule.action == "fail")
+    return rule.aggregates or (is_of_the_table and rule.key is not None)
 
 
 def _refuse_removal_by_key(rules: Sequence[Rule]) -> None:

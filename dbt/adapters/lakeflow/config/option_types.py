@@ -94,6 +94,16 @@ def _read_retention(config: Config, key: str) -> timedelta | int | None:
     )
 
 
+def _read_duration(config: Config, key: str) -> timedelta | None:
+    if (value := values.optional_text(config, key)) is None:
+        return None
+    length = microseconds(value)
+    if length is None or not 0 < length / 1e6 <= _LONGEST_RETENTION.total_seconds():
+        raise ConfigError(f"`{key}` cannot be '{value}'.", "Give a time in weeks or less, such as '2 hours'.")
+    return timedelta(microseconds=length)
+
+
+DURATION = OptionType("time", _read_duration, {"type": "string"})
 TEXT = OptionType("text", values.text, TEXT_SCHEMA)
 # Jinja may leave it blank.
 OPTIONAL_TEXT = OptionType("text", values.optional_text, {"type": "string"})

@@ -10,6 +10,7 @@ from dbt.adapters.lakeflow.config.mistakes import Mistakes
 from dbt.adapters.lakeflow.config.option_types import (
     COLUMNS,
     COUNT_OR_SHARE,
+    DURATION,
     MAPPING_OF_VALUES,
     OPTIONAL_TEXT,
     RETENTION_TIME,
@@ -109,6 +110,9 @@ ON_FILE_CHANGE = CHANGE.add(
     choice("stop", "replace", "add", "keep"),
     "What a run does with a loaded file whose content has changed.",
 )
+
+MONITORING = Group("Monitoring", "guides/monitoring.md")
+MAX_LAG = MONITORING.add("max_lag", DURATION, "How long input may wait, as in `2 hours`, before the model is behind.")
 
 STREAM = Group("`streaming_table`", "guides/streaming.md", only_for="streaming_table")
 DEDUPLICATE_BY = STREAM.add("deduplicate_by", COLUMNS, "Keep only the first row to arrive for each key.")
@@ -227,4 +231,4 @@ ALERT_ABOVE = RULE.add(
 )
 
 # Those of a model. RULE has those of a test.
-MODEL_GROUPS = (LAYOUT, CHANGE, STREAM, VIEW, TABLE, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)
+MODEL_GROUPS = (LAYOUT, CHANGE, MONITORING, STREAM, VIEW, TABLE, COPY_INTO, APPLY_CHANGES, RULES, INCREMENTAL)

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
-from dbt.adapters.lakeflow.config.profile.hooks import FAILURE, QUALITY
+from dbt.adapters.lakeflow.config.profile.hooks import FAILURE, LAG, LAG_EVENT, QUALITY
 from dbt.adapters.lakeflow.errors import SparkError, without_values
 from dbt.adapters.lakeflow.sql.names import TableName
 
@@ -57,6 +57,8 @@ class Event:
             occasions.add(FAILURE)
         if self.alerts:
             occasions.add(QUALITY)
+        if self.event_type == LAG_EVENT:
+            occasions.add(LAG)
         return occasions
 
     def as_dict(self, project: str, invocation: str, number: int) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""The events that say what a model is, and that it failed or was skipped."""
+"""The events that say what a model is, and that it failed, was skipped or is behind."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
+from dbt.adapters.lakeflow.config.profile.hooks import LAG_EVENT
 from dbt.adapters.lakeflow.errors import LakeflowError, without_values
 from dbt.adapters.lakeflow.event_log.event import Event
 from dbt.adapters.lakeflow.sql.names import Column, TableName
@@ -36,3 +38,9 @@ def flow_failure(table: TableName, error: BaseException, details: Mapping[str, A
     return Event(
         "flow_progress", f"Failed: {without_values(error)}", failed, table, level="ERROR", error=error, alerts=alerts
     )
+
+
+def flow_lag(table: TableName, message: str, is_behind: bool, lag: timedelta, max_lag: timedelta | None) -> Event:
+    seconds = {"lag_seconds": round(lag.total_seconds()), "max_lag_seconds": max_lag and max_lag.total_seconds()}
+    details = {"status": "BEHIND" if is_behind else "CAUGHT_UP", **seconds}
+    return Event(LAG_EVENT, message, details, table, level="WARN" if is_behind else "INFO", maturity_level="EVOLVING")

@@ -19,6 +19,7 @@ from urllib3.util import Retry
 
 from dbt.adapters.lakeflow.config.profile.hooks import Hook
 from dbt.adapters.lakeflow.event_log.event import Event
+from dbt.adapters.lakeflow.event_log.payloads import payload
 
 _WAITS_BEFORE_RETRIES = (0.5, 1.5)
 
@@ -101,13 +102,12 @@ class _HookWorker:
 
     def _deliver(self, event: dict[str, Any], seconds: float) -> None:
         if self.hook.url:
-            _post(self.hook.url, event, seconds)
+            _post(self.hook.url, payload(self.hook, event), seconds)
         else:
             _call(self.hook.function or "", event)
 
 
-def _post(url: str, event: dict[str, Any], seconds: float) -> None:
-    body = {**event, "text": _chat_line(event["origin"], event["message"].strip().partition("\n")[0])}
+def _post(url: str, body: dict[str, Any], seconds: float) -> None:
     try:
         # Following a redirect would turn the POST into a GET, which looks like success.
         with requests.post(url, json=body, timeout=seconds, allow_redirects=False, stream=True) as response:
@@ -126,12 +126,6 @@ def _seconds(retry_after: str) -> float:
         return float(Retry().parse_retry_after(retry_after))
     except InvalidHeader:
         return 0
-
-
-def _chat_line(origin: dict[str, Any], line: str) -> str:
-    subject = ": ".join(filter(None, (origin["pipeline_name"], origin["dataset_name"])))
-    # Slack takes <!channel> and <@someone> for commands.
-    return re.sub(r"<(?=[!@#]|\w+:)", "< ", f"{subject}: {line}")
 
 
 def _call(name: str, event: dict[str, Any]) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
-from dbt.adapters.lakeflow.expectations.keys import has_key_among, keys_of, part_names
+from dbt.adapters.lakeflow.expectations.held_keys import among_new
+from dbt.adapters.lakeflow.expectations.keys import keys_of, part_names
 from dbt.adapters.lakeflow.ivm.identity import same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import copies_of, netted
@@ -24,10 +25,12 @@ def check_table(transaction: Transaction, rows: str, arriving: str | None = None
     """
     context, found = transaction.context, {}
     for rule in context.model.checks:
-        query = _repeats(rule, rows, arriving) if rule.key else breach_query(rule, subquery(rows))
         try:
+            query = _repeats(context, rule, rows, arriving) if rule.key else breach_query(rule, subquery(rows))
             context.spark.columns_of(query)
         except SparkError as error:
+            if not error.is_of_the_sql:
+                raise
             raise ConfigError(f"The rule {rule} is not valid: {error.summary}") from None
         count, example = context.spark.row(f"SELECT coalesce(sum(violations), 0), min(found) FROM ({query})")
         found[rule.name] = count
@@ -66,7 +69,7 @@ def check_changed(transaction: Transaction, change: str, columns: Sequence[Colum
     met = f"SELECT * FROM ({stored}) AS stored LEFT SEMI JOIN ({gone}) AS gone ON {is_same}"
     others = f"SELECT * FROM ({stored}) AS stored LEFT ANTI JOIN ({gone}) AS gone ON {is_same}"
     after = netted(Changes(f"SELECT *, 1 FROM ({met}) UNION ALL {net}"), used)
-    check_table(transaction, f"{others}\nUNION ALL\n{copies_of(after, 1)}")
+    check_table(transaction, f"{others}\nUNION ALL\n{copies_of(after, 1)}", copies_of(net, 1))
 
 
 def stored_rows(context: Context, columns: Sequence[Column]) -> str:
@@ -82,12 +85,13 @@ def breach_query(rule: Rule, relation: str) -> str:
     return f"SELECT 1 AS violations, found FROM ({results}) WHERE holds IS NOT TRUE"
 
 
-def _repeats(rule: Rule, rows: str, arriving: str | None) -> str:
+def _repeats(context: Context, rule: Rule, rows: str, arriving: str | None) -> str:
     assert rule.key is not None
     key, names = rule.key, part_names(rule.key)
-    is_touched = has_key_among(keys_of(arriving, key, rule.where), key, names) if arriving else "true"
+    keys = keys_of(rows, key, rule.where)
+    touched = among_new(context, keys, keys_of(arriving, key, rule.where), key) if arriving else keys
     shown = ", ".join(f"{name} AS {identifier(part)}" for name, part in zip(names, key.parts, strict=True))
     return (
         f"SELECT count(*) - 1 AS violations, {row_as_json(f'{shown}, count(*) AS `rows`')} AS found "
-        f"FROM ({keys_of(rows, key, rule.where)}) WHERE {is_touched} GROUP BY {', '.join(names)} HAVING count(*) > 1"
+        f"FROM ({touched}) GROUP BY {', '.join(names)} HAVING count(*) > 1"
     )

@@ -59,18 +59,15 @@ def with_actions(
     if not (rules or keys.deduplicate_by):
         return f"SELECT *, CAST(NULL AS array<string>) AS {BROKEN}, {strictest} AS {ACTION} FROM {subquery(query)}"
 
-    def where_any_is_broken(value: str) -> str:
-        return f"if({any_holds(flags)}, {value}, NULL)"
-
     # array_compact would stop Spark from generating code for the whole stage.
     listed = ", ".join(f"if({flag}, {literal(rule.name)}, '')" for flag, rule in flags.items())
     names = f"array_remove(array({listed or literal('')}), '')"
     raw = raw_names(rules)
-    items = [f"{where_any_is_broken(name)} AS {name}" for name in map(identifier, raw)]
-    items += [f"{where_any_is_broken(names)} AS {BROKEN}", f"{strictest} AS {ACTION}"]
-    helpers = [*flags, *raw, *([_IS_DUPLICATE] if keys.deduplicate_by else [])]
+    causes = [*flags, *([_IS_DUPLICATE] if keys.deduplicate_by else [])]
+    items = [f"if({any_holds(causes)}, {name}, NULL) AS {name}" for name in map(identifier, raw)]
+    items += [f"if({any_holds(flags)}, {names}, NULL) AS {BROKEN}", f"{strictest} AS {ACTION}"]
     flagged = _flagged(query, flags, exemptions, keys)
-    return f"SELECT * EXCEPT ({identifiers(helpers)}), {', '.join(items)} FROM ({flagged})"
+    return f"SELECT * EXCEPT ({identifiers([*causes, *raw])}), {', '.join(items)} FROM ({flagged})"
 
 
 def _flagged(query: str, flags: Mapping[str, Rule], exemptions: Mapping[str, str], keys: Keys) -> str:

@@ -31,7 +31,8 @@ def keys_in_update(
         grown = SchemaDiff.of(context.stored_columns, columns).columns
         stored = stored or f"SELECT {conformed_items(grown, context.stored_columns)} FROM {context.stored_version}"
         held = {
-            name: _held(context, keys_of(stored, *each), keys_of(rows, *each), each[0]) for name, each in wanted.items()
+            name: among_new(context, keys_of(stored, *each), keys_of(rows, *each), each[0])
+            for name, each in wanted.items()
         }
     return Keys(order_of(columns), held, deduplicate_by, preferred)
 
@@ -44,8 +45,8 @@ def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None
     return Key(tuple(map(identifier, model.deduplicate_by))) if model.deduplicate_by else None
 
 
-def _held(context: Context, stored: str, new: str, key: Key) -> str:
-    """Return the stored keys that are among the new ones. Those are few, so Spark need not shuffle the table."""
+def among_new(context: Context, stored: str, new: str, key: Key) -> str:
+    """Return the stored keys that are among the new ones, which are few. Both are queries from `keys_of`."""
     tests = [has_key_among(new, key, part_names(key))]
     is_large = context.stored_rows is None or context.stored_bytes >= WORTH_SKIPPING_BYTES
     if is_large and not context.run.is_erasing:

@@ -63,6 +63,18 @@ class Unread:
     records: int = 0
 
 
+@dataclass(frozen=True)
+class Waiting:
+    """The input of one source that a model has yet to read."""
+
+    input: str
+    count: int
+    # "file", "commit" or "record".
+    unit: str
+    # When the oldest arrived, in milliseconds since 1970.
+    since: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class NewInput(Rows):
     """What one stream has gained since its last position."""
@@ -123,6 +135,10 @@ class Source(ABC):
     @abstractmethod
     def read_new(self, context: ReadContext, stream: Stream, since: Any) -> NewInput:
         """Read what came after `since`, which is a `position_type`, or None for a new stream."""
+
+    @abstractmethod
+    def waiting_after(self, context: ReadContext, stream: Stream, position: Any) -> Waiting | None:
+        """Count what came after a position, without reading its rows if that can be done. None if nothing did."""
 
     @abstractmethod
     def whole(self) -> "Source | None":

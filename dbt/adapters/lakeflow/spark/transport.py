@@ -5,6 +5,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+# While this environment variable is set, pyspark's functions are those of Spark Connect.
+CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+
 # The adapter's correctness rests on these, so each connection gets them, whoever runs the server.
 SESSION_SETTINGS = {
     # Or a source that was idle for a week strands its readers.

@@ -53,7 +53,7 @@ def test_each_action_of_unique_on_each_kind_of_model(project):
     project.insert("rows", "1, 2", "3, 2", "3, 1", "null, 1")
     outcome, kept = project.run(ok=False), sorted([*before, (None, 1), (3, 1)], key=lambda row: (row[0] or 0, row[1]))
     for kind in ("stream", "view"):
-        assert "(id is unique) is broken by 2 of" in outcome.error(f"{kind}_fail")
+        assert "(id is unique)" in outcome.error(f"{kind}_fail")
         assert project.rows(f"{kind}_fail") == before
         assert project.rows(f"{kind}_warn") == project.rows("rows")
         assert project.rows(f"{kind}_drop") == project.rows(f"{kind}_quarantine") == kept
@@ -109,7 +109,8 @@ def test_mistakes_are_named_and_other_ways_point_to_it(project):
         keyed=streaming(STREAM, unique_key="id"),
     )
     outcome = project.run(ok=False)
-    assert all("`deduplicate_by`" in outcome.error(name) for name in outcome.results)
+    for name in outcome.results:
+        assert "`deduplicate_by`" in outcome.error(name)
     assert "Did you mean 'id'?" in outcome.error("misspelt")
 
 

@@ -10,8 +10,16 @@ from dbt.adapters.lakeflow.errors import ConfigError, nearest
 
 FAILURE = "failure"
 QUALITY = "quality"
+LAG, LAG_EVENT = "lag", "flow_lag"
 HOOKED_EVENT_TYPES = ("create_update", "update_progress", "flow_definition", "flow_progress", "planning_information")
-_KEYS = ("webhook", "python", "name", "when", "timeout")
+_KEYS = ("webhook", "python", "name", "when", "timeout", "format", "routing_key")
+# What each format gets with no `when`. Nobody wants a message, or a call at night, for every event.
+_FORMATS = {
+    "json": (*HOOKED_EVENT_TYPES, LAG),
+    "slack": (FAILURE, QUALITY, LAG),
+    "teams": (FAILURE, QUALITY, LAG),
+    "pagerduty": (FAILURE, LAG),
+}
 _DEFAULT_TIMEOUT = 10
 
 
@@ -23,6 +31,8 @@ class Hook:
     url: str | None = field(default=None, repr=False)
     # As module:function.
     function: str | None = None
+    format: str = "json"
+    routing_key: str | None = field(default=None, repr=False)
 
 
 def read_hooks(declared: object) -> list[Hook]:
@@ -53,10 +63,18 @@ def _hook(entry: object, number: int) -> Hook:
     timeout = str(entry.get("timeout", _DEFAULT_TIMEOUT))
     if not re.fullmatch(r"\d{1,6}(\.\d+)?", timeout) or not float(timeout):
         raise ConfigError("`timeout` must be a number of seconds above zero.")
-    choices = (FAILURE, QUALITY, *HOOKED_EVENT_TYPES)
+    choices = (FAILURE, QUALITY, LAG, *HOOKED_EVENT_TYPES)
     when = [values.choice({"when": each}, "when", choices, "") for each in values.texts(entry, "when")]
     name = values.text(entry, "name") or function or f"webhook {number}"
-    return Hook(name, frozenset(when or HOOKED_EVENT_TYPES), float(timeout), url and url.strip(), function)
+    format_, key = values.choice(entry, "format", tuple(_FORMATS), "json"), entry.get("routing_key")
+    if function and "format" in entry:
+        raise ConfigError("`format` is for a webhook. A function gets each event as a dict.")
+    if (format_ == "pagerduty") != bool(key):
+        raise ConfigError(
+            "`format: pagerduty` and `routing_key` go together.", "That is the service's integration key."
+        )
+    occasions = frozenset(when or _FORMATS[format_])
+    return Hook(name, occasions, float(timeout), url and url.strip(), function, format_, key and str(key).strip())
 
 
 def _is_url(url: object) -> bool:

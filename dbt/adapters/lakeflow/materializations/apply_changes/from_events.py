@@ -62,7 +62,10 @@ class ApplyEvents(Plan):
 
 
 def plan_from_events(context: Context) -> Plan:
-    batch = read_micro_batch(context)
+    return plan_events(context, read_micro_batch(context))
+
+
+def plan_events(context: Context, batch: MicroBatch) -> Plan:
     with batch.explaining_failures(context.spark):
         journal = Journal.of(context, batch.query)
         journal.new.check_contract()

@@ -80,6 +80,8 @@ class View:
     def inspect(cls, context: Context) -> "View":
         model = context.model
         written, snapshot = _snapshot_of(context)
+        if part := model.python and model.python.volatile_part:
+            snapshot = replace(snapshot, volatile_because=f"`{part}` in its code may give another result each time")
         definition = definition_of(model, snapshot)
         view = cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
         return replace(view, frozen=FrozenRegion.of(context.spark, model, view.columns))

@@ -16,6 +16,7 @@ function showDetail(model) {
       last && html("div", {}, choice("Latest updates", false), choice("By day", true))),
     html("p", { class: "quiet" }, html("code", {}, model.table), model.description && ` · ${model.description}`),
     model.result === "failed" && html("p", { class: "problem" }, last.said),
+    model.status && statusOf(model.status),
     !last && model.kind !== "source" && html("p", {}, `It has not run in the last ${counted(facts.days, "day")}.`),
     html("div", { class: "columns" },
       last && html("div", { id: "history" }, html("h3", {}, "Refresh history"), history, updatesTable(model)),
@@ -23,6 +24,13 @@ function showDetail(model) {
     model.quarantine && quarantineOf(model));
   if (last) (byDay ? plotDays : plotUpdates)(history, model);
   if (hasChecks) plotRules(quality, model, byDay);
+}
+
+function statusOf({ summary, is_behind: late, last_success: success, watermark, error }) {
+  return html("p", { id: "status", class: late || error ? "problem" : "" },
+    error ? `It could not be looked into: ${error}` : summary,
+    success && ` Its last success was at ${moment(success).slice(0, 16)}.`,
+    watermark !== null && ` Its watermark is ${moment(watermark)}.`);
 }
 
 function rowsOf(update) {

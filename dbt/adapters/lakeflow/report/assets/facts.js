@@ -39,6 +39,8 @@ for (const model of facts.models) for (const parent of model.parents) parent.chi
 
 const urgency = (model) => Object.keys(RESULTS).indexOf(model.result);
 const waiting = (model) => model.quarantine?.waiting ?? 0;
+const isBehind = (model) => Boolean(model.status?.is_behind);
+const backlog = (model) => model.status?.waiting?.map((each) => counted(each.count, each.unit)).join(", ");
 const ago = (time) => `${duration(Math.max(facts.written - time, 0) / 1000)} earlier`;
 const address = (model) => `#${encodeURIComponent(model.table)}`;
 const link = (model) => html("a", { href: address(model), click: () => part("detail").scrollIntoView() }, model.name);

@@ -11,13 +11,14 @@ from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.log import LogEntry
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, StateError
-from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
+from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread, Waiting
 from dbt.adapters.lakeflow.sources.delta.changes import Change, Unreadable
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction
 from dbt.adapters.lakeflow.sources.delta.losses import certain_loss, exists, lost_changes, lost_rows, mirrors_its_source
 from dbt.adapters.lakeflow.sources.delta.new_rows import as_inserts, read_new_rows, rows_read_so_far, streamed_snapshot
 from dbt.adapters.lakeflow.sources.delta.spec import TableStream, read_table_stream
 from dbt.adapters.lakeflow.sources.delta.stops import refresh_or_reset, reset_command, stop_of_stream
+from dbt.adapters.lakeflow.sources.delta.waiting import waiting_commits
 from dbt.adapters.lakeflow.sources.rescues import RESCUED_DATA, Rescue
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import misses_file_in
@@ -108,6 +109,9 @@ class TableSource(Source):
             retraction=new.retraction,
             renames=new.renames,
         )
+
+    def waiting_after(self, context: ReadContext, stream: Stream, position: TablePosition) -> Waiting | None:
+        return waiting_commits(context.spark, self.spec.name, position)
 
     def whole(self) -> "TableSource | None":
         spec = self.spec

@@ -12,8 +12,8 @@ from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.copy_into import CopySpec
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
-from dbt.adapters.lakeflow.errors import ConfigError, SparkError
-from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
+from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError, StateError
+from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread, Waiting
 from dbt.adapters.lakeflow.sources.files.ledger import Entry, Ledger
 from dbt.adapters.lakeflow.sources.files.listing import File, confirm_unchanged, list_files, oldest_first
 from dbt.adapters.lakeflow.sources.files.losses import lost_files
@@ -114,6 +114,17 @@ class FolderSource(Source):
         else:
             selection = next_selection(spec, self.waiting)
         return self.read_selected(context, stream, since, selection)
+
+    def waiting_after(self, context: ReadContext, stream: Stream, position: FolderPosition) -> Waiting | None:
+        spec = replace(self.spec, tag=stream.tag)
+        try:
+            selection = select_new_files(context, spec, has_begun=True)
+            files = [*selection.files, *selection.later]
+        except (DataError, StateError):
+            # A file that stops the model waits too.
+            listing = list_files(context.spark, spec, self.ledger(context, stream).entries)
+            files = listing.new + listing.changed
+        return Waiting(self.name, len(files), "file", min(file.modified for file in files)) if files else None
 
     def whole(self) -> "FolderSource | None":
         policy, selection = self.spec.policy, self.spec.selection

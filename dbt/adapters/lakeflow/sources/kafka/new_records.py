@@ -57,6 +57,14 @@ def read_new_records(spark: Spark, spec: KafkaSpec, since: TopicPosition | None,
     return NewRecords(query, position, bool(now), later, warnings)
 
 
+def records_after(spark: Spark, spec: KafkaSpec, position: TopicPosition) -> tuple[int, int]:
+    """Return how many records follow a position, and the earliest of their times in milliseconds."""
+    topic = Topic(spark, spec).lenient
+    with explaining_failures(spec):
+        found = topic.records_in(_new_offsets(topic, flat(position.offsets))[1]).values()
+    return sum(each.count for each in found), min((each.earliest_time for each in found), default=0)
+
+
 def starting_position(spark: Spark, spec: KafkaSpec) -> tuple[TopicPosition, int]:
     """Return the position at which a new stream with these options would begin, and how many offsets follow it."""
     with explaining_failures(spec):

@@ -8,12 +8,13 @@ from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.errors import SparkError
-from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread
+from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread, Waiting
 from dbt.adapters.lakeflow.sources.kafka.new_records import (
     explain_kafka_failure,
     explaining_failures,
     missing_since_read,
     read_new_records,
+    records_after,
 )
 from dbt.adapters.lakeflow.sources.kafka.spec import EARLIEST, LATEST, KafkaSpec, read_kafka_spec
 from dbt.adapters.lakeflow.sources.kafka.topic import Ranges, Topic, flat
@@ -63,6 +64,10 @@ class KafkaSource(Source):
             warnings=new.warnings,
             spec=self.spec,
         )
+
+    def waiting_after(self, context: ReadContext, stream: Stream, position: TopicPosition) -> Waiting | None:
+        count, since = records_after(context.spark, self.spec, position)
+        return Waiting(self.name, count, "record", since) if count else None
 
     def whole(self) -> "KafkaSource | None":
         if self.spec.start != EARLIEST or self.spec.start_time is not None:

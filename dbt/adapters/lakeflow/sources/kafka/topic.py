@@ -28,8 +28,9 @@ class Records:
     first: int
     last: int
     count: int
-    # Of the last, in milliseconds.
+    # In milliseconds.
     last_time: int
+    earliest_time: int
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Topic:
     def _summarise(self, options: Mapping[str, str], condition: str = "true") -> dict[Partition, Records]:
         rows = self.spark.execute(
             f"""SELECT topic, CAST(partition AS string), min(offset), max(offset), count(*),
-                unix_millis(max_by(timestamp, offset))
+                unix_millis(max_by(timestamp, offset)), unix_millis(min(timestamp))
             FROM {self._open(options)} WHERE {condition} GROUP BY topic, partition"""
         ).rows
         found = {(topic, number): Records(*facts) for topic, number, *facts in rows}

@@ -27,7 +27,7 @@ from dbt.adapters.lakeflow.spark.backends.rows import result_of
 from dbt.adapters.lakeflow.spark.backends.tokens import Tokens
 from dbt.adapters.lakeflow.spark.capabilities import Capabilities
 from dbt.adapters.lakeflow.spark.errors import UNTOLD_CAUSE, spark_error
-from dbt.adapters.lakeflow.spark.transport import SESSION_SETTINGS, Grammar, Result, user_name
+from dbt.adapters.lakeflow.spark.transport import CONNECT_MODE, SESSION_SETTINGS, Grammar, Result, user_name
 
 # The server would take the next statement in a new session, without the settings that guard a write.
 _SESSION_GONE = ("INVALID_HANDLE.SESSION_", "OPERATION_CANCELED")
@@ -38,7 +38,6 @@ _CHANNEL = [("grpc.keepalive_time_ms", 360_000), ("grpc.use_local_subchannel_poo
 _REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 _THIS_MACHINE = ("localhost", "127.0.0.1")
 _SECONDS_FOR_HOUSEKEEPING = 10
-_CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
 _python_models = threading.Lock()
 
 
@@ -124,12 +123,12 @@ class ConnectTransport:
         session = SparkSession(self._builder, self._session["user_context"].user_id)
         # pyspark finds its session through globals, so the models take turns at making their DataFrames.
         with _python_models:
-            os.environ[_CONNECT_MODE] = "1"
+            # It stays set, as removing it would break another thread's reading of the environment.
+            os.environ[CONNECT_MODE] = "1"
             SparkSession._set_default_and_active_session(session)
             try:
                 yield session
             finally:
-                del os.environ[_CONNECT_MODE]
                 SparkSession._default_session = SparkSession._active_session.session = None
                 session.client.close()
 

@@ -24,6 +24,7 @@ from dbt.adapters.lakeflow.spark.local.java import require_java
 from dbt.adapters.lakeflow.spark.local.jvm_failures import JVM_FAILURES, last_words, trace_of, why_not_started
 from dbt.adapters.lakeflow.spark.local.warehouse import EngineConfig, spark_settings, try_lock
 from dbt.adapters.lakeflow.spark.local.workload import Workload
+from dbt.adapters.lakeflow.spark.transport import CONNECT_MODE
 
 # These must be known when the JVM starts. The rest may hold secrets, so they stay off its command line.
 _LAUNCH_SETTINGS = ("spark.buffer.", "spark.driver.", "spark.jars", "spark.master")
@@ -115,6 +116,7 @@ def running_engine(config: EngineConfig, notify: Callable[[str], None]) -> Engin
     """Return this process's engine, started first if there is none, or it died, or it has other settings."""
     global _running
     with _starting:
+        os.environ.pop(CONNECT_MODE, None)
         if _running is None or _running.config != config or not _running.alive:
             stop_engine()
             _running = Engine(config, notify)

@@ -46,9 +46,9 @@ def step_query(
     return f"SELECT * FROM (SELECT {listed} FROM {subquery(rows)} AS {_ALIAS}{ending})"
 
 
-def whole_query(code_hash: str, relations: Sequence[str], volatile_part: str | None) -> str:
-    """Return the SQL of a function that reads no stream. A `volatile_part` stands there as an unknown function."""
-    unknown = f", {identifier(volatile_part)}()" if volatile_part else ""
+def whole_query(code_hash: str, relations: Sequence[str], is_volatile: bool) -> str:
+    """Return the SQL of a function that reads no stream. One that `is_volatile` calls an unknown function there."""
+    unknown = f", {STEP}_volatile()" if is_volatile else ""
     return f"SELECT * FROM (SELECT {_call(code_hash, WHOLE, relations)}{unknown}, * FROM range(1))"
 
 

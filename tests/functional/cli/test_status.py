@@ -1,0 +1,84 @@
+"""`dbt-lakeflow status`, and the same facts in the report and in the hooks of `watch`."""
+
+import json
+import os
+import time
+
+from tests.support.browser import opened
+from tests.support.faults import intercept, is_write
+from tests.support.project import expect, model, view
+from tests.support.servers.webhooks import receiver
+
+FILES = "stream read_files('landing', format => 'csv')"
+WINDOWS = """select window(ts, '1 minute') as w, count(*) as n
+from stream($s.rows) watermark ts delay of interval 1 minute group by w"""
+
+
+def land(project, name, text, hours_ago):
+    then = time.time() - hours_ago * 3600
+    os.utime(project.write(f"landing/{name}.csv", text), (then, then))
+
+
+def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
+    project = thrift_project
+    project.source("rows", "id int, ts timestamp", "1, timestamp '2024-01-01 10:00:00Z'")
+    land(project, "1", "id\n1\n-1\n", 9)
+    project.models(
+        raw=model("streaming_table", f"select id from {FILES}", max_lag="1 day"),
+        total=view("select sum(id) as total from {{ ref('raw') }}", max_lag="2 hours"),
+        running=model("streaming_table", f"select count(*) as n from {FILES}"),
+        windows=model("streaming_table", WINDOWS),
+        strict=model("streaming_table", "select * from stream($s.rows)"),
+        unbuilt=view("select 1 as id"),
+    )
+    project.rules(raw=[expect("positive", "id > 0", "quarantine")], strict=[expect("small", "id < 2", "fail")])
+    project.run("--exclude", "unbuilt")
+    assert project.command("status").count("up to date") == 5
+
+    land(project, "2", "id\n2\n", 3)
+    land(project, "3", "id\n3\n", 1)
+    project.insert("rows", "2, null")
+    project.sql("alter table $s.rows set tblproperties (a = 'b')")
+    project.insert("rows", "3, null")
+    project.run("-s", "strict", ok=False)
+    sent = []
+    with monkeypatch.context() as patch:
+        intercept(patch, lambda node, sql, send: sent.append(sql) or send())
+        found = {
+            each["name"]: each for each in json.loads(project.command("status", "--format", "json", exits=1))["models"]
+        }
+    assert sent and not any(map(is_write, sent))
+    waiting = {name: [(each["count"], each["unit"]) for each in one["waiting"] or ()] for name, one in found.items()}
+    files, commits = [(2, "file")], [(2, "commit")]
+    assert waiting == {
+        "raw": files,
+        "running": files,
+        "windows": commits,
+        "strict": commits,
+        "total": [],
+        "unbuilt": [],
+    }
+    assert [name for name, each in found.items() if each["is_behind"]] == ["total"]
+    assert found["total"]["held_up_by"] == "raw" and 3 * 3600 <= found["total"]["lag_seconds"] < 4 * 3600
+    assert (found["raw"]["quarantined"], found["windows"]["watermark"]) == (1, "2024-01-01T09:59:00.000+00:00")
+    strict = found["strict"]
+    assert (
+        strict["is_failing"] and strict["last_failure"] > strict["last_success"] and "small" in strict["failure_cause"]
+    )
+    behind = "It is 3 hours behind (input waits in raw), and its max_lag is 2 hours."
+    alone = project.command("status", "-s", "total", exits=1)
+    assert f"total: {behind}" in alone and "2 files" not in alone
+
+    project.command("report")
+    with opened(project.folder / "target/report.html") as page:
+        assert page.inner_text("#behind b") == "1" and behind in page.inner_text("#attention")
+        assert "2 files\t3 h\t1" in page.inner_text("#models")
+        page.click("#models >> text=windows")
+        assert "Its watermark is 2024-01-01 09:59:00" in page.inner_text("#status >> text=watermark")
+
+    with receiver(202) as pager:
+        project.use(event_hooks=[{"webhook": pager.url, "format": "pagerduty", "routing_key": "key"}])
+        assert behind in project.command("watch", "-s", "+total", "--interval", "0", "--rounds", "2")
+    triggered, resolved = pager.bodies
+    assert triggered["payload"]["summary"] == f"shop: total: {behind}"
+    assert resolved == {"routing_key": "key", "event_action": "resolve", "dedup_key": triggered["dedup_key"]}
