@@ -29,6 +29,7 @@ TWINS = {
     "where amount > 0",
     "in_python.py": """from pyspark.sql import functions as F
 def model(dbt, session):
+    dbt.config(materialized="streaming_table")
     events = dbt.stream(dbt.source("feed", "events")).where("amount > 0")
     return events.select("id", (events.amount * 2).alias("amount"), F.upper("note").alias("note"))
 """,

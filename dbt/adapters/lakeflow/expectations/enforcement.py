@@ -58,7 +58,7 @@ def evaluate(
     if context.model.has_keys:
         # They are read once more to look up their keys.
         rows = replace(rows, query=stored_once(transaction, rows.query)) if context.stored_columns else rows
-        keys = keys_in_update(context, rows.query, rows.columns)
+        keys = keys_in_update(context, rows)
     query = with_actions(rows.query, rules, exemptions or {}, late, keys)
     if (
         rules
@@ -140,7 +140,7 @@ def _evaluate_in_place(transaction: Transaction, rows: TypedRows) -> Evaluated:
     """Count first. Mostly no key repeats, and then the write need not look any up."""
     context = transaction.context
     spark, rules = context.spark, context.model.rules
-    results = with_actions(rows.query, rules, {}, keys=keys_in_update(context, rows.query, rows.columns))
+    results = with_actions(rows.query, rules, {}, keys=keys_in_update(context, rows))
     counts = replace(count_results(spark, f"({results})", rules), late=None)
     refuse_failures(transaction, f"({results})", rows.columns, counts)
     if has_quarantine(context):

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Key
 from dbt.adapters.lakeflow.errors import ConfigError, choose_from
-from dbt.adapters.lakeflow.expectations.keys import DEDUPLICATION, Keys, has_key_among, keys_of, order_of, part_names
+from dbt.adapters.lakeflow.expectations.keys import (
+    DEDUPLICATION,
+    Keys,
+    broadcast,
+    has_key_among,
+    keys_of,
+    order_of,
+    part_names,
+)
+from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.bounds import WORTH_SKIPPING_BYTES, extremes_of
 from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items
 from dbt.adapters.lakeflow.sql.quoting import identifier
@@ -13,14 +22,12 @@ from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff
 
 
-def keys_in_update(
-    context: Context, rows: str, columns: Sequence[Column], stored: str | None = None, preferred: str | None = None
-) -> Keys:
-    """Return what decides between the `rows`, which must be the same each time that they are read.
+def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, preferred: str | None = None) -> Keys:
+    """Return what decides between the `new` rows, which must be the same each time that they are read.
 
     `stored` takes the place of all the table's rows. Of one key, rows that meet `preferred` come before the others.
     """
-    model = context.model
+    model, rows, columns = context.model, new.query, new.columns
     if not model.has_keys:
         return Keys()
     deduplicate_by = deduplication_key(model, columns)
@@ -30,10 +37,9 @@ def keys_in_update(
     if context.stored_columns:
         grown = SchemaDiff.of(context.stored_columns, columns).columns
         stored = stored or f"SELECT {conformed_items(grown, context.stored_columns)} FROM {context.stored_version}"
-        held = {
-            name: among_new(context, keys_of(stored, *each), keys_of(rows, *each), each[0])
-            for name, each in wanted.items()
-        }
+        for name, (key, where) in wanted.items():
+            found = among_new(context, keys_of(stored, key, where), keys_of(rows, key, where), key, new.are_few)
+            held[name] = broadcast(found) if new.are_few else found
     return Keys(order_of(columns), held, deduplicate_by, preferred)
 
 
@@ -45,9 +51,9 @@ def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None
     return Key(tuple(map(identifier, model.deduplicate_by))) if model.deduplicate_by else None
 
 
-def among_new(context: Context, stored: str, new: str, key: Key) -> str:
-    """Return the stored keys that are among the new ones, which are few. Both are queries from `keys_of`."""
-    tests = [has_key_among(new, key, part_names(key))]
+def among_new(context: Context, stored: str, new: str, key: Key, are_few: bool = False) -> str:
+    """Return the stored keys that are among the new ones. Both are queries from `keys_of`."""
+    tests = [has_key_among(broadcast(new) if are_few else new, key, part_names(key))]
     is_large = context.stored_rows is None or context.stored_bytes >= WORTH_SKIPPING_BYTES
     if is_large and not context.run.is_erasing:
         types = {column.name: column.type for column in context.spark.columns_of(stored)}

@@ -48,6 +48,10 @@ def keys_of(rows: str, key: Key, where: str | None) -> str:
     return f"SELECT {items} FROM {subquery(rows)} WHERE {in_scope(key, where)}"
 
 
+def broadcast(query: str) -> str:
+    return f"SELECT /*+ BROADCAST(few) */ * FROM ({query}) AS few"
+
+
 def has_key_among(keys: str, key: Key, parts: Sequence[str]) -> str:
     """Return a condition that a query from `keys_of` has a row with these values."""
     names = [f"{name}_other" for name in part_names(key)]

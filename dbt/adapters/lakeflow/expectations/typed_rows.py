@@ -22,6 +22,8 @@ class TypedRows:
     columns: list[Column]
     # If it has FILE and HASH, the columns that the hash is taken over.
     hashed: Hashed | None = None
+    # Whether they are known to be so few that Spark can broadcast their keys.
+    are_few: bool = False
 
     def with_hashes(self, held: Sequence[Column], more: Sequence[Column] = ()) -> "TypedRows":
         """Add the hash that each row has once it is stored in the `held` columns. The query has `more` than its own."""

@@ -19,7 +19,7 @@ from dbt.adapters.lakeflow.sources.files.reader import NoSchemaYet
 from dbt.adapters.lakeflow.sources.files.source import FolderSource
 from dbt.adapters.lakeflow.sources.query.snapshot import is_repeatable
 from dbt.adapters.lakeflow.sources.streams import find_streams
-from dbt.adapters.lakeflow.spark.sizing import ONE_TASK
+from dbt.adapters.lakeflow.spark.sizing import BROADCAST_BYTES, ONE_TASK, SMALL_SHUFFLES
 from dbt.adapters.lakeflow.sql.names import by_name, nulls_query
 from dbt.adapters.lakeflow.streaming.commit import NoNewInput, batch_notes, state_after
 from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch, is_small_job, read_micro_batch
@@ -127,15 +127,18 @@ def plan_append(context: Context, batch: MicroBatch, rows: TypedRows, diff: Sche
         return NoNewInput.of(batch, rows, rows.columns)
     # A retyping writes all the stored rows again.
     is_small = is_small_job(context.model, batch) and not diff.retyped
-    # The search for keys may read the whole table.
-    is_small &= context.has_few_rows or not context.model.has_keys
+    sizing = ONE_TASK if is_small else {}
+    # The search for keys may read the whole table, though it shuffles none of it.
+    if context.model.has_keys and not (is_small and context.has_few_rows):
+        are_few = is_small_job(context.model, batch, BROADCAST_BYTES) and not diff.retyped
+        rows, sizing = replace(rows, are_few=are_few), SMALL_SHUFFLES if are_few else {}
     return Append(
         refresh=Refresh.FULL if context.rebuild else Refresh.INCREMENTAL,
         reason=context.rebuild or batch.summary,
         technique="append",
         columns=rows.columns,
         backlog=batch.backlog,
-        sizing={**context.sizing_of_own_tables, **ONE_TASK} if is_small else {},
+        sizing={**context.sizing_of_own_tables, **sizing} if sizing else {},
         follows_only_tables=batch.follows_only_tables,
         context=context,
         batch=batch,

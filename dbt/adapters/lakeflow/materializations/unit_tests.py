@@ -59,7 +59,7 @@ def rows_kept_out(spark: Spark, model: ModelSpec, run: Run) -> str:
         rows, results = new.rows, with_actions(new.query, rules, new.exemptions)
     else:
         rows = TypedRows.of(spark, model.sql, rules, model.declared_types)
-        results = with_actions(rows.query, rules, {}, keys=keys_in_update(context, rows.query, rows.columns))
+        results = with_actions(rows.query, rules, {}, keys=keys_in_update(context, rows))
     items = [f"{identifier(raw)} AS {identifier(name)}" for raw, name in quarantined_as(rows.columns, rules)]
     # Text is easier to write in a test than an array.
     items += [f"array_join({BROKEN}, ', ') AS {FAILED_EXPECTATIONS}", f"{ACTION} AS _action"]

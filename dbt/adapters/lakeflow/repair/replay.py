@@ -121,7 +121,7 @@ def plan_replay(context: Context) -> Plan:
         columns = new.rows.columns
     else:
         columns = TypedRows.of(spark, plain, rules).columns
-        results = with_actions(rows, rules, {}, keys=keys_in_update(context, rows, columns))
+        results = with_actions(rows, rules, {}, keys=keys_in_update(context, TypedRows(rows, columns)))
     return Replay(
         refresh=Refresh.INCREMENTAL,
         reason="the rows of its quarantine are evaluated again",

@@ -12,13 +12,14 @@ FEW_FILES: Mapping[str, str] = {_DELTA + "snapshotPartitions": "1"}
 BYTES_OF_FEW_FILES = 16 << 30
 # Of new input: a few thousand rows at most.
 TINY_BYTES = 128 * 1024
-ONE_TASK: Mapping[str, str] = {
-    CODEGEN: NO_CODEGEN,
+# Of new input whose keys are looked up in a table of any size.
+BROADCAST_BYTES = 4 << 20
+SMALL_SHUFFLES: Mapping[str, str] = {
     "spark.sql.shuffle.partitions": "1",
-    "spark.sql.leafNodeDefaultParallelism": "1",
     # It plans the statement again after each shuffle.
     "spark.sql.adaptive.enabled": "false",
 }
+ONE_TASK: Mapping[str, str] = {CODEGEN: NO_CODEGEN, "spark.sql.leafNodeDefaultParallelism": "1", **SMALL_SHUFFLES}
 # Rewriting a small table takes a job fewer than marking its rows.
 SMALL_MERGE: Mapping[str, str] = {**ONE_TASK, _DELTA + "merge.deletionVectors.persistent": "false"}
 # The MERGE then computes its source twice, and repeats or loses rows unless both give exactly the same. A view's change

@@ -142,11 +142,10 @@ class MicroBatch:
     def has_state(self) -> bool:
         return any(isinstance(flow, StatefulFlow) for flow in self.flows)
 
-    @property
-    def is_tiny(self) -> bool:
-        """Whether its new input is known to be a few thousand rows at most."""
+    def is_below(self, size: int) -> bool:
+        """Whether its new input is known to have fewer bytes."""
         sizes = [new.bytes for new in self.inputs.values()]
-        return not (self.due or self.has_state or None in sizes) and sum(filter(None, sizes)) < TINY_BYTES
+        return not (self.due or self.has_state or None in sizes) and sum(filter(None, sizes)) < size
 
     @property
     def follows_only_tables(self) -> bool:
@@ -221,9 +220,9 @@ def read_micro_batch(context: Context) -> MicroBatch:
     )
 
 
-def is_small_job(model: ModelSpec, batch: MicroBatch) -> bool:
-    """Whether the batch is tiny, and query and rules read nothing else. Only speed rests on this."""
-    if not batch.is_tiny or model.python or model.checks:
+def is_small_job(model: ModelSpec, batch: MicroBatch, size: int = TINY_BYTES) -> bool:
+    """Whether the batch is below this size, and query and rules read nothing else. Only speed rests on this."""
+    if not batch.is_below(size) or model.python or model.checks:
         return False
     words = [word(token) for sql in (model.sql, *(rule.condition for rule in model.rules)) for token in tokenize(sql)]
     return "join" not in words and words.count("from") == len(find_forms(model.sql))

@@ -64,7 +64,7 @@ def _keys(holdings: Holdings, rows: TypedRows, gone: str) -> Keys:
     left += f" LEFT ANTI JOIN ({gone}) AS gone ON {same_rows(columns, 'held', 'gone')}"
     hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({gone})"
     was_held = f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), rows.columns)})"
-    return keys_in_update(context, rows.query, rows.columns, left, was_held)
+    return keys_in_update(context, rows, left, was_held)
 
 
 @dataclass(frozen=True)

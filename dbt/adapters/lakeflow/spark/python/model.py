@@ -70,7 +70,8 @@ class PythonModel:
         def stream(form: str, flow: str | None) -> Stream:
             if call is None:
                 raise ConfigError(
-                    "Only a streaming_table or apply_changes can read a stream.", "Remove dbt.stream(), or make it one."
+                    "Only a streaming_table or apply_changes can read a stream.",
+                    "Remove dbt.stream(), or set `materialized` in dbt.config(). A folder's is ignored for Python.",
                 )
             return self._source(call, form, flow)
 
