@@ -31,6 +31,11 @@ def test_a_test_can_ask_for_the_table_or_for_what_is_kept_out(thrift_project):
         versions=model("apply_changes", ORDERS, **changes),
         snapshots=model("apply_changes", ORDERS, from_snapshot=True, **changes),
         once=model("streaming_table", ORDERS, deduplicate_by="id"),
+        timed=model(
+            "streaming_table",
+            f"{ORDERS} watermark timestamp_seconds(-at) as ts delay of interval 1 hour",
+            deduplicate_by="id",
+        ),
         strict=view("select * from {{ ref('raw') }}"),
         related=view("select id + 1 as id from {{ ref('raw') }}"),
     )
@@ -55,6 +60,7 @@ def test_a_test_can_ask_for_the_table_or_for_what_is_kept_out(thrift_project):
         unit_test("compared", "snapshots", "table", *versions((1, 1, 2), (1, 2, None), (2, 1, 2), (3, 1, 2))),
         unit_test("refused", "versions", "kept_out", *kept_out((2, "3", "good", "quarantine"))),
         unit_test("first", "once", "table", {"id": 1, "n": 1}),
+        unit_test("earliest", "timed", "table", {"id": 1, "at": 2}, {"id": 2, "at": 1}, {"id": 3, "at": 1}),
         unit_test("others", "once", "kept_out", *left_out),
         unit_test("of_fixtures", "related", "table", {"id": 2}, {"id": 2}, {"id": 3}),
         unit_test("wrong", "once", "table", {"id": 1, "n": 2}),

@@ -29,11 +29,16 @@ def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
         running=model("streaming_table", f"select count(*) as n from {FILES}"),
         windows=model("streaming_table", WINDOWS),
         strict=model("streaming_table", "select * from stream($s.rows)"),
+        between=model("table", "select * from {{ source('s', 'rows') }}"),
+        below=view("select count(*) as n from {{ ref('between') }}"),
+        constant=view("select 1 as id", max_lag="1 second"),
         unbuilt=view("select 1 as id"),
     )
+    project.write("models/sources.yml", f"sources: [{{name: s, schema: {project.schema}, tables: [{{name: rows}}]}}]")
     project.rules(raw=[expect("positive", "id > 0", "quarantine")], strict=[expect("small", "id < 2", "fail")])
     project.run("--exclude", "unbuilt")
-    assert project.command("status").count("up to date") == 5
+    shown = project.command("status")
+    assert shown.count("up to date") == 7, shown
 
     land(project, "2", "id\n2\n", 3)
     land(project, "3", "id\n3\n", 1)
@@ -50,14 +55,13 @@ def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
     assert sent and not any(map(is_write, sent))
     waiting = {name: [(each["count"], each["unit"]) for each in one["waiting"] or ()] for name, one in found.items()}
     files, commits = [(2, "file")], [(2, "commit")]
-    assert waiting == {
+    assert {name: each for name, each in waiting.items() if each} == {
         "raw": files,
         "running": files,
         "windows": commits,
         "strict": commits,
-        "total": [],
-        "unbuilt": [],
     }
+    assert found["below"]["held_up_by"] == "between"
     assert [name for name, each in found.items() if each["is_behind"]] == ["total"]
     assert found["total"]["held_up_by"] == "raw" and 3 * 3600 <= found["total"]["lag_seconds"] < 4 * 3600
     assert (found["raw"]["quarantined"], found["windows"]["watermark"]) == (1, "2024-01-01T09:59:00.000+00:00")

@@ -1,5 +1,6 @@
 """Streams that are written in Python give the tables that their SQL gives."""
 
+import re
 from itertools import count
 from random import Random
 
@@ -153,7 +154,7 @@ def test_files_functions_rules_and_changes(new_project, method):
     project.python_models(
         raw=STREAMING
         + """files = dbt.stream(dbt.read_files("landing", format="csv", header=True))
-return files.withColumn("file", F.col("_metadata.file_name"))""",
+return files.select(F.col("*"), F.col("_metadata.file_name").alias("file"))""",
         named=STREAMING
         + """
 @F.pandas_udf("int")
@@ -218,7 +219,45 @@ def test_repairs_reach_through_python(project):
     assert project.rows("below", "id") == [(2,), (4,)]
 
 
+# Each has the same rows as over a plain DataFrame. A later row closes the windows.
+IDIOMS = {
+    "filtered": "marked.withColumn('ad', F.col('ad') * 100).where(seen.ad < 2)",
+    "joined": "marked.join(names, seen.ad == names.ad).select(seen.ad, names.region)",
+    "dropped": "seen.dropDuplicates(['ad']).drop(region)",
+    "forked": "marked.where(seen.ad == 1).union(seen.where(seen.ad == 2).withWatermark('ts', '1 minute')).distinct()",
+    "split": "seen.where('ad = 1').union(seen.where('ad = 2'))",
+    "named": "minutes.agg(F.max(F.struct(seen.ad.alias('a'), F.lit(1).alias('b'))).alias('s'), F.expr('count(*) as n'))"
+    ".where('s.a < 3').select(F.to_json('s').alias('s'), 'n', F.window_time('window').alias('last'))",
+    "chained": "minutes.count().groupBy(F.window('window', '5 minutes')).agg(F.sum('count').alias('n')).where('n > 1')",
+    "keyed": "marked.join(other, ['ad', 'ts']).select(other.ad, region)",
+}
+IDIOMS_START = """dbt.config(materialized="{}")
+seen, names, other = {}(dbt.source("raw", "seen")), dbt.source("raw", "names"), {}(dbt.source("raw", "clicked"))
+region, other, marked = seen.region, other.withWatermark("ts", "1 minute"), seen.withWatermark("ts", "1 minute")
+minutes = marked.groupBy(F.window("ts", "1 minute"))
+return """
+
+
+@pytest.mark.parametrize("method", ["session", pytest.param("connect", marks=pytest.mark.long)])
+def test_columns_keep_their_meaning_across_an_operator(new_project, method):
+    project = new_project(method)
+    times = [f"timestamp_seconds({seconds})" for seconds in (10, 20, 900)]
+    project.source("seen", "ad int, region string, ts timestamp", *(f"{n + 1}, 'n', {t}" for n, t in enumerate(times)))
+    project.source("clicked", "ad int, ts timestamp", f"1, {times[0]}")
+    project.source("names", "ad int, region string", "1, 'named'")
+    project.write("models/sources.yml", SOURCES.format(project.schema))
+    for name, code in IDIOMS.items():
+        streamed = IDIOMS_START.format("streaming_table", "dbt.stream", "dbt.stream") + code
+        plain = re.sub(r"\.withWatermark\(.*?\)", "", IDIOMS_START.format("table", "", "") + code)
+        project.python_models(**{name: streamed, f"{name}_twin": plain})
+    project.run()
+    assert_twins(project, IDIOMS)
+    assert all(project.rows(name, "1") for name in IDIOMS)
+
+
 REFUSED = {
+    "exited": ("__import__('sys').exit('no input')", "raised SystemExit: no input"),
+    "formatted": ("session.sql('select * from {rows}', rows=rows)", "stream.join(table)"),
     "limited": ("rows.limit(1)", "limit() on a stream needs all rows"),
     "counted": ("rows.withColumn('n', F.lit(rows.count()))", "count() on a stream"),
     "summed": ("rows.select(F.sum('ad')).where('true')", "An aggregate outside groupBy()"),

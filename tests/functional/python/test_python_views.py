@@ -44,3 +44,5 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
     project.run("-s", "totals")
     assert project.rows("totals") == [("a", 8), ("b", 4)]
     assert "equal: 2 rows" in project.command("verify", "-s", "totals")
+    project.python_models(totals=CODE.format(2) + "[:0]")
+    assert project.run("-s", "totals")["totals"].message.endswith("-2 rows")

@@ -25,6 +25,7 @@ from dbt.adapters.lakeflow.config.options import FROZEN_WHERE
 from dbt.adapters.lakeflow.errors import LakeflowError
 from dbt.adapters.lakeflow.impl import LakeflowAdapter
 from dbt.adapters.lakeflow.report.outline import Outline
+from dbt.adapters.lakeflow.report.status import Builtin
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.update.run import Run
@@ -82,6 +83,22 @@ class SelectedModel:
                 seen.add(node.name)
                 waiting += node.depends_on_nodes
         return seen
+
+    @property
+    def builtin_upstream(self) -> set[Builtin]:
+        """Those of dbt's own tables that it reads, however indirectly."""
+        upstream, manifest = self.upstream, self.manifest
+
+        def inputs(node: Any) -> Iterator[TableName]:
+            for parent in map(manifest.expect, node.depends_on_nodes):
+                if parent.config.get("materialized") in ("view", "ephemeral"):
+                    yield from inputs(parent)
+                elif parent.resource_type != "function":
+                    yield table_of(vars(parent))
+
+        nodes = (node for node in manifest.nodes.values() if node.name in upstream)
+        tables = (node for node in nodes if node.config.materialized in ("table", "incremental", "snapshot"))
+        return {Builtin(node.name, table_of(vars(node)), tuple(inputs(node))) for node in tables}
 
     def in_context(self) -> DbtModel:
         """Return the model as a materialization would get it. It needs a connection."""

@@ -16,7 +16,11 @@ from dbt.adapters.lakeflow.config.kinds import ENFORCING_KINDS
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.materializations.unit_tests import resulting_table, rows_kept_out
+from dbt.adapters.lakeflow.sql.extensions.flows import split_flows
+from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
+from dbt.adapters.lakeflow.sql.extensions.watermarks import with_watermark_aliases
 from dbt.adapters.lakeflow.sql.quoting import subquery
+from dbt.adapters.lakeflow.streaming.compile.plan import plan_flow
 
 _KEY = "lakeflow_result"
 
@@ -50,6 +54,7 @@ class UnitTest:
         context["compiled_code"] = self.invocation.connections.session.plain_sql(self.context["sql"], is_stored=False)
         spec = DbtModel(self.invocation, context["model"], context).spec()
         rules = tuple(replace(rule, condition=self._over_fixtures(rule.condition)) for rule in spec.rules)
+        spec = replace(spec, first_by=_event_time(self.context["sql"])) if spec.deduplicate_by else spec
         return replace(spec, table=spec.table.suffixed("__unit_test"), rules=rules, sample_flag=None)
 
     def _over_fixtures(self, condition: str) -> str:
@@ -61,3 +66,10 @@ class UnitTest:
             if own and node.relation_name:
                 condition = condition.replace(node.relation_name, subquery(f"WITH {own[0]} SELECT * FROM {name}"))
         return condition
+
+
+def _event_time(sql: str) -> str | None:
+    """Return the column with the event time, if each flow has one."""
+    flows = split_flows(with_watermark_aliases(sql))
+    times = [plan_flow(flow.sql).event_time if find_forms(flow.sql) else None for flow in flows]
+    return times[0] if all(times) else None

@@ -53,7 +53,8 @@ def read_statuses(selected: Selection) -> list[Status]:
         own = [read.result() for read in reads]
     with models[0].connected() as spark:
         log, upstream = models[0].adapter.connections.event_log, {model.name: model.upstream for model in models}
-        return [status for status in completed(spark, log, own, upstream) if status.name in names]
+        between = {table for model in models for table in model.builtin_upstream}
+        return [status for status in completed(spark, log, own, upstream, between) if status.name in names]
 
 
 def _read(model: SelectedModel) -> Status:

@@ -138,7 +138,9 @@ class Watch:
         spark = self._adapter.connections.spark
         try:
             own = [read_status(watched.session.spark, watched.spec, run) for watched in read.values()]
-            statuses = completed(spark, run.log.table, own, {name: each.upstream for name, each in read.items()})
+            upstream = {name: each.upstream for name, each in read.items()}
+            between = {table for watched in limited for table in watched.model.builtin_upstream}
+            statuses = completed(spark, run.log.table, own, upstream, between)
         except LakeflowError as error:
             self._display.warn(f"The models' lag could not be checked: {error}")
             return

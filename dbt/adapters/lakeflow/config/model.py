@@ -65,6 +65,8 @@ class ModelSpec:
     checks: tuple[Rule, ...] = ()
     # The names in `deduplicate_by`. Under a watermark, they move into its SQL.
     deduplicate_by: tuple[str, ...] = ()
+    # In a unit test, whose query has lost its watermark: the event time by which a key's first row is picked.
+    first_by: str | None = None
     contract: Contract | None = None
     layout: Layout = field(default_factory=Layout)
     docs: Docs = field(default_factory=Docs)

@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _VOLATILE_ATTRIBUTES = ("read", "environ")
 _VOLATILE_MODULES = ("random", "secrets", "requests", "httpx", "urllib", "http", "socket", "subprocess", "boto3")
 _VOLATILE_SQL = re.compile(
     r"\b(current_date|current_timestamp|localtimestamp|(?:now|curdate|randn?|uuid)(?=\s*\()|unix_timestamp(?=\(\))"
-    r"|select(?=\s.*\sfrom\s))",
+    r"|select(?=\s.*\sfrom\s)|(?:(?<=\A)|(?<='))(?:now|today|yesterday|tomorrow)(?=\Z|'))",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -40,24 +41,13 @@ class PythonCode:
 
     @property
     def hash_with_imports(self) -> str:
-        """It also changes with the files of the modules that the code imports, unless they are installed ones."""
-        return fingerprint(self.hash, [file.read_bytes().hex() for name in self._imports for file in _own_files(name)])
+        """It also changes with the modules that the code imports, however indirectly, unless they are installed."""
+        return fingerprint(list(map(ast.unparse, self._trees)))
 
     @property
     def volatile_part(self) -> str | None:
         """Name what may give another result from the same refs and sources. It goes by names, and errs towards that."""
-        for node in ast.walk(self._tree):
-            called = _name(node.func) if isinstance(node, ast.Call) else ""
-            is_bare_clock = isinstance(node, ast.Call) and called == "unix_timestamp" and not node.args
-            if called in _VOLATILE_CALLS or called.startswith("read_") or is_bare_clock:
-                return called
-            if isinstance(node, ast.Attribute) and node.attr in _VOLATILE_ATTRIBUTES:
-                return node.attr
-            for argument in node.args if isinstance(node, ast.Call) else ():
-                texts = (part.value for part in ast.walk(argument) if isinstance(part, ast.Constant))
-                if found := _VOLATILE_SQL.search(" ".join(text for text in texts if isinstance(text, str))):
-                    return found[1].lower()
-        return next((name for name in self._imports if name in _VOLATILE_MODULES), None)
+        return next(filter(None, map(_volatile_part, self._trees)), None)
 
     def is_users(self, line: int | None) -> bool:
         """Whether a line is one of the user's, and not of what dbt has added."""
@@ -67,12 +57,38 @@ class PythonCode:
     def _tree(self) -> ast.Module:
         return ast.parse(self.text)
 
-    @property
-    def _imports(self) -> list[str]:
-        nodes = list(ast.walk(self._tree))
-        names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-        return sorted({name.partition(".")[0] for name in names})
+    @cached_property
+    def _trees(self) -> list[ast.Module]:
+        """Its own, and those of the user's modules that it reaches."""
+        trees, seen = [self._tree], set[str]()
+        for tree in trees:
+            for name in sorted(_imports(tree) - seen):
+                seen.add(name)
+                trees += [ast.parse(file.read_bytes()) for file in _own_files(name)]
+        return trees
+
+
+def _volatile_part(tree: ast.Module) -> str | None:
+    nodes = list(ast.walk(tree))
+    docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+    for node in nodes:
+        called = _name(node.func) if isinstance(node, ast.Call) else ""
+        is_bare_clock = isinstance(node, ast.Call) and called == "unix_timestamp" and not node.args
+        if called in _VOLATILE_CALLS or called.startswith("read_") or is_bare_clock:
+            return called
+        if isinstance(node, ast.Attribute) and node.attr in _VOLATILE_ATTRIBUTES:
+            return node.attr
+        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings
+        if is_text and (found := _VOLATILE_SQL.search(str(getattr(node, "value", "")))):
+            return found[1].lower()
+    return min(_imports(tree).intersection(_VOLATILE_MODULES), default=None)
+
+
+def _imports(tree: ast.Module) -> set[str]:
+    nodes = list(ast.walk(tree))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    return {name.partition(".")[0] for name in names}
 
 
 def _name(node: ast.expr) -> str:
@@ -85,4 +101,5 @@ def _own_files(module: str) -> list[Path]:
         return []
     places = [Path(place) for place in found.submodule_search_locations or [found.origin or ""]]
     own = [place for place in places if not {"site-packages", "dist-packages"} & set(place.parts)]
-    return [file for place in own for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
+    files = (file for place in own for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place]))
+    return [file for file in files if file.suffix == ".py"]

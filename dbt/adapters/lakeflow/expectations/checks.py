@@ -1,5 +1,6 @@
 """Check the table as a commit would leave it, before that commit, so that no reader sees a state which fails."""
 
+import re
 from collections.abc import Sequence
 
 from dbt.adapters.lakeflow.config.rules import Rule
@@ -16,6 +17,10 @@ from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, row_as_js
 from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.transaction import Transaction
+
+_COUNT_OF_ROWS = re.compile(r"count\s*\(\s*\*\s*\)", re.IGNORECASE)
+# Unlike that of a product, it has no operand after it.
+_STAR = re.compile(r"\*\s*([,)]|except\b)", re.IGNORECASE)
 
 
 def check_table(transaction: Transaction, rows: str, arriving: str | None = None) -> None:
@@ -60,7 +65,8 @@ def check_changed(transaction: Transaction, change: str, columns: Sequence[Colum
         return
     # The fewer the columns, the less is read and shuffled.
     words = set().union(*(names_in(f"{rule.condition}\n{rule.where or ''}") for rule in context.model.checks))
-    used = [column for column in columns if column.name.lower() in words] or columns[:1]
+    has_star = any(_STAR.search(_COUNT_OF_ROWS.sub("", rule.condition)) for rule in context.model.checks)
+    used = [column for column in columns if has_star or column.name.lower() in words] or columns[:1]
     listed = identifiers(column.name for column in used)
     named = f"SELECT {listed}, {WEIGHT} FROM ({change}) AS changed({identifiers(c.name for c in columns)}, {WEIGHT})"
     net = netted(Changes(named), used)

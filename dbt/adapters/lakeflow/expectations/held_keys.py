@@ -40,7 +40,8 @@ def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, 
         for name, (key, where) in wanted.items():
             found = among_new(context, keys_of(stored, key, where), keys_of(rows, key, where), key, new.are_few)
             held[name] = broadcast(found) if new.are_few else found
-    return Keys(order_of(columns), held, deduplicate_by, preferred)
+    timed = [column for column in columns if column.name.lower() == model.first_by]
+    return Keys(order_of([*timed, *columns]), held, deduplicate_by, preferred)
 
 
 def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None:

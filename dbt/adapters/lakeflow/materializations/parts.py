@@ -88,7 +88,7 @@ def parts_of(spark: Spark, model: ModelSpec, run: Run) -> list[ModelSpec]:
 
 def _deduplicated_within_watermark(model: ModelSpec, plans: Sequence[FlowPlan]) -> ModelSpec:
     """Move `deduplicate_by` into the query, if its flows all give an event time, so that keys can be forgotten."""
-    if not (model.deduplicate_by and plans and all(plan.gives_event_time for plan in plans)):
+    if not (model.deduplicate_by and plans and all(plan.event_time for plan in plans)):
         return model
     sql = first_rows_query(model.sql, model.deduplicate_by, Deduplication.OF_THE_MODEL)
     return replace(model, sql=sql, deduplicate_by=())

@@ -7,6 +7,7 @@ from functools import cache
 from dbt.adapters.lakeflow.checkpoint.positions import FolderPosition
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, DataError
 from dbt.adapters.lakeflow.sources.base import ReadContext
 from dbt.adapters.lakeflow.sources.batch import batch_sql
@@ -17,6 +18,7 @@ from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
 from dbt.adapters.lakeflow.sql.extensions.samples import with_limits_inside
+from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.update.run import Run
 
 
@@ -30,7 +32,11 @@ def with_python_running(spark: Spark, model: ModelSpec, run: Run) -> ModelSpec:
     def plain_sql(query: str) -> str:
         return batch_sql(spark, with_mapped_paths(query, run.resolver.mapped), run.resolver, [])
 
-    python = PythonModel(model.python, spark.python_session, plain_sql)
+    def stored_columns() -> list[Column]:
+        found = Table(spark, model.table).describe()
+        return found.columns if found else []
+
+    python = PythonModel(model.python, spark.python_session, plain_sql, stored_columns=stored_columns)
     spark.run_python(python)
     if model.kind == "materialized_view":
         return model

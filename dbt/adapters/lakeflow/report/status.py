@@ -2,18 +2,20 @@
 
 import json
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
+from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
 from dbt.adapters.lakeflow.checkpoint.side_status import LEDGER, QUARANTINE
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError, StateError, without_values
 from dbt.adapters.lakeflow.materializations.parts import parts_of
 from dbt.adapters.lakeflow.sources.base import ReadContext, Waiting
 from dbt.adapters.lakeflow.sources.delta.waiting import waiting_commits
+from dbt.adapters.lakeflow.sources.freshness import first_write_after
 from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import NOT_FOUND
@@ -79,6 +81,15 @@ class Status:
         return facts | derived | {"is_behind": self.is_behind, "is_failing": self.is_failing}
 
 
+@dataclass(frozen=True)
+class Builtin:
+    """A `table`, `incremental` model or snapshot, which keeps no positions, and the tables that it reads."""
+
+    name: str
+    table: TableName
+    inputs: tuple[TableName, ...]
+
+
 def read_status(spark: Spark, model: ModelSpec, run: Run) -> Status:
     """Read what a model's tables and sources tell. `completed` adds the rest."""
     status = Status(model.name, model.kind, str(model.table), model.max_lag)
@@ -92,18 +103,20 @@ def read_status(spark: Spark, model: ModelSpec, run: Run) -> Status:
             with spark.sized(FEW_FILES):
                 count = spark.row(f"SELECT count(*) FROM {TableName(side.name).sql}", no_codegen=True)[0]
             status = replace(status, quarantined=count)
-        return replace(
-            status, waiting=list(_waiting(spark, model, run, checkpoint)) if checkpoint.state.positions else None
-        )
+        return replace(status, waiting=_waiting(spark, model, run, checkpoint))
     except (ConfigError, DataError, SparkError, StateError) as error:
         return replace(status, error=without_values(error))
 
 
 def completed(
-    spark: Spark, log: TableName, statuses: Sequence[Status], upstream: Mapping[str, Collection[str]]
+    spark: Spark,
+    log: TableName,
+    statuses: Sequence[Status],
+    upstream: Mapping[str, Collection[str]],
+    between: Collection[Builtin],
 ) -> list[Status]:
     """Add each model's last results from the event log, and its lag, which includes that of the models `upstream`."""
-    results, own = _last_results(spark, log), {}
+    results, own = _last_results(spark, log), dict[str, Status]()
     for status in statuses:
         success, failure, cause = results.get(status.table, (None, None, None))
         success = max(filter(None, (success, status.last_success)), default=None)
@@ -111,9 +124,8 @@ def completed(
         own[status.name] = replace(
             status, last_success=success, last_failure=failure, failure_cause=cause, behind_since=since
         )
-    return [
-        _with_lag_of(status, [own[name] for name in upstream[status.name] if name in own]) for status in own.values()
-    ]
+    known = own | {each.name: _of_builtin(spark, each, results.get(str(each.table), (None,))[0]) for each in between}
+    return [_with_lag_of(each, [known[name] for name in upstream[each.name] if name in known]) for each in own.values()]
 
 
 def _with_lag_of(status: Status, upstream: Sequence[Status]) -> Status:
@@ -122,32 +134,53 @@ def _with_lag_of(status: Status, upstream: Sequence[Status]) -> Status:
     return status if latest is status else replace(status, behind_since=latest.behind_since, held_up_by=latest.name)
 
 
-def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -> Iterator[Waiting]:
+def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -> list[Waiting] | None:
     state = checkpoint.state
+    if not state.positions:
+        return [] if checkpoint.settled_as else None
     names = {stream.key: stream.input for stream in state.flows.streams if not stream.removed}
-    names = names or {key: key for key in state.positions}
-    tables = {key: TableName(tuple(name.split("."))) for key, name in names.items() if key in state.table_positions}
-    for key, table in tables.items():
-        yield from filter(None, [waiting_commits(spark, table, state.table_positions[key])])
-    # Only files and topics need the options in the model's query. Beneath a running total, hidden tables read them.
-    if len(tables) == len(names) and all(table.schema != model.table.state_schema for table in tables.values()):
-        return
+    # Only files, topics and new flows need the model's query. Beneath a running total, hidden tables have the streams.
+    is_plain_stream = names.keys() <= state.table_positions.keys() and state.definition == model.data_hash
+    if model.kind == "materialized_view" or (names and is_plain_stream):
+        return _waiting_commits(spark, names or {key: key for key in state.positions}, state.table_positions)
+    found = list[Waiting]()
     for part in parts_of(spark, model, run):
         own = checkpoint if part.table == model.table else run.log.stored_table(spark, part.table).last_checkpoint
-        if own is not None and part.kind != "materialized_view":
-            yield from _waiting_in_streams(spark, part, run, own, skips_tables=own is checkpoint)
+        if own is None:
+            return None
+        if part.kind == "materialized_view":
+            found += _waiting_commits(spark, {key: key for key in own.state.positions}, own.state.table_positions)
+        elif (waiting := _waiting_in_streams(spark, part, run, own)) is None:
+            return None
+        else:
+            found += waiting
+    return found
 
 
-def _waiting_in_streams(
-    spark: Spark, part: ModelSpec, run: Run, checkpoint: Checkpoint, skips_tables: bool
-) -> Iterator[Waiting]:
+def _waiting_commits(spark: Spark, names: Mapping[str, str], positions: Mapping[str, TablePosition]) -> list[Waiting]:
+    found = (waiting_commits(spark, TableName(tuple(name.split("."))), positions[key]) for key, name in names.items())
+    return list(filter(None, found))
+
+
+def _waiting_in_streams(spark: Spark, part: ModelSpec, run: Run, checkpoint: Checkpoint) -> list[Waiting] | None:
+    """Return None if a flow has yet to begin."""
     state, ledger = checkpoint.state, checkpoint.side_tables.get(LEDGER)
     reading = ReadContext(spark, part.sql, part, TableName(ledger.name) if ledger else None)
-    for stream, source in find_streams(part, run.resolver, state.flows.streams).sources.items():
-        if stream.key in state.positions and not (skips_tables and stream.key in state.table_positions):
-            with spark.sized(FEW_FILES):
-                waiting = source.waiting_after(reading, stream, state.positions[stream.key])
-            yield from filter(None, [waiting])
+    sources = find_streams(part, run.resolver, state.flows.streams).sources
+    if any(stream.key not in state.positions for stream in sources):
+        return None
+    with spark.sized(FEW_FILES):
+        found = [
+            source.waiting_after(reading, stream, state.positions[stream.key]) for stream, source in sources.items()
+        ]
+    return list(filter(None, found))
+
+
+def _of_builtin(spark: Spark, model: Builtin, success: int | None) -> Status:
+    """Return as much of the status of one of dbt's own tables as bears on the models below it."""
+    times = [first_write_after(spark, name, success) for name in model.inputs] if success else []
+    since = min((time for time in times if time is not None), default=None)
+    return Status(model.name, "table", str(model.table), None, behind_since=since)
 
 
 def _last_results(spark: Spark, log: TableName) -> dict[str, tuple[int | None, int | None, str | None]]:

@@ -26,7 +26,7 @@ from dbt.adapters.lakeflow.sql.values import conformed
 from dbt.adapters.lakeflow.streaming.compile.plan import FORM, OPERATOR
 from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch, StatefulFlow
 from dbt.adapters.lakeflow.streaming.operators.aggregate import Aggregate
-from dbt.adapters.lakeflow.streaming.operators.base import COMPETES, IS_LATE, IS_NEW, Span
+from dbt.adapters.lakeflow.streaming.operators.base import COMPETES, IS_LATE, IS_NEW, KEY, Span
 from dbt.adapters.lakeflow.update.columns import output_columns
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff, evolve_side_table
@@ -216,14 +216,13 @@ class FlowRun:
         self.transaction.enqueue(role, rows_unseen)
         return rows_unseen.query
 
-    def with_competitors(self, rows: str) -> str:
+    def with_competitors(self, rows: str, key: str) -> str:
         model = self.context.model
         rules = [rule for rule in model.rules if rule.key is None and (rule.removes_rows or rule.cast)]
-        if not rules:
-            return f"SELECT *, true AS {COMPETES} FROM ({rows})"
         whole = f"SELECT *, struct(*) AS {_ROW} FROM ({rows})"
         results = with_actions(TypedRows.of(self.context.spark, whole, rules, model.declared_types).query, rules, {})
-        return f"SELECT {_ROW}.*, {ACTION} NOT IN ('drop', 'quarantine') AS {COMPETES} FROM ({results})"
+        competes = f"{ACTION} NOT IN ('drop', 'quarantine')"
+        return f"SELECT {_ROW}.*, {competes} AS {COMPETES}, {key} AS {KEY} FROM ({results})"
 
     def count_duplicates(self, query: str) -> None:
         self.duplicates += self.context.spark.row(query)[0]

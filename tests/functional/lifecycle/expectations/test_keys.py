@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.faults import crash_at_every_write
-from tests.support.project import expect, model, unique, view
+from tests.support.project import expect, expect_type, model, unique, view
 from tests.support.repairs import repair
 
 STREAM = "select * from stream($s.rows)"
@@ -24,7 +24,11 @@ def test_the_first_row_of_a_key_that_passes_the_rules_is_kept(project):
         "landed": files,
     }
     project.models(**{name: streaming(sql, deduplicate_by="id") for name, sql in queries.items()})
-    project.rules(**{name: [expect(f"positive_{name}", "n > 0", "quarantine")] for name in queries})
+    # The key is compared as it is stored, so '1 ' and '1' are one.
+    spelt = queries["timed"].replace("*", "concat(id, repeat(' ', n)) as id, n, t")
+    project.models(timed=streaming(spelt, deduplicate_by="id"))
+    rules = {name: [expect(f"positive_{name}", "n > 0", "quarantine")] for name in queries}
+    project.rules(**rules | {"timed": [*rules["timed"], expect_type("whole", "id", "int")]})
     first = project.run()
     project.insert("rows", "1, 1, null", "3, -2, null", "null, 8, null", "null, 9, null")
     project.write("landing/2.csv", "id,n\n1,1\n3,-2\n,8\n,9\n")
@@ -33,7 +37,7 @@ def test_the_first_row_of_a_key_that_passes_the_rules_is_kept(project):
         assert first.response(name)["rows_duplicate"] == 1
         assert second[name].message.endswith("1 quarantined, 2 duplicate") and second.refresh(name) == "incremental"
         assert project.rows(name, "id, n") == [(None, 8), (1, 3), (2, 7)]
-        assert project.rows(f"{name}__quarantine", "id, n") == [(2, -1), (3, -2)]
+        assert project.rows(f"{name}__quarantine", "int(id), n") == [(2, -1), (3, -2)]
     assert [name for name in project.hidden_tables() if name.startswith("exact")] == []
 
 

@@ -21,7 +21,12 @@ def test_a_state_that_fails_is_never_committed(project):
     project.models(**models)
 
     def limit(most, action="fail"):
-        project.rules(**{name: [expect(f"total_{name}", f"sum(n) between 1 and {most}", action)] for name in models})
+        project.rules(
+            **{
+                name: [expect(f"total_{name}", f"count(distinct struct(*)) = count(*) and sum(n) <= {most}", action)]
+                for name in models
+            }
+        )
 
     limit(10)
     project.run()
@@ -34,7 +39,7 @@ def test_a_state_that_fails_is_never_committed(project):
     # Type 1 has replaced 4 by 2.
     assert project.rows("latest", "sum(n)") == [(10,)]
     for name in models.keys() - {"latest"}:
-        assert "would break the rule" in outcome.error(name) and '{"sum(n)":14}' in outcome.error(name)
+        assert "would break the rule" in outcome.error(name) and '"sum(n)":14}' in outcome.error(name)
         assert project.version(name) == versions[name]
 
     project.sql("delete from $s.rows where id = 2")

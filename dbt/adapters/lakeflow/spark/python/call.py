@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # In the first call, each column that an operator gives has its own name under this key of its metadata. Spark passes
 # that on with a column that it only renames.
 ORIGIN = "lakeflow.origin"
+_WINDOW_MARKS = ("spark.timeWindow", "spark.sessionWindow")
 _INPUT = "__lakeflow_python_input_"
 _LEAF = re.compile(r"LocalRelation|LogicalRDD")
 _NODE = re.compile(r"((?:[ :]*[+:]- )?)(\w+)")
@@ -64,6 +65,8 @@ class Call:
     steps: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
     # By its identity, each column that a stream has handed out, with that stream and its name.
     columns: dict[int, tuple[Any, "Stream", str]] = field(default_factory=dict)
+    # The stream whose method is about to be called, or else the latest.
+    current: "Stream | None" = None
     _nodes: int = 0
 
     def node(self, sql: str, schema: StructType, tagged: StructType | None = None) -> tuple[Node, Any]:
@@ -71,7 +74,11 @@ class Call:
         node = Node(self._nodes, sql, schema)
         self._nodes += 1
         if self.target and self.target[1] == node.number:
-            return node, self.session.sql(self.target[2])
+            frame = self.session.sql(self.target[2])
+            # Spark knows a window by its column's metadata, which a stored state does not have.
+            for column in (each for each in schema.fields if each.metadata):
+                frame = frame.withMetadata(column.name, column.metadata)
+            return node, frame
         if self.target is None:
             schema = tagged or StructType([with_origin(each, each.name) for each in schema.fields])
         return node, self.session.createDataFrame([], schema).where("false")
@@ -100,7 +107,7 @@ class Call:
     def _sql_of(self, stream: "Stream", number: int, is_reordered: bool) -> str:
         if stream._is_untouched and not is_reordered:
             return stream._node.sql
-        self._check(stream)
+        self.check(stream)
         origins = {each.name: each.metadata.get(ORIGIN) for each in stream._visible.schema.fields}
         # Only these can be event times. A list of all would make a new column look like an edit.
         times = [each.name for each in stream._node.schema.fields if may_be_event_time(each)]
@@ -108,9 +115,9 @@ class Call:
         others = {name: origin for name, origin in origins.items() if origin != name}
         return step_query(self.code_hash, number, stream._node.sql, self.tables, others, dropped)
 
-    def _check(self, stream: "Stream") -> None:
+    def check(self, stream: "Stream") -> None:
         """Raise the first error in a step, which Spark Connect finds only now, or refuse a part that needs all rows."""
-        if self._fault(stream) is None:
+        if self.target or self._fault(stream) is None:
             return
         for each in stream._step:
             if fault := self._fault(each):
@@ -153,8 +160,12 @@ def may_be_event_time(column: StructField) -> bool:
 
 
 def with_origin(column: StructField, origin: str) -> StructField:
-    return StructField(column.name, column.dataType, True, {ORIGIN: origin})
+    return StructField(column.name, column.dataType, True, {**column.metadata, ORIGIN: origin})
 
 
 def without_origins(schema: StructType) -> StructType:
-    return StructType([StructField(each.name, each.dataType, each.nullable) for each in schema.fields])
+    """Leave only the metadata that marks a window."""
+    marks = ({key: value for key, value in each.metadata.items() if key in _WINDOW_MARKS} for each in schema.fields)
+    return StructType(
+        [StructField(c.name, c.dataType, c.nullable, m) for c, m in zip(schema.fields, marks, strict=True)]
+    )

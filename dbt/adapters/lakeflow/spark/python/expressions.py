@@ -25,16 +25,21 @@ def identity(column: Any) -> int:
     return _identity(_root(column))
 
 
-def sql_of(column: Any, lookup: Lookup) -> str:
-    """Return the SQL of a Column, or of a column's name, without an alias."""
-    return _name(column) if isinstance(column, str) else _Writer(lookup).sql(_root(column))
+def sql_of(column: Any, lookup: Lookup, is_item: bool = False) -> str:
+    """Return the SQL of a Column, or of a column's name. Only the text of an item of a SELECT may end in an alias."""
+    if isinstance(column, str):
+        return _name(column)
+    root = _root(column)
+    sql = _Writer(lookup).sql(root)
+    return sql[1:-1] if is_item and _kind(root).lower() == "sqlexpression" else sql
+
+
+def is_star(column: Any) -> bool:
+    return column == "*" if isinstance(column, str) else _kind(_root(column)) == "UnresolvedStar"
 
 
 def alias_of(column: Any) -> str | None:
-    root = None if isinstance(column, str) else _root(column)
-    if root is None or _kind(root) not in ("Alias", "ColumnAlias"):
-        return None
-    return str(root.name().head() if _is_in_jvm(root) else root._alias[0])
+    return None if isinstance(column, str) else _alias(_root(column))
 
 
 class _Writer:
@@ -53,7 +58,7 @@ class _Writer:
     def _of_jvm(self, node: Any) -> str | None:
         match _kind(node):
             case "UnresolvedFunction":
-                return _call(node.functionName(), list(map(self.sql, _items(node.arguments()))), node.isDistinct())
+                return self._function(node.functionName(), list(_items(node.arguments())), node.isDistinct())
             case "UnresolvedAttribute":
                 return ".".join(map(identifier, _items(node.nameParts())))
             case "ExpressionColumnNode" if _kind(node.expression()) == "AttributeReference":
@@ -79,7 +84,7 @@ class _Writer:
     def _of_connect(self, node: Any) -> str | None:
         match _kind(node):
             case "UnresolvedFunction":
-                return _call(node._name, list(map(self.sql, node._args)), node._is_distinct)
+                return self._function(node._name, node._args, node._is_distinct)
             case "ColumnReference":
                 return _name(node._unparsed_identifier)
             case "UnresolvedStar":
@@ -98,6 +103,14 @@ class _Writer:
             case "CaseWhen":
                 return self._case(node._branches, node._else_value)
         return None
+
+    def _function(self, name: str, arguments: Sequence[Any], is_distinct: bool) -> str:
+        # Only a struct takes names from its arguments.
+        aliases = [_alias(each) if name == "struct" else None for each in arguments]
+        written = [
+            self.sql(each) + (f" AS {identifier(a)}" if a else "") for each, a in zip(arguments, aliases, strict=True)
+        ]
+        return _call(name, written, is_distinct)
 
     def _case(self, branches: Sequence[tuple[Any, Any]], otherwise: Any) -> str:
         cases = " ".join(f"WHEN {self.sql(condition)} THEN {self.sql(value)}" for condition, value in branches)
@@ -141,6 +154,12 @@ def _bracketed(sql: str) -> str:
 def _name(text: str) -> str:
     """Return a column's name as pyspark reads it: dots divide it, except between backticks."""
     return text if "`" in text or text == "*" else ".".join(map(identifier, text.split(".")))
+
+
+def _alias(node: Any) -> str | None:
+    if _kind(node) not in ("Alias", "ColumnAlias"):
+        return None
+    return str(node.name().head() if _is_in_jvm(node) else node._alias[0])
 
 
 def _root(column: Any) -> Any:

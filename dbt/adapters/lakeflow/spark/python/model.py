@@ -2,11 +2,12 @@
 
 import traceback
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow
 from pyspark.sql.types import StructType
 
 from dbt.adapters.lakeflow.config.python import PythonCode
@@ -17,6 +18,7 @@ from dbt.adapters.lakeflow.spark.python.inputs import Inputs, Unread
 from dbt.adapters.lakeflow.spark.python.stream import HandedOver, Stream
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA, FileCall, find_forms
 from dbt.adapters.lakeflow.sql.extensions.python_steps import WHOLE, Step
+from dbt.adapters.lakeflow.sql.names import Column, by_name, nulls_query
 
 
 @dataclass
@@ -29,6 +31,8 @@ class PythonModel:
     sample_of: Callable[[str], str] | None = None
     # By the source and the options of a stream, a query for its rows in this update, once those have been read.
     batches: Mapping[object, str] = field(default_factory=dict)
+    # Those of its table. An empty pandas DataFrame has no values to show their types.
+    stored_columns: Callable[[], Sequence[Column]] = tuple
     _steps: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
     _schemas: dict[str, StructType] = field(default_factory=dict)
 
@@ -48,7 +52,7 @@ class PythonModel:
         with self.open_session() as session, self._naming_lines():
             if step.number == WHOLE:
                 result = self._call(session, dict(zip(self.code.relations, step.tables, strict=False)), None)
-                _name_in_session(session, _as_dataframe(session, result), view)
+                _name_in_session(session, _as_dataframe(session, result, self.stored_columns), view)
                 return view
             node, tables = self._steps[step.number]
             call = Call(session, self.code.file, self.code.hash, target=(step.number, node, step.rows))
@@ -100,14 +104,15 @@ class PythonModel:
             yield
         except Blamed as blamed:
             raise self._at_line(blamed.error, blamed.line) from None
-        except Exception as error:
+        # dbt would wait for ever for a thread that has exited.
+        except (Exception, SystemExit) as error:
             if isinstance(error, LakeflowError) and not isinstance(error, ConfigError):
                 raise
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == self.code.file]
             raise self._at_line(error, next((n for n in reversed(lines) if self.code.is_users(n)), None)) from None
 
-    def _at_line(self, error: Exception, line: int | None) -> LakeflowError:
+    def _at_line(self, error: BaseException, line: int | None) -> LakeflowError:
         place = f"Line {line} of {self.code.file}" if line else self.code.file
         # This is what Spark Connect makes of a stream in the place of a DataFrame.
         error = HandedOver() if type(error).__name__ == "SessionNotSameException" else error
@@ -132,13 +137,20 @@ def _name_in_session(session: Any, frame: Any, view: str) -> None:
         session.catalog.dropGlobalTempView(view)
 
 
-def _as_dataframe(session: Any, result: Any) -> Any:
+def _as_dataframe(session: Any, result: Any, stored_columns: Callable[[], Sequence[Column]]) -> Any:
     # A DataFrame of Spark Connect has every attribute, as a column.
     kind = type(result)
     if kind is Unread:
         return result.frame
+    if hasattr(kind, "to_spark"):
+        return result.to_spark()
+    if hasattr(kind, "iloc") and len(result):
+        return session.createDataFrame(result)
     if hasattr(kind, "iloc"):
-        return result.to_spark() if hasattr(kind, "to_spark") else session.createDataFrame(result)
+        stored = by_name(stored_columns())
+        given = session.createDataFrame(pyarrow.Table.from_pandas(result, preserve_index=False)).dtypes
+        types = [(n, stored[n.lower()].tree if n.lower() in stored else t.replace("void", "string")) for n, t in given]
+        return session.sql(f"{nulls_query((name, str(type_)) for name, type_ in types)} WHERE false")
     if hasattr(kind, "createOrReplaceTempView"):
         return result
     raise ConfigError(f"model() returned {kind.__name__}.", "Return a Spark or pandas DataFrame.")

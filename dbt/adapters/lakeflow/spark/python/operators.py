@@ -77,7 +77,7 @@ class Groups:
         return lambda *names: self.agg(*map(getattr(functions, name), names or map(identifier, numbers)))
 
     def _item(self, column: Any) -> str:
-        sql = sql_of(column, lambda found: _handed_out(self.stream, found, {}))
+        sql = sql_of(column, lambda found: _handed_out(self.stream, found, {}), is_item=True)
         called = sql.partition("(")[0]
         alias = alias_of(column) or (called if called in ("window", "session_window") else None)
         return f"{sql} AS {identifier(alias)}" if alias else sql
@@ -90,7 +90,14 @@ def union(left: "Stream", right: "Stream", by_name: Callable[[Any, Any], Any] | 
             "Stream both, or write the model in SQL with a backfill.",
         )
     call, own, other = left._call, left._visible, right._visible
-    schema = without_origins((by_name(own, other) if by_name else own.union(other)).schema)
+    united = by_name(own, other) if by_name else own.union(other)
+    if left._node is right._node:
+        # Two parts of one stream are still row by row.
+        call.check(right)
+        both = left._followed_by(united)
+        both._hides_metadata = False
+        return both
+    schema = without_origins(united.schema)
     # Spark puts each side's columns in their places, nested ones too.
     placed = (by_name(own, other.where("false")), by_name(own.where("false"), other)) if by_name else (None, None)
     inputs = [call.input_of(side, frame) for side, frame in zip((left, right), placed, strict=True)]
@@ -139,10 +146,9 @@ def join(left: "Stream", right: "Stream", on: Any, how: str | None) -> "Stream":
         None,
         False,
     )
-    for alias, side in sides.items():
-        others = [id(each) for other in sides.values() if other is not side for each in other._lineage()]
-        for stream in side._lineage():
-            stream._qualifier = "" if id(stream) in others else f"{alias}."
+    output._qualifiers = [f"{alias}." for alias in aliases]
+    # Under an outer join, each side's key differs from the one that they share.
+    output._keys = keys if kind == "INNER" else ()
     return output
 
 

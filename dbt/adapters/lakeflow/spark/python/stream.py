@@ -9,13 +9,13 @@ from functools import partial
 from types import FrameType, SimpleNamespace
 from typing import Any
 
-from pyspark.sql import functions
+from pyspark.sql import Column, functions
 from pyspark.sql.types import StructType
 
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.python import operators
 from dbt.adapters.lakeflow.spark.python.call import Call, Node, needs_all_rows, without_origins
-from dbt.adapters.lakeflow.spark.python.expressions import identity
+from dbt.adapters.lakeflow.spark.python.expressions import identity, is_star
 from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA
 from dbt.adapters.lakeflow.sql.quoting import identifier
@@ -50,8 +50,18 @@ class Stream:
         self._is_untouched, self._has_expressions = True, False
         # As in SQL, a file's metadata can be selected, but is not among all columns.
         self._hides_metadata = False
-        # Once an operator has taken its rows, its columns are named as they are after that, with this before them.
-        self._qualifier: str | None = None
+        # The names that withColumn has given new values in making it.
+        self._replaced: set[str] = set()
+        # Of a join of streams: what stands before the names of each side's columns, and the keys that it has only once.
+        self._qualifiers: Sequence[str] = ()
+        self._keys: Sequence[str] = ()
+        call.current = self
+
+    def __getattribute__(self, name: str) -> Any:
+        # Python looks a method up before it evaluates the arguments.
+        if name in _ROW_BY_ROW or name in ("join", "groupBy", "groupby"):
+            self._call.current = self
+        return super().__getattribute__(name)
 
     # What it has
 
@@ -71,13 +81,20 @@ class Stream:
     def sparkSession(self) -> Any:
         return self._call.session
 
+    def printSchema(self) -> None:
+        print(self.schema.treeString())
+
+    def __format__(self, _: str) -> str:
+        """session.sql() does this to what it does not know for a DataFrame."""
+        raise HandedOver
+
     def __getitem__(self, item: Any) -> Any:
         if isinstance(item, list | tuple):
             return self.select(*item)
         if not isinstance(item, str | int):
             return self.where(item)
         name = identifier(self.columns[item]) if isinstance(item, int) else item
-        column = self._frame[name] if self._qualifier is None else functions.col(self._qualifier + name)
+        column = self._column_for(self._call.current or self, name)
         self._call.columns[identity(column)] = column, self, name
         return column
 
@@ -162,13 +179,34 @@ class Stream:
             yield (stream := waiting.pop())
             waiting += stream._parents
 
+    def _column_for(self, user: "Stream", name: str) -> Any:
+        """Return one of its columns, as a stream that is made from it knows that.
+
+        An operator's output is a new DataFrame, which has none of the columns of those before it.
+        """
+        output = user._step[0]
+        sides = [[*parent._lineage()] for parent in output._parents]
+        places = [place for place, side in enumerate(sides) if any(each is self for each in side)]
+        if not places:
+            return self._frame[name]
+        plain = name.strip("`").lower()
+        for each in sides[places[0]]:
+            if each is not self and plain in each._replaced and any(older is self for older in each._lineage()):
+                raise ConfigError(f"`{name}` has been replaced since that stream.", f'Write: F.col("{name}")')
+        is_sided = output._qualifiers and len(places) == 1 and plain not in map(str.lower, output._keys)
+        return output._frame[output._qualifiers[places[0]] + name if is_sided else name]
+
+    def _renewed(self, argument: Any) -> Any:
+        """Return a column that was taken before an operator as it is known here, and anything else as it is."""
+        if isinstance(argument, list):
+            return list(map(self._renewed, argument))
+        taken = self._call.columns.get(identity(argument)) if isinstance(argument, Column) else None
+        return taken[1]._column_for(self, taken[2]) if taken else argument
+
     def _after(self, node: Node, frame: Any, others: Sequence["Stream"] = ()) -> "Stream":
         """Return the output of an operator that has taken its rows, and those of `others`."""
         output = Stream(self._call, node, frame.alias(self._alias) if self._alias else frame, [self, *others])
         output._alias = self._alias
-        for parent in output._parents:
-            for stream in parent._lineage():
-                stream._qualifier = ""
         return output
 
     def _followed_by(self, frame: Any) -> "Stream":
@@ -178,16 +216,16 @@ class Stream:
         return following
 
     def _row_by_row(self, method: str, *arguments: Any, **options: Any) -> "Stream":
-        frame = self._frame
+        frame, arguments = self._frame, tuple(map(self._renewed, arguments))
         if self._hides_metadata and method in ("select", "selectExpr"):
-            star = functions.expr if method == "select" else str
-            is_star = [isinstance(each, str) and each == "*" for each in arguments]
-            arguments = tuple(
-                star(f"* EXCEPT ({FILE_METADATA})") if s else a for a, s in zip(arguments, is_star, strict=True)
-            )
+            others = (functions.expr if method == "select" else str)(f"* EXCEPT ({FILE_METADATA})")
+            items = arguments[0] if arguments and isinstance(arguments[0], list) else arguments
+            arguments = tuple(others if is_star(item) else item for item in items)
         elif method in _WITH_NEW_COLUMNS:
             frame = self._visible
         following = self._followed_by(getattr(frame, method)(*arguments, **options))
+        if method in ("withColumn", "withColumns") and arguments:
+            following._replaced = set(map(str.lower, arguments[:1] if method == "withColumn" else arguments[0]))
         following._has_expressions |= method in _WITH_EXPRESSIONS
         following._hides_metadata &= method not in _WITH_NEW_COLUMNS
         return following

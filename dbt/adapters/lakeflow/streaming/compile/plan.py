@@ -44,8 +44,8 @@ class FlowPlan:
     reads: list[int] = field(default_factory=list)
     # Whether it has an aggregate whose groups never become final, so that no row of it can be appended.
     is_open_ended: bool = False
-    # Whether a watermark's event time is among its columns.
-    gives_event_time: bool = False
+    # The first of its columns that has a watermark's event time.
+    event_time: str | None = None
 
     @property
     def signature(self) -> list[tuple[str, str]]:
@@ -94,7 +94,7 @@ def _plan(tree: exp.Query, streamed: set[str]) -> FlowPlan:
     if stream is None:
         raise ConfigError("The final SELECT does not read the stream.", "Select from it, or remove it.")
     plan = planner.plan
-    plan.is_open_ended, plan.gives_event_time = stream.is_open_ended, bool(stream.times)
+    plan.is_open_ended, plan.event_time = stream.is_open_ended, next((time.name for time in stream.times), None)
     plan.query = render(root.this) if plan.operators else ""
     return plan
 

@@ -11,9 +11,9 @@ EXPIRY = "__lakeflow_expiry"
 # In state: whether a row of a join has had a partner, and the number of a row that several windows have.
 MATCHED = "__lakeflow_matched"
 NUMBER = "__lakeflow_row"
-# In state: whether a row takes part in a deduplication.
-COMPETES = "__lakeflow_competes"
-BOOKKEEPING = (EXPIRY, MATCHED, NUMBER, COMPETES)
+# In state: whether a row takes part in a deduplication, and its key there.
+COMPETES, KEY = "__lakeflow_competes", "__lakeflow_key"
+BOOKKEEPING = (EXPIRY, MATCHED, NUMBER, COMPETES, KEY)
 # In an update's work: whether a row came with this update, and whether it came too late.
 IS_NEW = "__lakeflow_is_new"
 IS_LATE = "__lakeflow_is_late"
@@ -69,8 +69,8 @@ class OperatorContext(Protocol):
     def remember(self, state: str, rows: str) -> str:
         """Add rows to a state that only grows, and return a query for those that it did not have."""
 
-    def with_competitors(self, rows: str) -> str:
-        """Add COMPETES to the model's own rows. It is false for those that a rule will leave out."""
+    def with_competitors(self, rows: str, key: str) -> str:
+        """Add COMPETES, which is false where a rule will leave a row out, and KEY as the model will store it."""
 
     def count_duplicates(self, query: str) -> None:
         """Add a query's one number to the rows that were left out for their keys."""

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.expectations.keys import order_of
 from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
-from dbt.adapters.lakeflow.sql.quoting import identifiers, same_values
+from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values
 from dbt.adapters.lakeflow.streaming.compile.event_time import EventTime
-from dbt.adapters.lakeflow.streaming.operators.base import COMPETES, EXPIRY, IS_NEW, NUMBER, OperatorContext
+from dbt.adapters.lakeflow.streaming.operators.base import COMPETES, EXPIRY, IS_NEW, KEY, NUMBER, OperatorContext
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,21 @@ class FirstByKey:
             identifiers(column.name for column in columns),
             EventTime("", time.name, time.is_window).instant,
         )
-        rows = (
-            step.with_competitors(rows)
-            if self.kind is Deduplication.OF_THE_MODEL
-            else f"SELECT *, true AS {COMPETES} FROM ({rows})"
-        )
+        # So that the keys can be listed in any order, and in any case.
+        parts = (f"{identifier(name)} AS key{place}" for place, name in enumerate(sorted(self.keys, key=str.lower)))
+        key = f"struct({', '.join(parts)})"
+        if self.kind is Deduplication.OF_THE_MODEL:
+            rows = step.with_competitors(rows, key)
+        else:
+            rows = f"SELECT *, true AS {COMPETES}, {key} AS {KEY} FROM ({rows})"
         # As in Spark, a row with no time expires as one of 1970 does.
         expiry = f"timestamp_micros(coalesce(unix_micros({instant}), 0) + {self.wait}000)"
         new = f"SELECT *, {expiry} AS {EXPIRY} FROM ({rows})"
         work = step.gather(self.name, new, f"{COMPETES} AND {span.had_passed(instant)}", may_grow=True)
         order = ", ".join((IS_NEW, f"{instant} NULLS LAST", *order_of(columns)))
-        place = f"row_number() OVER (PARTITION BY {COMPETES}, {identifiers(self.keys)} ORDER BY {order})"
+        place = f"row_number() OVER (PARTITION BY {COMPETES}, {KEY} ORDER BY {order})"
         numbered = f"SELECT *, {place} AS {NUMBER} FROM ({work})"
         stays = f"{COMPETES} AND {NUMBER} = 1 AND NOT {span.has_passed(EXPIRY)}"
-        step.keep(self.name, f"SELECT {listed}, {COMPETES}, {EXPIRY} FROM ({numbered}) WHERE {stays}")
+        step.keep(self.name, f"SELECT {listed}, {COMPETES}, {KEY}, {EXPIRY} FROM ({numbered}) WHERE {stays}")
         step.count_duplicates(f"SELECT count_if({IS_NEW} AND {COMPETES} AND {NUMBER} > 1) FROM ({numbered})")
         return f"SELECT {listed} FROM ({numbered}) WHERE {IS_NEW} AND ({NUMBER} = 1 OR NOT {COMPETES})"
