@@ -29,8 +29,8 @@ def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
         running=model("streaming_table", f"select count(*) as n from {FILES}"),
         windows=model("streaming_table", WINDOWS),
         strict=model("streaming_table", "select * from stream($s.rows)"),
-        between=model("table", "select * from {{ source('s', 'rows') }}"),
-        below=view("select count(*) as n from {{ ref('between') }}"),
+        middle=model("table", "select * from {{ source('s', 'rows') }}"),
+        below=view("select count(*) as n from {{ ref('middle') }}"),
         constant=view("select 1 as id", max_lag="1 second"),
         unbuilt=view("select 1 as id"),
     )
@@ -61,7 +61,7 @@ def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
         "windows": commits,
         "strict": commits,
     }
-    assert found["below"]["held_up_by"] == "between"
+    assert found["below"]["held_up_by"] == "middle"
     assert [name for name, each in found.items() if each["is_behind"]] == ["total"]
     assert found["total"]["held_up_by"] == "raw" and 3 * 3600 <= found["total"]["lag_seconds"] < 4 * 3600
     assert (found["raw"]["quarantined"], found["windows"]["watermark"]) == (1, "2024-01-01T09:59:00.000+00:00")
