@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow
+from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from dbt.adapters.lakeflow.config.python import PythonCode
@@ -148,7 +149,8 @@ def _as_dataframe(session: Any, result: Any, stored_columns: Callable[[], Sequen
         return session.createDataFrame(result)
     if hasattr(kind, "iloc"):
         stored = by_name(stored_columns())
-        given = session.createDataFrame(pyarrow.Table.from_pandas(result, preserve_index=False)).dtypes
+        schema = from_arrow_schema(pyarrow.Schema.from_pandas(result, preserve_index=False))
+        given = [(each.name, each.dataType.simpleString()) for each in schema.fields]
         types = [(n, stored[n.lower()].tree if n.lower() in stored else t.replace("void", "string")) for n, t in given]
         return session.sql(f"{nulls_query((name, str(type_)) for name, type_ in types)} WHERE false")
     if hasattr(kind, "createOrReplaceTempView"):
