@@ -154,9 +154,13 @@ class ModelSpec:
         return () if counts_later else self.rules
 
     @property
+    def removing_keys(self) -> int:
+        """How many keys may leave a row out because of another."""
+        return bool(self.deduplicate_by) + sum(bool(rule.key and rule.removes_rows) for rule in self.rules)
+
+    @property
     def keeps_first_rows(self) -> bool:
-        """Whether a row may be left out because of another."""
-        return bool(self.deduplicate_by) or any(rule.key and rule.removes_rows for rule in self.rules)
+        return self.removing_keys > 0
 
     @property
     def has_keys(self) -> bool:

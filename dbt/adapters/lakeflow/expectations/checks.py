@@ -1,16 +1,17 @@
 """Check the table as a commit would leave it, before that commit, so that no reader sees a state which fails."""
 
-import re
 from collections.abc import Sequence
+
+from sqlglot import exp
 
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError
-from dbt.adapters.lakeflow.expectations.held_keys import among_new
-from dbt.adapters.lakeflow.expectations.keys import keys_of, part_names
+from dbt.adapters.lakeflow.expectations.held_keys import among_new, stored_rows
+from dbt.adapters.lakeflow.expectations.keys import key_names, keys_of
 from dbt.adapters.lakeflow.ivm.identity import same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import copies_of, netted
-from dbt.adapters.lakeflow.sql.functions import aggregate_calls
+from dbt.adapters.lakeflow.sql.functions import aggregate_calls, counts_rows
 from dbt.adapters.lakeflow.sql.names import Column, conformed_items
 from dbt.adapters.lakeflow.sql.parsing import parse, render
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, row_as_json, subquery
@@ -18,17 +19,13 @@ from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
-_COUNT_OF_ROWS = re.compile(r"count\s*\(\s*\*\s*\)", re.IGNORECASE)
-# Unlike that of a product, it has no operand after it.
-_STAR = re.compile(r"\*\s*([,)]|except\b)", re.IGNORECASE)
-
 
 def check_table(transaction: Transaction, rows: str, arriving: str | None = None) -> None:
     """Run the model's checks on a query for all the table's next rows, and stop the update if one says so.
 
     Only the keys of the `arriving` rows can have come to repeat.
     """
-    context, found = transaction.context, {}
+    context, transaction.checks = transaction.context, {}
     for rule in context.model.checks:
         try:
             query = _repeats(context, rule, rows, arriving) if rule.key else breach_query(rule, subquery(rows))
@@ -38,8 +35,7 @@ def check_table(transaction: Transaction, rows: str, arriving: str | None = None
                 raise
             raise ConfigError(f"The rule {rule} is not valid: {error.summary}") from None
         count, example = context.spark.row(f"SELECT coalesce(sum(violations), 0), min(found) FROM ({query})")
-        found[rule.name] = count
-        transaction.checks = dict(found)
+        transaction.checks[rule.name] = count
         fact = f"The table {'would break' if rule.action == 'fail' else 'breaks'} the rule {rule}."
         if count and rule.action == "fail":
             raise DataError(
@@ -65,21 +61,22 @@ def check_changed(transaction: Transaction, change: str, columns: Sequence[Colum
         return
     # The fewer the columns, the less is read and shuffled.
     words = set().union(*(names_in(f"{rule.condition}\n{rule.where or ''}") for rule in context.model.checks))
-    has_star = any(_STAR.search(_COUNT_OF_ROWS.sub("", rule.condition)) for rule in context.model.checks)
+    has_star = any(_names_all_columns(rule.condition) for rule in context.model.checks if rule.key is None)
     used = [column for column in columns if has_star or column.name.lower() in words] or columns[:1]
     listed = identifiers(column.name for column in used)
     named = f"SELECT {listed}, {WEIGHT} FROM ({change}) AS changed({identifiers(c.name for c in columns)}, {WEIGHT})"
     net = netted(Changes(named), used)
+    check_table(transaction, stored_rows_after(context, net, used), copies_of(net, 1))
+
+
+def stored_rows_after(context: Context, net: str, columns: Sequence[Column]) -> str:
+    """Return a query for the table's rows as a netted change would leave them."""
     gone = f"SELECT * FROM ({net}) WHERE {WEIGHT} < 0"
-    stored, is_same = stored_rows(context, used), same_rows(used, "stored", "gone")
+    stored, is_same = stored_rows(context, columns), same_rows(columns, "stored", "gone")
     met = f"SELECT * FROM ({stored}) AS stored LEFT SEMI JOIN ({gone}) AS gone ON {is_same}"
     others = f"SELECT * FROM ({stored}) AS stored LEFT ANTI JOIN ({gone}) AS gone ON {is_same}"
-    after = netted(Changes(f"SELECT *, 1 FROM ({met}) UNION ALL {net}"), used)
-    check_table(transaction, f"{others}\nUNION ALL\n{copies_of(after, 1)}", copies_of(net, 1))
-
-
-def stored_rows(context: Context, columns: Sequence[Column]) -> str:
-    return f"SELECT {conformed_items(columns, context.stored_columns)} FROM {context.stored_version}"
+    after = netted(Changes(f"SELECT *, 1 FROM ({met}) UNION ALL {net}"), columns)
+    return f"{others}\nUNION ALL\n{copies_of(after, 1)}"
 
 
 def breach_query(rule: Rule, relation: str) -> str:
@@ -91,9 +88,13 @@ def breach_query(rule: Rule, relation: str) -> str:
     return f"SELECT 1 AS violations, found FROM ({results}) WHERE holds IS NOT TRUE"
 
 
+def _names_all_columns(condition: str) -> bool:
+    return not all(map(counts_rows, parse(f"SELECT {subquery(condition)}").tree.find_all(exp.Star)))
+
+
 def _repeats(context: Context, rule: Rule, rows: str, arriving: str | None) -> str:
     assert rule.key is not None
-    key, names = rule.key, part_names(rule.key)
+    key, names = rule.key, key_names(rule.key)
     keys = keys_of(rows, key, rule.where)
     touched = among_new(context, keys, keys_of(arriving, key, rule.where), key) if arriving else keys
     shown = ", ".join(f"{name} AS {identifier(part)}" for name, part in zip(names, key.parts, strict=True))

@@ -57,7 +57,8 @@ def evaluate(
     keys = Keys()
     if context.model.has_keys:
         # They are read once more to look up their keys.
-        rows = replace(rows, query=stored_once(transaction, rows.query)) if context.stored_columns else rows
+        if context.stored_columns or context.model.removing_keys > 1:
+            rows = replace(rows, query=stored_once(transaction, rows.query))
         keys = keys_in_update(context, rows)
     query = with_actions(rows.query, rules, exemptions or {}, late, keys)
     if (

@@ -10,6 +10,7 @@ from dbt.adapters.lakeflow.config.options import ACTIONS
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.expectations.casts import raw_name, raw_names, without_raw
 from dbt.adapters.lakeflow.expectations.keys import DEDUPLICATION, Keys, in_scope, with_later_flagged
+from dbt.adapters.lakeflow.expectations.rivals import IS_KEPT, Contest, decided, with_losers_flagged
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, identifiers, literal, subquery
 
 # The names of the rules that a row breaks; NULL if there are none.
@@ -46,7 +47,7 @@ def with_actions(
     A row that the rules let through is left out if it meets the condition `late`.
     """
     keys = keys or Keys()
-    flags = {f"__lakeflow_breaks_{number}": rule for number, rule in enumerate(rules)}
+    flags = _flags(rules)
     cases = "".join(
         f"WHEN {flag} THEN {literal(action)} "
         for action in reversed(ACTIONS[1:])
@@ -70,22 +71,51 @@ def with_actions(
     return f"SELECT * EXCEPT ({identifiers([*causes, *raw])}), {', '.join(items)} FROM ({flagged})"
 
 
+def undecided(query: str, rules: Sequence[Rule], keys: Keys) -> str:
+    """Return a query for the rows that are neither kept nor left out after `keys.rounds`."""
+    flags = _flags(rules)
+    rows, left_out = _with_flags_of_rows(query, flags, {})
+    judged = decided(rows, f"NOT {any_holds(left_out)}", _contests(flags, keys), keys)
+    return f"SELECT 1 FROM ({judged}) WHERE {IS_KEPT} IS NULL"
+
+
+def _flags(rules: Sequence[Rule]) -> dict[str, Rule]:
+    return {f"__lakeflow_breaks_{number}": rule for number, rule in enumerate(rules)}
+
+
 def _flagged(query: str, flags: Mapping[str, Rule], exemptions: Mapping[str, str], keys: Keys) -> str:
     """Add a flag for each rule. A row that is left out anyway takes no key from another."""
-    of_rows = {flag: rule for flag, rule in flags.items() if rule.key is None}
-    results = (f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in of_rows.items())
-    rows = f"SELECT {', '.join(('*', *results))} FROM {subquery(query)}"
-    left_out = [flag for flag, rule in of_rows.items() if rule.removes_rows]
-    if key := keys.deduplicate_by:
-        competes = f"NOT {any_holds(left_out)}"
-        rows = with_later_flagged(rows, _IS_DUPLICATE, DEDUPLICATION, key, competes, keys)
-        left_out.append(_IS_DUPLICATE)
-    for flag, rule in sorted(flags.items(), key=lambda item: not item[1].removes_rows):
-        if rule.key:
+    rows, left_out = _with_flags_of_rows(query, flags, exemptions)
+    contests = _contests(flags, keys)
+    if keys.rounds:
+        rows = with_losers_flagged(rows, f"NOT {any_holds(left_out)}", contests, keys)
+    for each in contests:
+        if not keys.rounds:
+            competes = f"NOT {any_holds(left_out)} AND {each.scope}"
+            rows = with_later_flagged(rows, each.flag, each.name, each.key, competes, keys)
+        left_out.append(each.flag)
+    for flag, rule in flags.items():
+        if rule.key and not rule.removes_rows:
             competes = f"NOT {any_holds(left_out)} AND {in_scope(rule.key, rule.where)}"
             rows = with_later_flagged(rows, flag, rule.name, rule.key, competes, keys)
-            left_out += [flag] if rule.removes_rows else []
     return rows
+
+
+def _with_flags_of_rows(query: str, flags: Mapping[str, Rule], exemptions: Mapping[str, str]) -> tuple[str, list[str]]:
+    """Add the flags of the rules that have no key. Also name those that leave a row out."""
+    of_rows = {flag: rule for flag, rule in flags.items() if rule.key is None}
+    results = (f"{violation(rule, exemptions.get(rule.name))} AS {flag}" for flag, rule in of_rows.items())
+    left_out = [flag for flag, rule in of_rows.items() if rule.removes_rows]
+    return f"SELECT {', '.join(('*', *results))} FROM {subquery(query)}", left_out
+
+
+def _contests(flags: Mapping[str, Rule], keys: Keys) -> list[Contest]:
+    first = [Contest(DEDUPLICATION, _IS_DUPLICATE, keys.deduplicate_by, "true")] if keys.deduplicate_by else []
+    return first + [
+        Contest(rule.name, flag, rule.key, in_scope(rule.key, rule.where))
+        for flag, rule in flags.items()
+        if rule.key and rule.removes_rows
+    ]
 
 
 def helper_columns(rules: Sequence[Rule]) -> tuple[str, ...]:

@@ -1,18 +1,20 @@
 """Look up which keys of an update's rows its table holds, and read no more of the table than can have them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.rules import Key
-from dbt.adapters.lakeflow.errors import ConfigError, choose_from
+from dbt.adapters.lakeflow.errors import ConfigError, DataError, choose_from
+from dbt.adapters.lakeflow.expectations.evaluation import undecided
 from dbt.adapters.lakeflow.expectations.keys import (
     DEDUPLICATION,
     Keys,
     broadcast,
     has_key_among,
+    key_names,
     keys_of,
     order_of,
-    part_names,
 )
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.bounds import WORTH_SKIPPING_BYTES, extremes_of
@@ -20,6 +22,9 @@ from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.schema_evolution import SchemaDiff
+
+# A round decides at least the first two rows of a chain.
+_ROUNDS = (1, 3, 8, 20)
 
 
 def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, preferred: str | None = None) -> Keys:
@@ -35,13 +40,27 @@ def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, 
     wanted |= {DEDUPLICATION: (deduplicate_by, None)} if deduplicate_by else {}
     held = {}
     if context.stored_columns:
-        grown = SchemaDiff.of(context.stored_columns, columns).columns
-        stored = stored or f"SELECT {conformed_items(grown, context.stored_columns)} FROM {context.stored_version}"
+        stored = stored or stored_rows(context, SchemaDiff.of(context.stored_columns, columns).columns)
         for name, (key, where) in wanted.items():
             found = among_new(context, keys_of(stored, key, where), keys_of(rows, key, where), key, new.are_few)
             held[name] = broadcast(found) if new.are_few else found
     timed = [column for column in columns if column.name.lower() == model.first_by]
-    return Keys(order_of([*timed, *columns]), held, deduplicate_by, preferred)
+    keys = Keys(order_of([*timed, *columns]), held, deduplicate_by, preferred)
+    return _with_enough_rounds(context, rows, keys) if model.removing_keys > 1 else keys
+
+
+def stored_rows(context: Context, columns: Sequence[Column]) -> str:
+    return f"SELECT {conformed_items(columns, context.stored_columns)} FROM {context.stored_version}"
+
+
+def _with_enough_rounds(context: Context, rows: str, keys: Keys) -> Keys:
+    for rounds in _ROUNDS:
+        if not context.spark.has_rows(undecided(rows, context.model.rules, replace(keys, rounds=rounds))):
+            return replace(keys, rounds=rounds)
+    fact = f"More than {2 * _ROUNDS[-1]} new rows are linked in a chain, each by one of the model's keys to the next."
+    raise DataError(
+        f"{fact} Nothing was written.", "Check that each key should be unique, or give each a model of its own.", fact
+    )
 
 
 def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None:
@@ -54,7 +73,7 @@ def deduplication_key(model: ModelSpec, columns: Sequence[Column]) -> Key | None
 
 def among_new(context: Context, stored: str, new: str, key: Key, are_few: bool = False) -> str:
     """Return the stored keys that are among the new ones. Both are queries from `keys_of`."""
-    tests = [has_key_among(broadcast(new) if are_few else new, key, part_names(key))]
+    tests = [has_key_among(broadcast(new) if are_few else new, key, key_names(key))]
     is_large = context.stored_rows is None or context.stored_bytes >= WORTH_SKIPPING_BYTES
     if is_large and not context.run.is_erasing:
         types = {column.name: column.type for column in context.spark.columns_of(stored)}

@@ -11,7 +11,7 @@ from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.sql.quoting import identifiers, subquery
 from dbt.adapters.lakeflow.sql.values import comparable
 
-_COMPETES, _PLACE, _PREFERRED = "__lakeflow_competes", "__lakeflow_place", "__lakeflow_preferred"
+_COMPETES, _PLACE, PREFERRED = "__lakeflow_competes", "__lakeflow_place", "__lakeflow_preferred"
 # What `deduplicate_by` goes by among the rules.
 DEDUPLICATION = ""
 
@@ -27,13 +27,19 @@ class Keys:
     deduplicate_by: Key | None = None
     # A condition for the new rows that come before the others.
     preferred: str | None = None
+    # How many `rivals` take to decide. With none, several keys are applied one after the other.
+    rounds: int = 0
+
+    def order_for(self, parts: Sequence[str]) -> str:
+        """Return what follows ORDER BY. The rows must have `preferred` as the column PREFERRED."""
+        return ", ".join([f"{PREFERRED} DESC"] * bool(self.preferred) + list(self.order or parts))
 
 
 def order_of(columns: Sequence[Column]) -> list[str]:
     return [f"{comparable(column.sql, column.tree)} NULLS LAST" for column in columns]
 
 
-def part_names(key: Key) -> list[str]:
+def key_names(key: Key) -> list[str]:
     return [f"__lakeflow_key_{number}" for number in range(len(key.parts))]
 
 
@@ -44,7 +50,7 @@ def in_scope(key: Key, where: str | None) -> str:
 
 
 def keys_of(rows: str, key: Key, where: str | None) -> str:
-    items = ", ".join(f"{part} AS {name}" for part, name in zip(key.parts, part_names(key), strict=True))
+    items = ", ".join(f"{part} AS {name}" for part, name in zip(key.parts, key_names(key), strict=True))
     return f"SELECT {items} FROM {subquery(rows)} WHERE {in_scope(key, where)}"
 
 
@@ -54,18 +60,19 @@ def broadcast(query: str) -> str:
 
 def has_key_among(keys: str, key: Key, parts: Sequence[str]) -> str:
     """Return a condition that a query from `keys_of` has a row with these values."""
-    names = [f"{name}_other" for name in part_names(key)]
+    names = [f"{name}_other" for name in key_names(key)]
     same = " AND ".join(f"{name} <=> ({part})" for name, part in zip(names, parts, strict=True))
     return f"EXISTS (SELECT 1 FROM ({keys}) AS others({identifiers(names)}) WHERE {same})"
 
 
 def with_later_flagged(rows: str, flag: str, name: str, key: Key, competes: str, keys: Keys) -> str:
     """Add a column that is true for each row which `competes`, and is not the first of its key in the rule `name`."""
-    parts, helpers, order = ", ".join(key.parts), {_COMPETES: competes}, list(keys.order or key.parts)
-    if keys.preferred:
-        helpers[_PREFERRED], order = keys.preferred, [f"{_PREFERRED} DESC", *order]
+    parts, helpers = (
+        ", ".join(key.parts),
+        {_COMPETES: competes} | ({PREFERRED: keys.preferred} if keys.preferred else {}),
+    )
     items = ", ".join(f"{value} AS {helper}" for helper, value in helpers.items())
-    place = f"row_number() OVER (PARTITION BY {_COMPETES}, {parts} ORDER BY {', '.join(order)})"
+    place = f"row_number() OVER (PARTITION BY {_COMPETES}, {parts} ORDER BY {keys.order_for(key.parts)})"
     placed = f"SELECT *, {place} AS {_PLACE} FROM (SELECT *, {items} FROM {subquery(rows)})"
     is_later = f"{_PLACE} > 1" + (f" OR {has_key_among(keys.held[name], key, key.parts)}" if name in keys.held else "")
     return f"SELECT * EXCEPT ({', '.join(helpers)}, {_PLACE}), {_COMPETES} AND ({is_later}) AS {flag} FROM ({placed})"

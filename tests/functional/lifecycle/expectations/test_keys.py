@@ -1,9 +1,11 @@
 """`deduplicate_by`, and `unique` as a rule."""
 
+from random import Random
+
 import pytest
 
 from tests.support.faults import crash_at_every_write
-from tests.support.project import expect, expect_type, model, unique, view
+from tests.support.project import expect, expect_type, in_order, model, unique, view
 from tests.support.repairs import repair
 
 STREAM = "select * from stream($s.rows)"
@@ -138,3 +140,48 @@ def test_deduplication_survives_a_crash_at_each_write(project, monkeypatch):
 
     crashes = crash_at_every_write(project, ["exact", "timed", "unique"], monkeypatch, grow, check)
     assert len(crashes["timed"]) >= 3 and len(crashes["unique"]) >= 3
+
+
+def one_by_one(held, rows):
+    """The rows that a table has if they arrive singly, with `id` deduplicated and `mail` unique."""
+    kept, quarantined = list(held), []
+    for id_, mail in sorted(rows, key=lambda row: (row[0], row[1] is None, row[1])):
+        if id_ not in {row[0] for row in kept}:
+            (quarantined if mail is not None and mail in {row[1] for row in kept} else kept).append((id_, mail))
+    return kept, quarantined
+
+
+def test_with_several_keys_a_row_that_is_left_out_takes_none_of_them(project):
+    chain = [(1, 1), (2, 1), (2, 2), (3, 2), (3, 3), (3, 3), (4, 3), (5, None), (6, None), (6, None)]
+    random = Random(1)
+    batches = [
+        chain,
+        [(7, 1), (7, 7), (8, 2), (1, 9), (9, 9)],
+        [(random.randrange(30), random.randrange(30)) for _ in range(40)],
+    ]
+    project.source("rows", "id int, mail int")
+    project.models(once=streaming(STREAM, deduplicate_by="id"))
+    project.rules(once=[unique("one_mail", "mail", "quarantine")])
+    kept, quarantined = [], []
+    for rows in batches:
+        project.insert("rows", *(f"{id_}, {'null' if mail is None else mail}" for id_, mail in rows))
+        project.run()
+        kept, refused = one_by_one(kept, rows)
+        quarantined += refused
+        assert project.rows("once") == in_order(kept)
+        assert project.rows("once__quarantine", "id, mail") == in_order(quarantined)
+    project.sql("insert into $s.rows select 100 + (id + 1) div 2, 100 + id div 2 from range(42)")
+    assert "More than 40 new rows are linked in a chain" in project.run(ok=False).error("once")
+
+
+@pytest.mark.through_dbt
+def test_a_repair_frees_no_key_of_which_a_copy_stays(project):
+    files = "select id, n from stream read_files('landing', format => 'csv')"
+    project.write("landing/1.csv", "id,n\n1,5\n2,1\n")
+    project.write("landing/2.csv", "id,n\n1,5\n")
+    project.models(once=streaming(files))
+    project.run()
+    project.rules(once=[unique("one", "id", "fail")])
+    project.write("landing/2.csv", "id,n\n1,66\n")
+    assert "(id is unique)" in repair(project, "reload", "once", "--file", "2.csv", exits=2)
+    assert project.rows("once") == [(1, 5), (1, 5), (2, 1)]

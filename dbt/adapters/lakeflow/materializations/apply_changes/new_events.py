@@ -26,8 +26,9 @@ from dbt.adapters.lakeflow.checkpoint.state import ChangesState, ModelState
 from dbt.adapters.lakeflow.config.apply_changes import ChangesSpec
 from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.errors import FULL_REFRESH, ConfigError, DataError, SparkError, StateError
-from dbt.adapters.lakeflow.expectations.checks import check_table, stored_rows
+from dbt.adapters.lakeflow.expectations.checks import check_table
 from dbt.adapters.lakeflow.expectations.enforcement import Evaluated, evaluate
+from dbt.adapters.lakeflow.expectations.held_keys import stored_rows
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.materializations.corrections.erasures import without_erased
 from dbt.adapters.lakeflow.spark.client import Spark

@@ -10,13 +10,12 @@ from dbt.adapters.lakeflow.checkpoint.quarantine import ROW_ID
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.delta.partitions import refuse_empty_partitions
 from dbt.adapters.lakeflow.delta.skipping import ranges_of
-from dbt.adapters.lakeflow.expectations.checks import check_changed, stored_rows
+from dbt.adapters.lakeflow.expectations.checks import check_changed, stored_rows_after
 from dbt.adapters.lakeflow.expectations.enforcement import Evaluated, store_evaluated, stored_once
 from dbt.adapters.lakeflow.expectations.held_keys import keys_in_update
 from dbt.adapters.lakeflow.expectations.keys import Keys
 from dbt.adapters.lakeflow.expectations.quarantine import enqueue_quarantine_change
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
-from dbt.adapters.lakeflow.ivm.identity import same_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import copies_of, merge_change, netted
 from dbt.adapters.lakeflow.materializations.append import append
@@ -60,8 +59,7 @@ def store_fresh(
 def _keys(holdings: Holdings, rows: TypedRows, gone: str) -> Keys:
     """A row that goes frees its key. If it comes again, it is still the first to have arrived."""
     context, columns = holdings.context, holdings.columns
-    left = f"SELECT * FROM ({stored_rows(context, columns)}) AS held"
-    left += f" LEFT ANTI JOIN ({gone}) AS gone ON {same_rows(columns, 'held', 'gone')}"
+    left = stored_rows_after(context, netted(Changes(f"SELECT *, -1 FROM ({gone})"), columns), columns)
     hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({gone})"
     was_held = f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), rows.columns)})"
     return keys_in_update(context, rows, left, was_held)
