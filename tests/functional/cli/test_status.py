@@ -86,3 +86,28 @@ def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
     triggered, resolved = pager.bodies
     assert triggered["payload"]["summary"] == f"shop: total: {behind}"
     assert resolved == {"routing_key": "key", "event_action": "resolve", "dedup_key": triggered["dedup_key"]}
+
+
+def test_a_remade_source_a_new_flow_and_a_broken_config_do_not_hide_a_lag(project):
+    project.source("rows", "id int", "1")
+    project.source("others", "id int", "1")
+    stream = "select * from stream($s.others)"
+    project.models(
+        total=view("select sum(id) as total from $s.rows"),
+        flows=model("streaming_table", stream, max_lag="1 second"),
+        broken=view("select * from $s.others", max_lag="1 second"),
+    )
+    project.run()
+    project.sql("drop table $s.rows")
+    project.source("rows", "id int", "2")
+    project.sql("alter table $s.rows set tblproperties (a = 'b')")
+    project.models(
+        flows=model("streaming_table", f"{stream} union all select * from stream($s.rows)", max_lag="1 second"),
+        broken=view("select * from $s.others", max_lag="1 second", refresh_policy="never"),
+    )
+    found = {
+        each["name"]: each for each in json.loads(project.command("status", "--format", "json", exits=1))["models"]
+    }
+    assert [each["count"] for each in found["total"]["waiting"]] == [1]
+    assert found["flows"]["is_behind"] and found["broken"]["is_behind"] and found["broken"]["is_built"]
+    assert "refresh_policy" in found["broken"]["error"]

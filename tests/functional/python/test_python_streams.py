@@ -268,6 +268,7 @@ REFUSED = {
     "mixed": ("rows.union(session.range(1))", "would add the table's rows again"),
     "misspelt": ("rows.select('add').where('true')", "`add` cannot be resolved"),
     "raised": ("rows.where(1 / 0)", "raised ZeroDivisionError"),
+    "replaced": ("rows.select((rows.ad * 2).alias('ad')).distinct().select(rows.ad)", "`ad` has been replaced"),
     "delayed": ("rows.withWatermark('ts', '1 month')", "delay cannot be '1 month'"),
 }
 

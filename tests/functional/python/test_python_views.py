@@ -46,3 +46,25 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
     assert "equal: 2 rows" in project.command("verify", "-s", "totals")
     project.python_models(totals=CODE.format(2) + "[:0]")
     assert project.run("-s", "totals")["totals"].message.endswith("-2 rows")
+
+
+def test_a_value_of_a_file_that_the_function_keeps_nowhere_stops_it(project):
+    project.write("landing/1.csv", "id,n\n1,2\n2,many\n")
+    project.source("rows", "id int", "1", "2")
+    project.models(ids=model("table", "select * from $s.rows"))
+    files = 'dbt.read_files("landing", format="csv", schemaHints="n int")'
+    bodies = {
+        "losing": ("materialized_view", f'{files}.select("id", "n")'),
+        "losing_table": ("table", f'{files}.select("id", "n")'),
+        "losing_stream": ("streaming_table", f'dbt.stream(dbt.ref("ids")).join({files}.select("id", "n"), "id")'),
+        "keeping": ("materialized_view", f'{files}.join(dbt.ref("ids"), "id").select("id", "_rescued_data")'),
+        "ignoring": ("materialized_view", f'{files}.select("id")'),
+    }
+    project.python_models(
+        **{name: f'dbt.config(materialized="{kind}")\nreturn {code}' for name, (kind, code) in bodies.items()}
+    )
+    outcome = project.run(ok=False)
+    for name in ("losing", "losing_table", "losing_stream"):
+        assert "1.csv, 'many'" in outcome.error(name)
+    assert project.rows("keeping", "id, get_json_object(_rescued_data, '$.n')") == [(1, None), (2, "many")]
+    assert project.rows("ignoring") == [(1,), (2,)]

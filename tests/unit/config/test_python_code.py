@@ -15,6 +15,12 @@ from dbt.adapters.lakeflow.config.python import PythonCode
         ("rows.where(\"day = date('today')\")", "today"),
         ("session.read.csv('x')", "read"),
         ("import requests", "requests"),
+        ("from sqlalchemy import create_engine", "sqlalchemy"),
+        ("import a_module_that_is_not_found", "a_module_that_is_not_found"),
+        ("from pathlib import Path", "pathlib"),
+        ("np.loadtxt('rates.txt')", "loadtxt"),
+        ("datasets.fetch_openml('iris')", "fetch_openml"),
+        ("import json, math, numpy, pandas.api; from pyspark.sql import functions; json.loads('1')", None),
         ("F.unix_timestamp()", "unix_timestamp"),
         ("F.unix_timestamp('ts')", None),
         ("rows.where(rows.note == 'not now, today is bad')", None),
@@ -34,3 +40,19 @@ def test_own_modules_count_however_they_are_reached(tmp_path, monkeypatch):
         code = PythonCode("import pandas, outer_module", "model.py")
         found.append((code.hash_with_imports, code.volatile_part))
     assert found[0] == found[1] != found[2] and [part for _, part in found] == [None, None, None, "time"]
+
+
+def test_a_package_that_the_user_vouches_for_counts_by_its_version(tmp_path, monkeypatch):
+    found = []
+    for version in ("1.0", "1.0", "1.1"):
+        place = tmp_path / str(len(found)) / "site-packages"
+        (place / "tariffs.dist-info").mkdir(parents=True)
+        (place / "tariffs.py").write_text("import requests")
+        (place / "tariffs.dist-info/METADATA").write_text(f"Name: tariffs\nVersion: {version}")
+        (place / "tariffs.dist-info/top_level.txt").write_text("tariffs")
+        monkeypatch.syspath_prepend(place)
+        code = PythonCode("import tariffs", "model.py", pure_packages=("tariffs",))
+        found.append(code.hash_with_imports)
+        assert code.volatile_part is None
+    assert found[0] == found[1] != found[2]
+    assert PythonCode("import tariffs", "model.py").volatile_part == "tariffs"

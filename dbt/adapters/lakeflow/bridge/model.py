@@ -13,10 +13,12 @@ from dbt.adapters.lakeflow.bridge.session import Session
 from dbt.adapters.lakeflow.config.kinds import KINDS
 from dbt.adapters.lakeflow.config.layout import Layout, read_layout
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.options import PURE_PACKAGES
 from dbt.adapters.lakeflow.config.python import PythonCode
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.config.values import Config
 from dbt.adapters.lakeflow.errors import ConfigError, LakeflowError, StateError
+from dbt.adapters.lakeflow.materializations.python import start_python
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.event_log import with_event_log
@@ -100,11 +102,12 @@ class DbtModel:
         python = None if self.config["materialized"] in KINDS else self._python()
         if python is None:
             return str(self.context["compiled_code"])
-        from dbt.adapters.lakeflow.spark.python.model import PythonModel
-
-        model = PythonModel(python, self.spark.python_session, self.session.plain_sql)
+        model = start_python(self.spark, python, self.session.resolver)
         try:
-            return f"SELECT * FROM {model.view_of(Step(WHOLE, '', ()))}"
+            view = model.view_of(Step(WHOLE, "", ()))
+            for warning in model.warnings:
+                warn(warning)
+            return f"SELECT * FROM {view}"
         finally:
             # Its function may have written to any table.
             self.spark.invalidate()
@@ -117,7 +120,8 @@ class DbtModel:
         read += [context["source"](*names) for names in node["sources"]]
         # As dbt writes them into the code. A project's own `ref` may return text.
         relations = (each if isinstance(each, str) else each.render() for each in read)
-        return PythonCode(context["compiled_code"], node["original_file_path"], tuple(dict.fromkeys(relations)))
+        pure = tuple(PURE_PACKAGES.read(self.config))
+        return PythonCode(context["compiled_code"], node["original_file_path"], tuple(dict.fromkeys(relations)), pure)
 
     def hooks(self, key: str) -> list[str]:
         """Render its `pre_hooks` or `post_hooks`, for a command that runs no macro."""

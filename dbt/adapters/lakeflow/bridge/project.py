@@ -3,8 +3,9 @@
 import io
 import json
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -21,8 +22,8 @@ from dbt.adapters.lakeflow.bridge.model import DbtModel
 from dbt.adapters.lakeflow.bridge.nodes import table_of
 from dbt.adapters.lakeflow.bridge.outline import outline_of
 from dbt.adapters.lakeflow.config.model import ModelSpec
-from dbt.adapters.lakeflow.config.options import FROZEN_WHERE
-from dbt.adapters.lakeflow.errors import LakeflowError
+from dbt.adapters.lakeflow.config.options import FROZEN_WHERE, MAX_LAG
+from dbt.adapters.lakeflow.errors import ConfigError, LakeflowError
 from dbt.adapters.lakeflow.impl import LakeflowAdapter
 from dbt.adapters.lakeflow.report.outline import Outline
 from dbt.adapters.lakeflow.report.status import Builtin
@@ -62,6 +63,13 @@ class SelectedModel:
     @property
     def has_frozen_rows(self) -> bool:
         return FROZEN_WHERE.read(self.node.config.to_dict()) is not None
+
+    @property
+    def max_lag(self) -> timedelta | None:
+        """It is known even if the model's other configs are wrong."""
+        with suppress(ConfigError):
+            return MAX_LAG.read(self.node.config.to_dict())
+        return None
 
     @property
     def selector(self) -> str:

@@ -159,6 +159,11 @@ class ModelState(Serializable):
     view: ViewState = field(default_factory=ViewState)
 
     @property
+    def streamed_inputs(self) -> dict[str, str]:
+        """By the key of each stream that the model has now, the name of its input."""
+        return {stream.key: stream.input for stream in self.flows.streams if not stream.removed}
+
+    @property
     def table_positions(self) -> dict[str, TablePosition]:
         return {key: position for key, position in self.positions.items() if isinstance(position, TablePosition)}
 

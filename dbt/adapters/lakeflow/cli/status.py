@@ -17,6 +17,7 @@ from dbt.adapters.lakeflow.bridge.project import SelectedModel, Selection, Unusa
 from dbt.adapters.lakeflow.cli.each_model import for_each
 from dbt.adapters.lakeflow.cli.options import dbt_options, selection
 from dbt.adapters.lakeflow.config.kinds import KINDS
+from dbt.adapters.lakeflow.errors import without_values
 from dbt.adapters.lakeflow.report.status import Status, completed, read_status
 from dbt.adapters.lakeflow.wording import counted, duration
 
@@ -59,11 +60,9 @@ def read_statuses(selected: Selection) -> list[Status]:
 
 def _read(model: SelectedModel) -> Status:
     ((_, result),) = for_each([model], read_status)
-    return (
-        result
-        if isinstance(result, Status)
-        else Status(model.name, model.kind, str(model.table), None, error=str(result))
-    )
+    if isinstance(result, Status):
+        return result
+    return Status(model.name, model.kind, str(model.table), model.max_lag, error=without_values(result))
 
 
 def _show(statuses: Sequence[Status]) -> None:

@@ -127,6 +127,11 @@ FROZEN_WHERE = VIEW.add(
     "frozen_where", OPTIONAL_TEXT, "A condition on its columns. The rows that meet it are never computed again."
 )
 
+PYTHON = Group("Python models", "guides/python.md")
+PURE_PACKAGES = PYTHON.add(
+    "pure_packages", TEXTS, "Modules that a Python model imports, and that only compute and fetch no data."
+)
+
 TABLE = Group("`table`", "guides/dbt.md")
 ALWAYS_REBUILD = TABLE.add("always_rebuild", flag(), "Build it anew even if its SQL and inputs are unchanged.")
 

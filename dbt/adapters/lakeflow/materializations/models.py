@@ -63,6 +63,8 @@ def update_model(
     # Loading its inputs may have taken long.
     stored = None if inputs else stored
     outcome = update_table(spark, own, run, planner or unless_idle(PLANNERS[own.kind]), listener, stored)
+    for warning in spark.python.warnings if model.python and spark.python else ():
+        listener.warn(warning)
     for table in superseded:
         drop_table(spark, table)
     return replace(outcome, counts=loaded.plus(outcome.counts))

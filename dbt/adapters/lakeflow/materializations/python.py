@@ -2,11 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from dbt.adapters.lakeflow.checkpoint.positions import FolderPosition
 from dbt.adapters.lakeflow.checkpoint.state import ModelState
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.config.profile.paths import PathResolver
+from dbt.adapters.lakeflow.config.python import PythonCode
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, DataError
 from dbt.adapters.lakeflow.sources.base import ReadContext
@@ -14,6 +17,7 @@ from dbt.adapters.lakeflow.sources.batch import batch_sql
 from dbt.adapters.lakeflow.sources.files.reader import NoSchemaYet
 from dbt.adapters.lakeflow.sources.files.source import FolderSource
 from dbt.adapters.lakeflow.sources.registry import source_of
+from dbt.adapters.lakeflow.sources.rescues import Rescue, refuse_lost_values
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.dialect.paths import with_mapped_paths
 from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
@@ -21,23 +25,35 @@ from dbt.adapters.lakeflow.sql.extensions.samples import with_limits_inside
 from dbt.adapters.lakeflow.sql.names import Column
 from dbt.adapters.lakeflow.update.run import Run
 
-
-def with_python_running(spark: Spark, model: ModelSpec, run: Run) -> ModelSpec:
-    """Have the connection compute a model's Python steps. Only a model that may read streams is called now."""
+if TYPE_CHECKING:
     from dbt.adapters.lakeflow.spark.python.model import PythonModel
 
-    assert model.python is not None
+
+def start_python(spark: Spark, code: PythonCode, resolver: PathResolver) -> "PythonModel":
+    """Have the connection compute the steps of this code in the statements that follow."""
+    # pyspark is slow to import, and Thrift needs none.
+    from dbt.adapters.lakeflow.spark.python.model import PythonModel
+
+    rescues = list[Rescue]()
 
     @cache
     def plain_sql(query: str) -> str:
-        return batch_sql(spark, with_mapped_paths(query, run.resolver.mapped), run.resolver, [])
+        return batch_sql(spark, with_mapped_paths(query, resolver.mapped), resolver, python.warnings, rescues=rescues)
+
+    python = spark.python = PythonModel(code, spark, plain_sql, partial(refuse_lost_values, spark, rescues))
+    return python
+
+
+def with_python_running(spark: Spark, model: ModelSpec, run: Run) -> ModelSpec:
+    """Start a model's Python code, and return the model with its SQL. Only one that may read streams is called now."""
+    assert model.python is not None
 
     def stored_columns() -> list[Column]:
         found = Table(spark, model.table).describe()
         return found.columns if found else []
 
-    python = PythonModel(model.python, spark.python_session, plain_sql, stored_columns=stored_columns)
-    spark.run_python(python)
+    python = start_python(spark, model.python, run.resolver)
+    python.stored_columns = stored_columns
     if model.kind == "materialized_view":
         return model
     checkpoint = None if model.full_refresh else run.log.stored_table(spark, model.table).last_checkpoint
@@ -57,6 +73,8 @@ def with_python_running(spark: Spark, model: ModelSpec, run: Run) -> ModelSpec:
             "model() must return a stream, as this is no materialized_view.",
             "Begin with dbt.stream(dbt.ref(...)) or dbt.stream(dbt.read_files(...)).",
         )
+    # The files that it reads whole are in its SQL now, and warn there.
+    python.warnings.clear()
     return replace(model, sql=with_limits_inside(sql, model.sample_flag == "--empty") if model.sample_flag else sql)
 
 

@@ -124,6 +124,8 @@ def completed(
         own[status.name] = replace(
             status, last_success=success, last_failure=failure, failure_cause=cause, behind_since=since
         )
+        if status.error and success:
+            own[status.name] = replace(own[status.name], is_built=True)
     known = own | {each.name: _of_builtin(spark, each, results.get(str(each.table), (None,))[0]) for each in between}
     return [_with_lag_of(each, [known[name] for name in upstream[each.name] if name in known]) for each in own.values()]
 
@@ -138,7 +140,7 @@ def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -
     state = checkpoint.state
     if not state.positions:
         return [] if checkpoint.settled_as else None
-    names = {stream.key: stream.input for stream in state.flows.streams if not stream.removed}
+    names = state.streamed_inputs
     # Only files, topics and new flows need the model's query. Beneath a running total, hidden tables have the streams.
     is_plain_stream = names.keys() <= state.table_positions.keys() and state.definition == model.data_hash
     if model.kind == "materialized_view" or (names and is_plain_stream):
@@ -186,10 +188,11 @@ def _of_builtin(spark: Spark, model: Builtin, success: int | None) -> Status:
 def _last_results(spark: Spark, log: TableName) -> dict[str, tuple[int | None, int | None, str | None]]:
     """Return, by table, the times of its last success and its last failure, and the cause of that."""
     query = f"""SELECT model, max(time) FILTER (WHERE status IN ('COMPLETED', 'IDLE')),
-          to_json(max(struct(time, message)) FILTER (WHERE status = 'FAILED'))
+          to_json(max(struct(time, message, holds_no_values)) FILTER (WHERE status = 'FAILED'))
         FROM (
           SELECT origin.table_name AS model, unix_millis(timestamp) AS time, message,
-            get_json_object(details, '$.flow_progress.status') AS status
+            get_json_object(details, '$.flow_progress.status') AS status,
+            boolean(get_json_object(details, '$.flow_progress.holds_no_values')) AS holds_no_values
           FROM {log.sql}
           WHERE event_type = 'flow_progress' AND NOT get_json_object(details, '$.flow_progress.technique') <=> 'replay'
         ) GROUP BY model"""
@@ -205,4 +208,6 @@ def _last_results(spark: Spark, log: TableName) -> dict[str, tuple[int | None, i
 
 
 def _cause(failure: Mapping[str, Any]) -> str | None:
+    if failure and not failure.get("holds_no_values"):
+        return "Its cause may show rows, and is in the event log."
     return str(failure["message"]).removeprefix("Failed: ") if failure else None

@@ -22,7 +22,6 @@ from dbt.adapters.lakeflow.spark.waits import growing_waits
 from dbt.adapters.lakeflow.sql.dialect.evolution import without_schema_evolution
 from dbt.adapters.lakeflow.sql.dialect.merges import through_views
 from dbt.adapters.lakeflow.sql.effects import only_reads, only_sets_up_session
-from dbt.adapters.lakeflow.sql.extensions.python_steps import Step, last_step
 from dbt.adapters.lakeflow.sql.names import Column, TableName
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal, subquery, without_key_marks, without_keys
 from dbt.adapters.lakeflow.sql.tokens import first_word, is_script
@@ -78,9 +77,10 @@ class Spark:
         self._secrets: set[str] = set()
         self._temporary_views: dict[str, str] = {}
         self._kept_views: list[str] = []
-        # The model that computes the Python steps in statements, and the temporary view of each step so far.
+        # The model that computes the Python steps in statements.
         self.python: PythonModel | None = None
-        self._steps: dict[Step, str] = {}
+        # Unlike the other temporary views, these end with their session.
+        self._python_views: set[str] = set()
         self._connect = connect
         transport = connect()
         self._transport: Transport | None = transport
@@ -111,19 +111,13 @@ class Spark:
         with (self._transport or self._reconnected()).python_session() as session:
             yield session
 
-    def run_python(self, model: "PythonModel") -> None:
-        """Have this model compute the Python steps in the statements that follow."""
-        self.python, self._steps = model, {}
+    def add_python_view(self, name: str, file: str) -> None:
+        """Note a temporary view that a model's file has made in `python_session`, so that it is dropped in time."""
+        self._temporary_views[name] = f"-- {name} is computed by {file}"
+        self._python_views.add(name)
 
-    def with_steps_computed(self, sql: str) -> str:
-        """Put a temporary view in the place of each Python step."""
-        while self.python and (found := last_step(sql)):
-            step, start, stop = found
-            if step not in self._steps:
-                view = self._steps[step] = self.python.view_of(step)
-                self._temporary_views[view] = f"-- {view} is computed by {self.python.code.file}"
-            sql = f"{sql[:start]}SELECT * FROM {self._steps[step]}{sql[stop:]}"
-        return sql
+    def has_python_view(self, name: str) -> bool:
+        return name in self._python_views
 
     def cached(self, table: TableName | None, key: Hashable, load: Callable[[], _Value]) -> _Value:
         """Return what the run has learnt of a table under this key, or else load it.
@@ -234,7 +228,7 @@ class Spark:
     def drop_temporary_views(self) -> None:
         """Drop the views that updates have made, on a connection that outlasts them."""
         self.release_kept_views()
-        names, self._temporary_views, self._steps = self._temporary_views, {}, {}
+        names, self._temporary_views, self._python_views = self._temporary_views, {}, set()
         self._session_setup = [setup for setup in self._session_setup if not setup.startswith(_CREATES_OWN_VIEW)]
         with suppress(LakeflowError):
             for name in names if self._transport else ():
@@ -329,7 +323,7 @@ class Spark:
     def close(self) -> None:
         transport, self._transport, self.holds_functions = self._transport, None, False
         self._settings.note_new_session()
-        self._steps = {}
+        self._python_views = set()
         if transport is not None:
             with suppress(LakeflowError):
                 transport.close()
@@ -349,7 +343,7 @@ class Spark:
         while True:
             is_sent = False
             try:
-                plain = self.with_steps_computed(sql)
+                plain = self.python.with_steps_computed(sql) if self.python else sql
                 self._send_settings(self._settings_for(sql, no_codegen))
                 is_sent = True
                 return self._send(plain)

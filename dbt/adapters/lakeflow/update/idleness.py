@@ -37,8 +37,7 @@ def is_idle(spark: Spark, model: ModelSpec, stored: StoredTable) -> bool:
     if checkpoint.settled_as != idle_fingerprint(spark, model, found.columns):
         return False
     state = checkpoint.state
-    names = {stream.key: stream.input for stream in state.flows.streams if not stream.removed}
-    positions = state.table_positions
+    names, positions = state.streamed_inputs, state.table_positions
     return all(_stands(spark, name, positions[key]) for key, name in (names or {key: key for key in positions}).items())
 
 

@@ -121,16 +121,17 @@ def test_a_state_loses_the_rows_for_good_and_no_others(project):
     project.models(
         different=streaming(f"select distinct id from stream {FILES}"),
         recent=streaming(f"select distinct id, at from {timed}"),
+        once=streaming(f"select id, at from {timed}", deduplicate_by="id"),
         renamed=streaming(f"select who as id, count(*) as n from {timed} group by who, window(at, '10 seconds')"),
     )
     land(project, a="id,who,second 7,9,1 8,7,2")
     project.run()
     assert "cannot pick the rows" in repair(project, "erase", "renamed", "--where", "id = 7", exits=2)
-    for name in ("different", "recent"):
+    for name in ("different", "recent", "once"):
         repair(project, "erase", name, "--where", "id = 7")
     repair(project, "restate", "recent", "--where", "true")
     land(project, b="id,who,second 7,9,1 9,9,3")
     project.run()
-    for name in ("different", "recent"):
+    for name in ("different", "recent", "once"):
         state = project.sql(f"select id from {project.hidden(f'{name}__state')} order by id")
         assert (ids(project, name), state) == ([8, 9], [(8,), (9,)])

@@ -69,6 +69,25 @@ def test_records_arrive_once_across_a_crash_a_restart_and_a_new_partition(projec
     assert "records of orders-0 that Kafka no longer has" in project.run("-s", "raw", "-f", ok=False).error("raw")
 
 
+def test_python_streams_a_topic_and_status_counts_the_records_that_wait(new_project, broker):
+    project = new_project("session")
+    broker.create("counted", 2)
+    broker.send("counted", 0, 1, 2)
+    project.python_models(
+        raw=f"""dbt.config(materialized="streaming_table")
+records = dbt.stream(dbt.read_kafka(bootstrapServers="{broker.servers}", subscribe="counted"))
+return records.selectExpr("{VALUE} as n")"""
+    )
+    project.run()
+    broker.send("counted", 0, 3)
+    broker.send("counted", 1, 4, 5)
+    (status,) = json.loads(project.command("status", "--format", "json"))["models"]
+    assert [(each["count"], each["unit"]) for each in status["waiting"]] == [(3, "record")]
+    assert 0 <= status["lag_seconds"] < 600
+    assert project.run().refresh("raw") == "incremental"
+    assert project.rows("raw") == [(n,) for n in range(1, 6)]
+
+
 @pytest.mark.through_dbt
 def test_a_password_and_tls_reach_the_broker_and_no_log(project, broker):
     broker.create("secret", 1)

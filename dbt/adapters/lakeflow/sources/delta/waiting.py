@@ -17,7 +17,7 @@ def waiting_commits(spark: Spark, name: TableName, position: TablePosition) -> W
         return None
     found, read = table.describe(), table.commit_at(position.version)
     assert found is not None
-    is_anew = latest.version < position.version or (latest.version == position.version and is_read)
+    is_anew = latest.version < position.version or (read is not None and read.time != position.commit_time)
     first = 0 if is_anew else position.version + is_read
     if read is None:
         # Log clean-up may have taken some.

@@ -3,7 +3,7 @@
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,21 +13,26 @@ from pyspark.sql.types import StructType
 
 from dbt.adapters.lakeflow.config.python import PythonCode
 from dbt.adapters.lakeflow.errors import ConfigError, ConnectionLost, DataError, LakeflowError
+from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import spark_error
 from dbt.adapters.lakeflow.spark.python.call import Blamed, Call, StepComputed, without_origins
 from dbt.adapters.lakeflow.spark.python.inputs import Inputs, Unread
 from dbt.adapters.lakeflow.spark.python.stream import HandedOver, Stream
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA, FileCall, find_forms
-from dbt.adapters.lakeflow.sql.extensions.python_steps import WHOLE, Step
+from dbt.adapters.lakeflow.sql.extensions.python_steps import WHOLE, Step, last_step, whole_query
 from dbt.adapters.lakeflow.sql.names import Column, by_name, nulls_query
+from dbt.adapters.lakeflow.sql.quoting import subquery
 
 
 @dataclass
 class PythonModel:
     code: PythonCode
-    open_session: Callable[[], AbstractContextManager[Any]]
+    spark: Spark
     # Returns plain SQL for a query that may read files, a topic or a stream.
     plain_sql: Callable[[str], str]
+    # Raises if a query over such SQL would lose a value of a file.
+    refuse_losses: Callable[[str], None]
+    warnings: list[str] = field(default_factory=list)
     # Returns a query in the columns that a stream's query will have, or nearly so.
     sample_of: Callable[[str], str] | None = None
     # By the source and the options of a stream, a query for its rows in this update, once those have been read.
@@ -36,10 +41,13 @@ class PythonModel:
     stored_columns: Callable[[], Sequence[Column]] = tuple
     _steps: list[tuple[int, tuple[str, ...]]] = field(default_factory=list)
     _schemas: dict[str, StructType] = field(default_factory=dict)
+    _views: dict[Step, str] = field(default_factory=dict)
+    # The SQL of the files and topics that the function has read whole. Unlike its refs, dbt does not know them.
+    _outside: list[str] = field(default_factory=list)
 
     def query(self) -> str | None:
         """Return the SQL of a model that reads streams, or None if it reads none."""
-        with self.open_session() as session, self._naming_lines():
+        with self.spark.python_session() as session, self._naming_lines():
             call = Call(session, self.code.file, self.code.hash)
             result = self._call(session, {}, call)
             if not isinstance(result, Stream):
@@ -47,21 +55,43 @@ class PythonModel:
             sql, self._steps = call.input_of(result), call.steps
             return sql
 
+    def with_steps_computed(self, sql: str) -> str:
+        """Put a temporary view in the place of each step."""
+        while found := last_step(sql):
+            step, start, stop = found
+            sql = f"{sql[:start]}SELECT * FROM {self.view_of(step)}{sql[stop:]}"
+        return sql
+
     def view_of(self, step: Step) -> str:
-        """Compute a step, and return the name of a temporary view with its rows."""
-        view = f"__lakeflow_python_{uuid.uuid4().hex}"
-        with self.open_session() as session, self._naming_lines():
-            if step.number == WHOLE:
-                result = self._call(session, dict(zip(self.code.relations, step.tables, strict=False)), None)
-                _name_in_session(session, _as_dataframe(session, result, self.stored_columns), view)
-                return view
-            node, tables = self._steps[step.number]
+        """Return the name of a temporary view with a step's rows, which is computed once in a session."""
+        if step not in self._views or not self.spark.has_python_view(self._views[step]):
+            view = f"__lakeflow_python_{uuid.uuid4().hex}"
+            (self._compute_whole if step.number == WHOLE else self._compute_part)(step, view)
+            self.spark.add_python_view(view, self.code.file)
+            self._views[step] = view
+        return self._views[step]
+
+    def _compute_whole(self, step: Step, view: str) -> None:
+        queries = dict(zip((*self.code.relations, *self._outside), step.tables, strict=False))
+        with self.spark.python_session() as session, self._naming_lines():
+            result = self._call(session, queries, None)
+            _name_in_session(session, _as_dataframe(session, result, self.stored_columns), view)
+        if not queries.keys() >= set(self._outside):
+            # With the files among the step's tables, the function can be tried on other values in their place.
+            tables = [subquery(self._query_for(name, queries)) for name in (*self.code.relations, *self._outside)]
+            self.refuse_losses(whole_query(self.code.hash, tables, is_volatile=False))
+
+    def _compute_part(self, step: Step, view: str) -> None:
+        node, tables = self._steps[step.number]
+        with self.spark.python_session() as session, self._naming_lines():
             call = Call(session, self.code.file, self.code.hash, target=(step.number, node, step.rows))
             try:
                 call.input_of(self._call(session, dict(zip(tables, step.tables, strict=True)), call))
             except StepComputed as computed:
                 computed.frame.createOrReplaceTempView(view)
-        return view
+
+    def _query_for(self, relation: str, queries: Mapping[str, str]) -> str:
+        return queries.get(relation) or self.plain_sql(f"SELECT * FROM {relation}")
 
     def _call(self, session: Any, queries: Mapping[str, str], call: Call | None) -> Any:
         """Call the function. `queries` has those that stand for some of its refs and sources."""
@@ -70,7 +100,9 @@ class PythonModel:
         def read(relation: str) -> Any:
             if call:
                 call.tables.append(relation)
-            return session.sql(queries.get(relation) or self.plain_sql(f"SELECT * FROM {relation}"))
+            elif relation not in (*self.code.relations, *self._outside):
+                self._outside.append(relation)
+            return session.sql(self._query_for(relation, queries))
 
         def stream(form: str, flow: str | None) -> Stream:
             if call is None:

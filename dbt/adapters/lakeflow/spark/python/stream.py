@@ -3,8 +3,9 @@
 It is no subclass of DataFrame, so that nothing else can get at a batch's rows.
 """
 
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from types import FrameType, SimpleNamespace
 from typing import Any
@@ -15,7 +16,7 @@ from pyspark.sql.types import StructType
 from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.spark.python import operators
 from dbt.adapters.lakeflow.spark.python.call import Call, Node, needs_all_rows, without_origins
-from dbt.adapters.lakeflow.spark.python.expressions import identity, is_star
+from dbt.adapters.lakeflow.spark.python.expressions import alias_of, identity, is_star
 from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
 from dbt.adapters.lakeflow.sql.extensions.forms import FILE_METADATA
 from dbt.adapters.lakeflow.sql.quoting import identifier
@@ -29,6 +30,7 @@ _ROW_BY_ROW = {
     *("where", "filter", "drop", "withColumnRenamed", "withColumnsRenamed", "withMetadata"),
     *("fillna", "dropna", "replace", "hint", "repartition", "coalesce"),
 }
+_ALIAS = re.compile(r"\sas\s+(\w+|`[^`]+`)\s*$", re.IGNORECASE)
 
 
 class HandedOver(ConfigError):
@@ -50,7 +52,7 @@ class Stream:
         self._is_untouched, self._has_expressions = True, False
         # As in SQL, a file's metadata can be selected, but is not among all columns.
         self._hides_metadata = False
-        # The names that withColumn has given new values in making it.
+        # The names that have been given new values in making it.
         self._replaced: set[str] = set()
         # Of a join of streams: what stands before the names of each side's columns, and the keys that it has only once.
         self._qualifiers: Sequence[str] = ()
@@ -224,11 +226,30 @@ class Stream:
         elif method in _WITH_NEW_COLUMNS:
             frame = self._visible
         following = self._followed_by(getattr(frame, method)(*arguments, **options))
-        if method in ("withColumn", "withColumns") and arguments:
-            following._replaced = set(map(str.lower, arguments[:1] if method == "withColumn" else arguments[0]))
+        following._replaced = {name.lower() for name in _names_given(method, arguments, options)}
         following._has_expressions |= method in _WITH_EXPRESSIONS
         following._hides_metadata &= method not in _WITH_NEW_COLUMNS
         return following
+
+
+def _names_given(method: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> list[str]:
+    """Return the names that a call gives to values which did not have them."""
+    given = [*arguments, *options.values()]
+    items = given[0] if given and isinstance(given[0], list) else given
+    match method:
+        case "withColumn":
+            return [options.get("colName") or given[0]]
+        case "withColumnRenamed":
+            return [options.get("new") or given[1]]
+        case "withColumns":
+            return list(given[0])
+        case "withColumnsRenamed":
+            return list(given[0].values())
+        case "select":
+            return list(filter(None, map(alias_of, items)))
+        case "selectExpr":
+            return [found[1].strip("`") for found in map(_ALIAS.search, items) if found]
+    return []
 
 
 def line_in(file: str, frame: FrameType | None) -> int | None:
