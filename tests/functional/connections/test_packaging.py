@@ -66,7 +66,9 @@ def test_dbt_init_writes_a_profile_that_runs_the_starter_project(wheel, outputs,
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_fresh_install_runs_the_tutorial_as_written(wheel, tmp_path, source):
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    run("venv/bin/pip", "install", wheel if source == "wheel" else f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    # As the README advises for a machine that reaches only a package index.
+    offline = ("--only-binary", "dbt-core-experimental-parser")
+    run("venv/bin/pip", "install", *offline, wheel if source == "wheel" else f"git+{ROOT.as_uri()}", cwd=tmp_path)
     folder = tmp_path / "project"
 
     def write(name, text):
