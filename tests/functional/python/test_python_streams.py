@@ -255,6 +255,44 @@ def test_columns_keep_their_meaning_across_an_operator(new_project, method):
     assert all(project.rows(name, "1") for name in IDIOMS)
 
 
+CONSTANTS = """import datetime as dt, decimal, numpy
+dbt.config(materialized="{}")
+seen, other = ({}(dbt.source("raw", "seen")).withWatermark("ts", "1 minute") for _ in "ab")
+constants = [
+    dt.date(2020, 1, 2),
+    dt.datetime(2020, 1, 2, 3, 4, 5, 6, dt.timezone(dt.timedelta(hours=2))),
+    dt.datetime(1960, 1, 2, 3, 4, 5, 6),
+    decimal.Decimal("-123456789012.50"),
+    b"'\\xff",
+    numpy.int64(1),
+    numpy.float32(0.1),
+    2**40,
+    float("-inf"),
+]
+values = [F.lit(each) for each in constants] + [F.lit(dt.timedelta(days=-1, microseconds=5)).cast("string")]
+return """
+WITH_CONSTANTS = {
+    "grouped": "seen.groupBy(F.window('ts', '1 minute')).agg(F.max('ad').alias('ad'), "
+    "*(F.max(value).alias(f'c{n}') for n, value in enumerate(values))).where('ad < 3')",
+    "joined": "seen.join(other, (seen.ad < other.ad) & other.ts.between(seen.ts, seen.ts + dt.timedelta(minutes=2)))"
+    ".select(seen.ad, other.ts)",
+}
+
+
+@pytest.mark.parametrize("method", ["session", "connect"])
+def test_constants_keep_their_type_in_a_grouping_and_a_join(new_project, method):
+    project = new_project(method)
+    project.source("seen", "ad int, ts timestamp", *(f"{n}, timestamp_seconds({n**6})" for n in (1, 2, 3)))
+    project.write("models/sources.yml", SOURCES.format(project.schema))
+    for name, code in WITH_CONSTANTS.items():
+        project.python_models(**{name: CONSTANTS.format("streaming_table", "dbt.stream") + code})
+    project.python_models(grouped_twin=CONSTANTS.format("table", "") + WITH_CONSTANTS["grouped"])
+    project.run()
+    assert_twins(project, ["grouped"])
+    assert project.rows("grouped", "ad") == [(1,), (2,)]
+    assert project.rows("joined", "ad, unix_seconds(ts)") == [(1, 2**6)]
+
+
 REFUSED = {
     "exited": ("__import__('sys').exit('no input')", "raised SystemExit: no input"),
     "formatted": ("session.sql('select * from {rows}', rows=rows)", "stream.join(table)"),
@@ -263,6 +301,7 @@ REFUSED = {
     "summed": ("rows.select(F.sum('ad')).where('true')", "An aggregate outside groupBy()"),
     "ranked": ("rows.selectExpr('*', 'row_number() over (order by ad) as n')", "A window function"),
     "applied": ("rows.groupBy('ad').applyInPandas(print, 'ad int')", "applyInPandas() on the groups"),
+    "folded": ("rows.groupBy(F.transform(F.array('ad'), lambda n: n)).count()", "cannot be written as SQL"),
     "reversed": ("session.range(1).crossJoin(rows)", "stream.join(table)"),
     "kept": ("rows.join(session.range(1), F.lit(True), 'right')", "A RIGHT JOIN with a table"),
     "mixed": ("rows.union(session.range(1))", "would add the table's rows again"),

@@ -48,6 +48,16 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
     assert project.run("-s", "totals")["totals"].message.endswith("-2 rows")
 
 
+def test_a_package_makes_each_run_call_it_until_it_is_listed_as_pure(project):
+    project.source("rows", "n int", "1")
+    project.models(shown=model("view", "select * from $s.rows"))
+    code = 'import yaml\ndbt.config(materialized="materialized_view"{})\nreturn dbt.ref("shown")'
+    project.python_models(unknown=code.format(""), listed=code.format(', pure_packages=["yaml"]'))
+    project.run()
+    idle = project.run()
+    assert "yaml" in idle["unknown"].message and idle.refresh("listed") == "no_op"
+
+
 def test_a_value_of_a_file_that_the_function_keeps_nowhere_stops_it(project):
     project.write("landing/1.csv", "id,n\n1,2\n2,many\n")
     project.source("rows", "id int", "1", "2")

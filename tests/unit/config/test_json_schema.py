@@ -18,9 +18,9 @@ VALIDATOR = Draft202012Validator(SCHEMA)
 def test_it_has_every_config_and_accepts_the_sample_project():
     Draft202012Validator.check_schema(SCHEMA)
     assert set(SCHEMA["$defs"]["config"]["properties"]) == {
-        *(name for group in options.MODEL_GROUPS for name in group.names),
+        *(option.name for option in vars(options).values() if isinstance(option, options.Option)),
         "materialized",
-    }
+    } - set(options.RULE.names)
     files = [*(ROOT / "sample_project/models").rglob("*.yml")]
     assert files
     for file in files:

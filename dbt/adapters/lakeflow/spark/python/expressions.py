@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from dbt.adapters.lakeflow.errors import ConfigError
-from dbt.adapters.lakeflow.sql.quoting import identifier, literal
+from dbt.adapters.lakeflow.spark.python import constants
+from dbt.adapters.lakeflow.sql.quoting import identifier
 
 _OPERATORS = {
     "==": "=",
@@ -50,7 +51,8 @@ class _Writer:
         sql = self._lookup(_identity(node)) or (self._of_jvm if _is_in_jvm(node) else self._of_connect)(node)
         if sql is None:
             raise ConfigError(
-                f"A join of streams, a grouping or an aggregate cannot have this expression ({_kind(node)}).",
+                "A join of streams, a grouping or an aggregate has a part that cannot be written as SQL, such as a "
+                "UDF, a lambda or a window function.",
                 "Compute it first with withColumn(), or write it with F.expr().",
             )
         return sql
@@ -68,7 +70,7 @@ class _Writer:
             case "SqlExpression":
                 return _bracketed(node.expression())
             case "Literal":
-                return _constant(node.value())
+                return constants.of_jvm(node.value())
             case "Alias":
                 return self.sql(node.child())
             case "Cast":
@@ -92,7 +94,7 @@ class _Writer:
             case "SQLExpression":
                 return _bracketed(node._expr)
             case "LiteralExpression":
-                return _constant(node._value)
+                return constants.of_connect(node._value, node._dataType.simpleString())
             case "ColumnAlias":
                 return self.sql(node._child)
             case "CastExpression":
@@ -133,14 +135,6 @@ def _call(name: str, arguments: list[str], is_distinct: bool) -> str:
         arguments = ["1"]
     called = name.lower() if name.isidentifier() else identifier(name)
     return f"{called}({'DISTINCT ' if is_distinct else ''}{', '.join(arguments)})"
-
-
-def _constant(value: object) -> str | None:
-    if isinstance(value, str):
-        return literal(value)
-    if isinstance(value, float):
-        return f"double({literal(repr(value))})"
-    return "NULL" if value is None else str(value).lower() if isinstance(value, int) else None
 
 
 def _cast(value: str, type_: str, is_try: bool) -> str:

@@ -1,0 +1,63 @@
+"""Write the constants of a pyspark Column as SQL that has the same value and type."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from dbt.adapters.lakeflow.sql.quoting import literal
+
+_EPOCH = datetime(1970, 1, 1)
+# What Spark Connect makes of numpy's numbers. Python's own need no cast.
+_SIZED_NUMBERS = ("tinyint", "smallint", "bigint", "float")
+
+
+def of_jvm(value: Any) -> str | None:
+    """Return the SQL for the value of a local session's literal, or None if it has none."""
+    if not type(value).__module__.startswith("py4j"):
+        return _plain(value)
+    from pyspark import SparkContext
+
+    catalyst = SparkContext._jvm.org.apache.spark.sql.catalyst  # type: ignore[union-attr]
+    converted = getattr(getattr(catalyst.expressions, "Literal$"), "MODULE$").apply(value)
+    return _temporal(converted.value(), converted.dataType().catalogString())
+
+
+def of_connect(value: Any, type_: str) -> str | None:
+    """Return the SQL for the value of Spark Connect's literal, or None if it has none."""
+    if value is None or type_ in ("string", "boolean", "int", "double", "binary") or type_.startswith("decimal"):
+        return _plain(value)
+    if type_ == "bigint" and not -(2**31) <= value < 2**31:
+        return _plain(value)
+    return f"CAST({_plain(value)} AS {type_})" if type_ in _SIZED_NUMBERS else _temporal(value, type_)
+
+
+def _plain(value: object) -> str | None:
+    match value:
+        case None:
+            return "NULL"
+        case str():
+            return literal(value)
+        case int():
+            return str(value).lower()
+        case float():
+            return f"double({literal(repr(value))})"
+        case Decimal() if value.is_finite():
+            return f"{value:f}BD"
+        case bytes() | bytearray():
+            return f"X'{value.hex()}'"
+    return None
+
+
+def _temporal(count: Any, type_: str) -> str | None:
+    """Spark holds a date as a count of days, and the others as counts of microseconds."""
+    match type_:
+        case "date":
+            return f"DATE '{date.fromordinal(_EPOCH.toordinal() + count)}'"
+        case "timestamp":
+            return f"timestamp_micros({count})"
+        case "timestamp_ntz":
+            return f"TIMESTAMP_NTZ '{_EPOCH + timedelta(microseconds=count)}'"
+        case "interval day to second":
+            # With its days, it has the type that a timedelta has.
+            return f"INTERVAL '0 days {count} microseconds'"
+    return None
