@@ -274,6 +274,10 @@ return """
 WITH_CONSTANTS = {
     "grouped": "seen.groupBy(F.window('ts', '1 minute')).agg(F.max('ad').alias('ad'), "
     "*(F.max(value).alias(f'c{n}') for n, value in enumerate(values))).where('ad < 3')",
+    "called": "seen.groupBy(F.window('ts', '1 minute')).agg(F.max('ad').alias('ad'), "
+    "F.approx_count_distinct('ad', 0.1).alias('n'), F.max(seen.ad.isin([])).alias('listed'), "
+    "F.max(F.timestamp_add('hour', 'ad', 'ts')).alias('later')).where('ad < 3')",
+    "mapped": "seen.groupBy(F.window('ts', '1 minute')).agg({'ad': 'sum'}).toDF('window', 'ad').where('ad < 3')",
     "joined": "seen.join(other, (seen.ad < other.ad) & other.ts.between(seen.ts, seen.ts + dt.timedelta(minutes=2)))"
     ".select(seen.ad, other.ts)",
 }
@@ -286,9 +290,9 @@ def test_constants_keep_their_type_in_a_grouping_and_a_join(new_project, method)
     project.write("models/sources.yml", SOURCES.format(project.schema))
     for name, code in WITH_CONSTANTS.items():
         project.python_models(**{name: CONSTANTS.format("streaming_table", "dbt.stream") + code})
-    project.python_models(grouped_twin=CONSTANTS.format("table", "") + WITH_CONSTANTS["grouped"])
+        project.python_models(**{f"{name}_twin": CONSTANTS.format("table", "") + code})
     project.run()
-    assert_twins(project, ["grouped"])
+    assert_twins(project, ["grouped", "called", "mapped"])
     assert project.rows("grouped", "ad") == [(1,), (2,)]
     assert project.rows("joined", "ad, unix_seconds(ts)") == [(1, 2**6)]
 

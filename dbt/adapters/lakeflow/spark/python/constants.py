@@ -1,5 +1,6 @@
 """Write the constants of a pyspark Column as SQL that has the same value and type."""
 
+import math
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -40,7 +41,7 @@ def _plain(value: object) -> str | None:
         case int():
             return str(value).lower()
         case float():
-            return f"double({literal(repr(value))})"
+            return f"{value!r}D" if math.isfinite(value) else f"double('{value!r}')"
         case Decimal() if value.is_finite():
             return f"{value:f}BD"
         case bytes() | bytearray():

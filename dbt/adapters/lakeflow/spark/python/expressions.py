@@ -87,6 +87,8 @@ class _Writer:
         match _kind(node):
             case "UnresolvedFunction":
                 return self._function(node._name, node._args, node._is_distinct)
+            case "CallFunction":
+                return self._function(node._name, node._args, False)
             case "ColumnReference":
                 return _name(node._unparsed_identifier)
             case "UnresolvedStar":
@@ -125,7 +127,10 @@ def _call(name: str, arguments: list[str], is_distinct: bool) -> str:
     if name in ("!", "not"):
         return f"(NOT {arguments[0]})"
     if name == "in":
-        return f"({arguments[0]} IN ({', '.join(arguments[1:])}))"
+        return f"({arguments[0]} IN ({', '.join(arguments[1:])}))" if arguments[1:] else "false"
+    # SQL takes their unit as a keyword.
+    if name in ("timestampadd", "timestampdiff") and arguments[0].strip("'").isalpha():
+        arguments = [arguments[0].strip("'"), *arguments[1:]]
     # A local session fills in the slide and the offset.
     if name == "window" and arguments[3:] == ["'0 second'"]:
         arguments = arguments[:3]
