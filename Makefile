@@ -10,7 +10,7 @@ export DBT_SEND_ANONYMOUS_USAGE_STATS := false
 LONG_PARTS := long-conformance long-wide long-simulation long-session long-thrift long-connect
 OTHER_VERSIONS := test-spark-4.0 test-spark-4.1 test-connect-4.1 test-dbt-1.12
 
-.PHONY: demo test test-unit test-long $(LONG_PARTS) $(OTHER_VERSIONS) docs lint bench setup constraints
+.PHONY: demo test test-quick test-unit test-long $(LONG_PARTS) $(OTHER_VERSIONS) docs lint bench setup constraints
 
 demo: setup
 	@$(JAVA) $(BIN)/python -m scripts.demo
@@ -19,6 +19,10 @@ test: lint build/spark-4.1
 	@sh scripts/ensure_chromium.sh
 	$(JAVA) $(BIN)/pytest $(TOGETHER)
 	$(JAVA) $(call with,spark-4.1) $(BIN)/pytest tests/functional --method thrift -k 'raw_files or older_grammars'
+
+test-quick: lint
+	@sh scripts/ensure_chromium.sh
+	$(JAVA) $(BIN)/pytest $(TOGETHER) -m 'essential and not long'
 
 test-unit: .venv/installed
 	$(BIN)/pytest tests/unit -n 2

@@ -5,12 +5,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from dbt_common.tests import enable_test_caching
 
 from dbt.adapters.lakeflow.spark.local.engine import stop_engine
 from tests.support import engine
 
 os.environ["DBT_SEND_ANONYMOUS_USAGE_STATS"] = "false"
 os.environ["DO_NOT_TRACK"] = "1"
+# Or each project parses dbt's own macros anew.
+enable_test_caching()
 
 _SECONDS_FOR_A_LONG_TEST = 3 * 60 * 60
 
@@ -30,6 +33,8 @@ def pytest_configure_node(node):
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if not item.nodeid.startswith("tests/functional"):
+            item.add_marker(pytest.mark.essential)
         if item.get_closest_marker("long"):
             item.add_marker(pytest.mark.timeout(_SECONDS_FOR_A_LONG_TEST))
 

@@ -38,6 +38,7 @@ def test_databricks_sql_is_translated(any_project):
     assert any_project.columns("paths")[-1] == ("kg", "int")
 
 
+@pytest.mark.essential
 def test_a_databricks_project_builds_with_only_its_profile_changed(project):
     shutil.copytree(FIXTURES / "databricks_project", project.folder, dirs_exist_ok=True)
     project.use(paths={"/Volumes/main/raw": "landing"})

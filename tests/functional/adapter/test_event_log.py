@@ -6,6 +6,8 @@ import time
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
+import pytest
+
 from dbt.adapters.lakeflow.event_log.event import Event
 from dbt.adapters.lakeflow.event_log.hooks import Hooks
 from dbt.adapters.lakeflow.event_log.log import EventLog
@@ -88,6 +90,7 @@ def test_a_views_timings_are_its_latest_30_within_90_days(project):
     assert found == [list(range(30)), [88]]
 
 
+@pytest.mark.essential
 def test_hooks_get_their_events_and_cannot_hold_up_or_fail_a_run(project):
     project.source("rows", "id int", "1", "-1", "2", "3")
     project.models(

@@ -38,6 +38,7 @@ def sample_in(folder, output, schema="sample"):
     return project
 
 
+@pytest.mark.essential
 def test_the_sample_project_equals_its_raw_files(request, outputs, tmp_path):
     check(sample_in(tmp_path, outputs[request.config.getoption("method") or "connect"]))
 

@@ -1,8 +1,11 @@
 """The tutorial on the shared engine. test_packaging.py follows it with its own profile, after a fresh install."""
 
+import pytest
+
 from tests.support.tutorial import follow_tutorial
 
 
+@pytest.mark.essential
 def test_the_tutorial_shows_what_happens(project):
     def write(name, text):
         if name != "profiles.yml":

@@ -1,5 +1,6 @@
 """Unit tests of what a model would store."""
 
+import pytest
 import yaml
 
 from tests.support.project import expect, expect_type, model, view
@@ -23,6 +24,7 @@ def unit_test(name, tested, result, *rows):
     return test | ({"config": {"meta": {"lakeflow_result": result}}} if result else {})
 
 
+@pytest.mark.essential
 def test_a_test_can_ask_for_the_table_or_for_what_is_kept_out(thrift_project):
     project = thrift_project
     changes = {"keys": "id", "sequence_by": "at", "stored_as_scd_type": 2}

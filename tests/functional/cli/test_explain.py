@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 
+import pytest
+
 from dbt.adapters.lakeflow.sql.quoting import without_key_marks
 from tests.support.faults import intercept, is_write
 from tests.support.project import expect, model, view
@@ -70,6 +72,7 @@ def test_it_prints_the_statements_that_the_run_then_sends(project, monkeypatch):
             assert len(writes) >= 2, name
 
 
+@pytest.mark.essential
 def test_it_exits_with_1_where_a_run_or_a_full_refresh_would_stop(project):
     project.source("rows", "id int", "1")
     project.write("landing/1.csv", "id\n1\n")

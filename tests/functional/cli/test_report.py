@@ -25,6 +25,7 @@ def orders_with_a_quarantine(project):
     project.models(orders=model("streaming_table", "select * from stream($s.rows)", expectations=rules))
 
 
+@pytest.mark.essential
 def test_the_report_shows_the_figures_and_keeps_text_as_text(thrift_project):
     project = thrift_project
     orders_with_a_quarantine(project)

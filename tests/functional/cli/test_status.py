@@ -4,6 +4,8 @@ import json
 import os
 import time
 
+import pytest
+
 from tests.support.browser import opened
 from tests.support.faults import intercept, is_write
 from tests.support.project import expect, model, view
@@ -19,6 +21,7 @@ def land(project, name, text, hours_ago):
     os.utime(project.write(f"landing/{name}.csv", text), (then, then))
 
 
+@pytest.mark.essential
 def test_it_tells_what_waits_and_who_is_behind(thrift_project, monkeypatch):
     project = thrift_project
     project.source("rows", "id int, ts timestamp", "1, timestamp '2024-01-01 10:00:00Z'")

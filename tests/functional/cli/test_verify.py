@@ -1,8 +1,11 @@
 """`dbt-lakeflow verify`."""
 
+import pytest
+
 from tests.support.project import expect, view
 
 
+@pytest.mark.essential
 def test_verify_finds_a_view_that_was_tampered_with(thrift_project):
     project = thrift_project
     project.source("rows", "id int, x double", "1, 0.1", "2, 0.1", "3, 0.1", "4, -1")

@@ -14,6 +14,7 @@ FILES = "select id from stream read_files('landing', format => 'csv')"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.long)], ids=str)
+@pytest.mark.essential
 def test_watch_follows_new_files_past_a_failing_model_and_stops_cleanly(thrift_project, stop):
     project = thrift_project
     project.write("landing/1.csv", "id\n1\n")

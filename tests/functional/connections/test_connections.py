@@ -55,6 +55,7 @@ class Proxy(Relay):
             link.send(request)
 
 
+@pytest.mark.essential
 def test_each_session_has_our_settings_and_spark_knows_them(any_project, engine):
     assert {key: any_project.sql(f"set {key}")[0][1] for key in SESSION_SETTINGS} == SESSION_SETTINGS
     # Spark takes an unknown key without a word. Delta's become known with its first table.
@@ -71,6 +72,7 @@ def test_the_latest_date_of_a_table_can_be_asked_for(any_project):
     assert any_project.sql("select min(day), max(day) from $s.days") == [(date(1, 1, 1), date(2024, 1, 2))]
 
 
+@pytest.mark.essential
 def test_scalars_and_errors_are_the_same_on_every_method(any_project):
     values = "9007199254740993, 1.10, 'é', date '2024-01-02', timestamp '2024-01-02 03:04:05.000006', true, null"
     assert any_project.sql(f"select {values}") == [
@@ -111,6 +113,7 @@ def test_a_failure_whose_reason_comes_late_is_still_reported(thrift_project, mon
     assert withheld
 
 
+@pytest.mark.essential
 def test_a_write_is_not_sent_again_after_a_dropped_connection(thrift_project):
     project = thrift_project
     project.source("rows", "id int", "1")

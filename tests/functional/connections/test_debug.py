@@ -1,6 +1,9 @@
 """`dbt debug`."""
 
+import pytest
 
+
+@pytest.mark.essential
 def test_debug_checks_the_server_and_leaves_nothing_behind(thrift_project):
     project = thrift_project
     project.write("landing/a.csv", "id\n1\n")

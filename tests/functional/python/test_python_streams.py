@@ -100,6 +100,7 @@ def assert_twins(project, names):
     ("method", "batches"),
     [("connect", 2), *(pytest.param(m, 4, marks=pytest.mark.long) for m in ("session", "connect"))],
 )
+@pytest.mark.essential
 def test_twins_of_the_patterns_of_lakeflows_guides(new_project, documented, method, batches):
     project = new_project(method)
     names, grow = patterns(project, documented, MORE)
@@ -317,6 +318,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("method", ["session", "connect"])
+@pytest.mark.essential
 def test_what_needs_all_rows_is_refused_with_its_line(new_project, method):
     project = new_project(method)
     project.source("seen", "ad int, ts timestamp", "1, now()")
@@ -336,6 +338,7 @@ def test_what_needs_all_rows_is_refused_with_its_line(new_project, method):
     assert [row[1] for row in project.sql("show tables in $s")] == ["seen"]
 
 
+@pytest.mark.essential
 def test_thrift_says_that_it_cannot_run_python(thrift_project):
     thrift_project.python_models(rows=STREAMING + 'return dbt.stream(dbt.read_files("landing"))')
     assert "Thrift carries only SQL" in thrift_project.run(ok=False).error("rows")

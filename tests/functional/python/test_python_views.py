@@ -48,6 +48,7 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
     assert project.run("-s", "totals")["totals"].message.endswith("-2 rows")
 
 
+@pytest.mark.essential
 def test_a_package_makes_each_run_call_it_until_it_is_listed_as_pure(project):
     project.source("rows", "n int", "1")
     project.models(shown=model("view", "select * from $s.rows"))

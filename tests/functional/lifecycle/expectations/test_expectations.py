@@ -11,6 +11,7 @@ from tests.support.project import expect, model, view
 STREAM = "select * from stream($s.rows)"
 
 
+@pytest.mark.essential
 def test_the_documented_rules_are_enforced_reported_and_repaired(project, documented):
     page = partial(documented, "expectations.md")
     project.source("rows", "id int, status string, amount string", "1, 'paid', '5'", "2, 'paid', 'fifty'")
@@ -89,6 +90,7 @@ def test_rules_are_judged_alone_with_ansi_mode_on_and_off(project):
         ]
 
 
+@pytest.mark.essential
 def test_a_broken_fail_rule_writes_nothing(project):
     project.source("rows", "id int, amount int", "1, 5")
     project.models(strict=model("streaming_table", STREAM), bounded=model("streaming_table", STREAM))

@@ -16,6 +16,7 @@ def streaming(sql, **config):
     return model("streaming_table", sql, **config)
 
 
+@pytest.mark.essential
 def test_the_first_row_of_a_key_that_passes_the_rules_is_kept(project):
     project.source("rows", "id int, n int, ts timestamp", "1, 5, null", "1, 3, null", "2, -1, null", "2, 7, null")
     project.write("landing/1.csv", "id,n\n1,5\n1,3\n2,-1\n2,7\n")
@@ -43,6 +44,7 @@ def test_the_first_row_of_a_key_that_passes_the_rules_is_kept(project):
     assert [name for name in project.hidden_tables() if name.startswith("exact")] == []
 
 
+@pytest.mark.essential
 def test_each_action_of_unique_on_each_kind_of_model(project):
     project.source("rows", "id int, n int", "1, 1", "2, 1", "null, 1", "null, 2")
     actions = ("warn", "drop", "quarantine", "fail")

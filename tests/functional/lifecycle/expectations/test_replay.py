@@ -12,6 +12,7 @@ STREAM = "select * from stream($s.rows)"
 LABELLED = "id, amount, array_join(_failed_expectations, ' ')"
 
 
+@pytest.mark.essential
 def test_repaired_rows_move_once_and_reach_models_downstream(project):
     project.source("rows", "id int, amount string, lsn int", "1, '5', 5", "1, 'x', 2", "2, '-1', 1", "2, '-1', 1")
     project.insert("rows", "3, 'y', 1", "4, '500', 1")

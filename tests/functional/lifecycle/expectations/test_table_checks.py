@@ -7,6 +7,7 @@ from tests.support.project import expect, model, unique, view
 STREAM = "select * from stream($s.rows)"
 
 
+@pytest.mark.essential
 def test_a_state_that_fails_is_never_committed(project):
     project.source("rows", "id int, n int, at int", "1, 4, 1", "2, 4, 1")
     changes = {"keys": "id", "sequence_by": "at"}

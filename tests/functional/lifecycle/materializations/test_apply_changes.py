@@ -29,6 +29,7 @@ def delete(key, sequence):
     return f"{key}, 0, {sequence}, 'D', null, null"
 
 
+@pytest.mark.essential
 def test_late_repeated_and_partial_events(slow_project):
     project = slow_project
     at_once, later, revived, null_key, split, gap, partial = range(1, 8)
@@ -135,6 +136,7 @@ def test_a_key_of_nulls_is_merged_beside_deletion_vectors(project):
     assert project.rows("grouped") == [(None, None), (1, 2)]
 
 
+@pytest.mark.essential
 def test_wrong_configs_are_refused_before_anything_is_written(project):
     project.source("feed", f"{FEED}, tags map<string, int>, __end_at int")
     cases = {

@@ -89,6 +89,7 @@ def journal_sizes(project, names):
     "combinations",
     [pytest.param(SOME_COMBINATIONS, id="some"), pytest.param(EVERY_COMBINATION, id="every", marks=pytest.mark.long)],
 )
+@pytest.mark.essential
 def test_the_table_depends_only_on_the_set_of_events(thrift_project, monkeypatch, combinations):
     project, models = thrift_project, {"_".join(combination): combination for combination in combinations}
     project.source("feed", FEED)

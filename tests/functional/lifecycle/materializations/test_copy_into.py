@@ -15,6 +15,7 @@ def copied(arguments, columns="*", **config):
     return from_files(arguments, "copy_into", columns, **config)
 
 
+@pytest.mark.essential
 def test_a_load_is_strict_and_all_or_nothing(slow_project):
     project = slow_project
     project.write("landing/1.csv", "id,qty\n1,5\n")

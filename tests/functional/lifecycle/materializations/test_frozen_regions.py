@@ -46,6 +46,7 @@ def test_frozen_rows_outlast_their_sources_and_every_way_of_rebuilding(project):
     assert totals(project) == [(None, 32), (0, 20), (95, 8), (100, 2)]
 
 
+@pytest.mark.essential
 def test_a_region_that_moves_with_the_clock_keeps_what_it_reaches(project):
     project.source("rows", "at timestamp, n int", "timestamp '2020-01-01', 1")
     project.models(

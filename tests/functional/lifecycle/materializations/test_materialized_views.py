@@ -64,6 +64,7 @@ CHANGES = [
 ]
 
 
+@pytest.mark.essential
 def test_views_stay_equal_to_their_queries_incrementally(slow_project):
     project = slow_project
     project.source(

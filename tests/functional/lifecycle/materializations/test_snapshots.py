@@ -14,6 +14,7 @@ def snapshotting(sql, **config):
     return model("apply_changes", sql, **{"from_snapshot": True, "keys": "id", "stored_as_scd_type": 2, **config})
 
 
+@pytest.mark.essential
 def test_snapshots_of_a_table(slow_project):
     project = slow_project
     project.source("people", "id int, city string", "1, 'a'", "2, 'b'", "3, 'c'", "null, 'n'")

@@ -12,6 +12,7 @@ def streaming(sql, **config):
     return model("streaming_table", sql, **config)
 
 
+@pytest.mark.essential
 def test_only_new_rows_are_appended(slow_project):
     project = slow_project
     project.source("orders", "id int, region string, day int")
@@ -168,6 +169,7 @@ def test_the_position_moves_past_old_commits_without_rows(project, monkeypatch):
         assert project.rows(name) == [(1,)]
 
 
+@pytest.mark.essential
 def test_wrong_configs_and_queries_are_refused_before_anything_is_written(project):
     project.source("rows", "id int", "1")
     stream = "select * from stream($s.rows)"

@@ -21,6 +21,7 @@ from tests.support.views.spark_queries import TEXT_TYPES
     [range(12), *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(100, 1100, 50))],
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
 )
+@pytest.mark.essential
 def test_random_views_equal_their_queries(project, seeds):
     assert_all_follow(random_case(project), seeds)
 

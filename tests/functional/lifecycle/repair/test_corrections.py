@@ -17,6 +17,7 @@ def project(project):
     return project
 
 
+@pytest.mark.essential
 def test_streams_that_can_tell_what_the_rows_gave_follow(project):
     project.source("names", "id bigint, name string", "1, 'one'", "2, 'two'", "3, 'three'", "4, 'four'")
     project.models(

@@ -3,6 +3,8 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.project import DBT, expect, model
 from tests.support.repairs import FILES, follow_advice, ids, land, repair, streaming
 
@@ -104,6 +106,7 @@ def test_later_facts_of_an_erased_customer_are_loaded_and_restated(project):
     assert ids(project, "raw") == [107, 107, 108]
 
 
+@pytest.mark.essential
 def test_a_model_whose_older_rows_lack_the_column_does_not_keep_them_unseen(project):
     raw = "stream({{ ref('raw') }})"
     project.models(raw=streaming(f"select * from stream {FILES}"), names=streaming(f"select id from {raw}"))

@@ -3,6 +3,8 @@
 import gzip
 import os
 
+import pytest
+
 from tests.support.faults import intercept
 from tests.support.project import expect, expect_type, model
 from tests.support.repairs import FILES, follow_advice, ids, land, repair, streaming
@@ -10,6 +12,7 @@ from tests.support.repairs import FILES, follow_advice, ids, land, repair, strea
 ALL = f"select * from stream {FILES}"
 
 
+@pytest.mark.essential
 def test_a_file_is_unloaded_through_any_query_and_any_change_of_columns(project):
     project.source("names", "id bigint, name string", "1, 'one'", "2, 'two'", "3, 'three'")
     project.models(

@@ -12,6 +12,7 @@ def stream_of(name, options=""):
 
 
 @pytest.mark.parametrize("feed", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.essential
 def test_a_stream_gets_past_a_delete_and_misses_no_other_row(project, feed):
     project.source("rows", "id int", "1", "2", feed=feed)
     project.models(stopped=stream_of("rows"), ignoring=stream_of("rows", "with (ignoreDeletes = true)"))

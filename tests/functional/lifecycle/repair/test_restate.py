@@ -1,9 +1,12 @@
 """`dbt-lakeflow restate`."""
 
+import pytest
+
 from tests.support.project import expect, model
 from tests.support.repairs import FILES, ids, land, repair, streaming
 
 
+@pytest.mark.essential
 def test_it_needs_only_the_input_of_the_matching_rows(project):
     project.source("rows", "id int, n int", "1, 1", "2, 2", "3, 3", "4, 4")
     stream = "stream($s.rows) with (ignoreDeletes = true)"

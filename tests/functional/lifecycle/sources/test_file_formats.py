@@ -35,6 +35,7 @@ AS_SAVED = {
 RECORDS = [{"id": 1, "at": {"city": "Zoë"}, "price": 1.5}, {"id": 2, "at": None, "price": 20}]
 
 
+@pytest.mark.essential
 def test_csv_as_people_save_it(slow_project):
     for name, content in {**AS_SAVED, "header only.csv": "id,name,price\n", "empty.csv": ""}.items():
         slow_project.write(f"csv/{name}", content)
@@ -94,6 +95,7 @@ def test_csv_options(project):
     ) == [(1234.5, Decimal("0.10"), date(2024, 1, 31), datetime(2024, 1, 31, 9, 30))]
 
 
+@pytest.mark.essential
 def test_what_cannot_be_read_is_refused_by_name(slow_project):
     cases = {
         "latin.csv": (CLEAN.encode("cp1252"), "latin.csv is not UTF-8 text. Save it as UTF-8, or name its encoding"),
@@ -126,6 +128,7 @@ def test_a_filter_cannot_hide_a_bad_value(project):
     assert message.startswith("In a.csv, 'fifty' in column `id` is not a valid int. Nothing was loaded.")
 
 
+@pytest.mark.essential
 def test_json_in_every_shape(slow_project):
     documents = {
         "lines.json": "\n".join(map(json.dumps, RECORDS)) + "\n\n",
@@ -206,6 +209,7 @@ def test_json_options_and_nested_types(project):
 
 
 @pytest.mark.parametrize("format_", ["parquet", "orc", "org.apache.spark.sql.avro.AvroFileFormat"])
+@pytest.mark.essential
 def test_files_with_types_of_their_own_are_matched_by_name(slow_project, format_):
     queries = (
         "select 1 as id, named_struct('a', 1, 'b', 2) as at",
@@ -225,6 +229,7 @@ def test_files_with_types_of_their_own_are_matched_by_name(slow_project, format_
     assert "landing/2" in warning
 
 
+@pytest.mark.essential
 def test_xml_text_and_binary_files(slow_project):
     project = slow_project
     project.write("xml/a.xml", '<all><o id="1"><zip>01234</zip><at><city>Zoë</city></at></o><o id="2"/></all>')

@@ -12,6 +12,7 @@ from tests.support.files import from_files, write_parquet
 from tests.support.project import model
 
 
+@pytest.mark.essential
 def test_each_file_is_loaded_once(slow_project, monkeypatch):
     project = slow_project
     project.write("landing/csv/a.csv", "id,day\n1,2024-01-01\n")
@@ -168,6 +169,7 @@ def test_a_file_that_vanishes_after_listing_is_not_recorded(slow_project, monkey
     assert project.rows("loaded") == [(1,), (2,)]
 
 
+@pytest.mark.essential
 def test_rows_that_cannot_be_rebuilt_are_protected(slow_project):
     project = slow_project
     project.write("landing/a.csv", "id\n1\n")

@@ -69,6 +69,7 @@ def test_records_arrive_once_across_a_crash_a_restart_and_a_new_partition(projec
     assert "records of orders-0 that Kafka no longer has" in project.run("-s", "raw", "-f", ok=False).error("raw")
 
 
+@pytest.mark.essential
 def test_python_streams_a_topic_and_status_counts_the_records_that_wait(new_project, broker):
     project = new_project("session")
     broker.create("counted", 2)

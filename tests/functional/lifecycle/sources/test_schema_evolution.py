@@ -8,6 +8,7 @@ from tests.support.files import deliver, from_files, parquet, rescued, write_par
 from tests.support.project import expect
 
 
+@pytest.mark.essential
 def test_each_evolution_mode(slow_project):
     project = slow_project
     project.write("landing/1.json", '{"id": 1, "at": {"city": "a"}}\n')

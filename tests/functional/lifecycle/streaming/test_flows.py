@@ -41,6 +41,7 @@ def test_a_backfill_runs_once(slow_project):
         assert message in project.run(ok=False).error("orders")
 
 
+@pytest.mark.essential
 def test_each_flow_has_its_own_progress(project):
     def run(*branches, ok=True):
         ctes = "with files as (select * from stream read_files('landing'))\n"

@@ -76,6 +76,7 @@ def structured_streaming(engine, project, forms):
         query.awaitTermination()
 
 
+@pytest.mark.essential
 def test_deduplication_by_key_equals_that_of_structured_streaming(project, engine):
     random, rows = Random(3), "select * from stream($s.a) watermark ts delay of interval 2 minutes"
     project.source("a", "id int, ts timestamp, copy int")
@@ -103,6 +104,7 @@ def test_deduplication_by_key_equals_that_of_structured_streaming(project, engin
     [(IN_CI, 3, 0), *(pytest.param(IN_CI | IN_LONG_RUN, 4, seed, marks=pytest.mark.long) for seed in (1, 2))],
     ids=["some", "all", "all_again"],
 )
+@pytest.mark.essential
 def test_rows_equal_those_of_structured_streaming(project, engine, forms, batches, seed):
     random = Random(seed)
     for name in "ab":

@@ -25,6 +25,7 @@ def at(minute, second=0):
     return f"timestamp_seconds({minute * 60 + second})"
 
 
+@pytest.mark.essential
 def test_the_patterns_of_lakeflows_guides(slow_project, documented):
     project = slow_project
     project.source("seen", "ad int, region string, ts timestamp", f"1, 'n', {at(0)}", f"2, 'n', {at(0, 30)}")

@@ -13,6 +13,7 @@ select * from $s.latest
 {% endsnapshot %}"""
 
 
+@pytest.mark.essential
 def test_an_incremental_model_keeps_its_rows_and_gets_the_others_once(project):
     project.source("rows", "id int, n int", "1, 1", "2, 2", "3, 3")
     names = ("plain", "other", "keyed")

@@ -1,9 +1,12 @@
 """Columns are renamed, or become text, with no rebuild."""
 
+import pytest
+
 from tests.support.project import expect, model
 from tests.support.repairs import FILES, land, repair, streaming
 
 
+@pytest.mark.essential
 def test_a_renamed_column_of_a_source_is_followed(project):
     for name, feed in (("fed", True), ("unfed", False)):
         project.source(name, "id int, a string", "1, 'x'", feed=feed)

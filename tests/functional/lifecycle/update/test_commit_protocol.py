@@ -70,6 +70,7 @@ class Pipeline:
     # For `staged`: the new stage, the commit, and the removal of the old stage and of one that a crash left.
     [("copied", 5), ("streamed", 4), ("changed", 6), ("viewed", 4), ("staged", 4)],
 )
+@pytest.mark.essential
 def test_an_update_survives_a_crash_at_each_write(project, monkeypatch, name, writes):
     pipeline = Pipeline(project, [name])
     pipeline.grow()
@@ -172,6 +173,7 @@ def test_a_build_that_never_reached_the_catalog_is_taken_over(project):
         pytest.param(("copied", "changed", "staged"), ("--full-refresh",), id="full_refresh", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.essential
 def test_a_run_that_loses_a_race_writes_nothing_twice(thrift_project, monkeypatch, names, flags):
     """Another process does the whole update just before this one's commit is sent."""
     project = thrift_project
@@ -320,6 +322,7 @@ def test_the_event_logs_copy_also_keeps_a_table_from_replacing_rows_whose_files_
     assert "loaded files that are gone" in project.run("--full-refresh", ok=False).error("copied")
 
 
+@pytest.mark.essential
 def test_a_record_from_a_newer_version_is_refused(project):
     project.source("rows", "id int", "1")
     project.models(streamed=model("streaming_table", "select * from stream($s.rows)"))

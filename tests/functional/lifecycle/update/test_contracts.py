@@ -28,6 +28,7 @@ def assert_refuses(project, name, row):
         project.insert(name, row)
 
 
+@pytest.mark.essential
 def test_checks_refuse_bad_rows_and_types_quarantine_them(project):
     project.write("landing/1.csv", "id,zip,day\n1,01234,2024-01-31\n")
     project.write("prices/1.csv", "price,day\n1.5,2024-01-31\n")

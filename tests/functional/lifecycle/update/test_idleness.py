@@ -1,5 +1,7 @@
 """An idle model asks only for versions, and all that gives it work is still noticed."""
 
+import pytest
+
 from tests.support.faults import intercept
 from tests.support.project import model, view
 
@@ -7,6 +9,7 @@ STREAM = "select * from stream($s.rows)"
 DOUBLED = "select id, x * 2 as y from $s.rows"
 
 
+@pytest.mark.essential
 def test_an_idle_model_sends_three_statements_on_a_session_that_it_hands_on(thrift_project, monkeypatch):
     project = thrift_project
     monkeypatch.setattr("dbt.adapters.lakeflow.spark.cache._LIFE_SECONDS", 3600)

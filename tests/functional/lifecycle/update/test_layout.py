@@ -23,6 +23,7 @@ def clustering(project, name):
     return [path[0] for path in json.loads(properties(project, name).get("clusteringColumns", "[]"))]
 
 
+@pytest.mark.essential
 def test_auto_clustering_follows_the_readers_and_prunes_files(project, engine):
     rows = "select id, int(id % 365) as day, id % 2 = 0 as even, sha2(string(id), 256) as filler from range(250000)"
     project.models(

@@ -63,6 +63,7 @@ def test_the_guard_names_each_input_that_is_not_whole(project):
     assert (project.rows("of_purged"), project.rows("of_purged__kept")) == ([(2,)], [(1,), (2,)])
 
 
+@pytest.mark.essential
 def test_a_loss_at_the_top_of_a_chain_is_not_passed_down_unasked(project):
     deliver(project, {"landing/1.csv": "id\n1\n", "landing/2.csv": "id\n2\n"})
     project.models(top=from_files("'landing'", columns="id"), below=stream_of("{{ ref('top') }}"))

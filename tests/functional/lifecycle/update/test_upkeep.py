@@ -20,6 +20,7 @@ def file_counts(project):
     return counts
 
 
+@pytest.mark.essential
 def test_small_files_are_merged_unnoticed_unless_that_is_off(project, monkeypatch):
     monkeypatch.setattr("dbt.adapters.lakeflow.update.tidying.WRITES_BETWEEN_LOOKS", 4)
     monkeypatch.setattr("dbt.adapters.lakeflow.delta.compaction._FILES_WORTH_MERGING", 3)
