@@ -1,5 +1,6 @@
 """Starting, reaching, losing and cancelling Spark. The tests that need an engine of their own run the dbt program."""
 
+import gc
 import os
 import signal
 import threading
@@ -285,6 +286,18 @@ def test_a_connect_session_that_the_server_has_lost_takes_no_statement(new_proje
     transport._stub.ReleaseSession(release)
     with pytest.raises(ConnectionLost):
         transport.execute("select 1")
+
+
+def test_the_garbage_collector_does_not_close_a_python_models_client_again(new_project):
+    with new_project("connect").connect().python_session() as session:
+        client = session.client
+    assert client.is_closed
+    # Before pyspark 4.2, that can deadlock.
+    closings = []
+    client.close = lambda: closings.append(True)
+    del session
+    gc.collect()
+    assert not closings
 
 
 def test_a_connect_call_that_is_cut_off_is_a_lost_connection(outputs):

@@ -119,8 +119,12 @@ class ConnectTransport:
         """Yield a pyspark session that shares this connection's session on the server."""
         from pyspark.sql.connect.session import SparkSession
 
+        class Session(SparkSession):
+            def __del__(self) -> None:
+                """Do nothing. Before 4.2, a close from the garbage collector can deadlock on a shared thread pool."""
+
         self._builder.set(self._builder.PARAM_SESSION_ID, self._session["session_id"])
-        session = SparkSession(self._builder, self._session["user_context"].user_id)
+        session = Session(self._builder, self._session["user_context"].user_id)
         # pyspark finds its session through globals, so the models take turns at making their DataFrames.
         with _python_models:
             # It stays set, as removing it would break another thread's reading of the environment.
