@@ -105,7 +105,7 @@ class Stream:
             return partial(self._row_by_row, name)
         if hasattr(type(self._frame), name) and not name.startswith("_"):
             raise needs_all_rows(f"{name}() on a stream")
-        if name in ("_jdf", "_plan"):
+        if name in ("_jdf", "_plan", "_session"):
             raise HandedOver
         if name.startswith("__") or name not in self._frame.columns:
             raise AttributeError(f"The stream has no column or method `{name}`.")
