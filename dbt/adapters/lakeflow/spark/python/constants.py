@@ -13,9 +13,7 @@ _SIZED_NUMBERS = ("tinyint", "smallint", "bigint", "float")
 
 
 def of_jvm(value: Any) -> str | None:
-    """Return the SQL for the value of a local session's literal, or None if it has none."""
-    if not type(value).__module__.startswith("py4j"):
-        return _plain(value)
+    """Return the SQL for a value that stays an object in the JVM, such as a date, or None if it has none."""
     from pyspark import SparkContext
 
     catalyst = SparkContext._jvm.org.apache.spark.sql.catalyst  # type: ignore[union-attr]
@@ -26,13 +24,14 @@ def of_jvm(value: Any) -> str | None:
 def of_connect(value: Any, type_: str) -> str | None:
     """Return the SQL for the value of Spark Connect's literal, or None if it has none."""
     if value is None or type_ in ("string", "boolean", "int", "double", "binary") or type_.startswith("decimal"):
-        return _plain(value)
+        return of_python(value)
     if type_ == "bigint" and not -(2**31) <= value < 2**31:
-        return _plain(value)
-    return f"CAST({_plain(value)} AS {type_})" if type_ in _SIZED_NUMBERS else _temporal(value, type_)
+        return of_python(value)
+    return f"CAST({of_python(value)} AS {type_})" if type_ in _SIZED_NUMBERS else _temporal(value, type_)
 
 
-def _plain(value: object) -> str | None:
+def of_python(value: object) -> str | None:
+    """Return the SQL for a value whose Python type says what it is, or None if it has none."""
     match value:
         case None:
             return "NULL"

@@ -52,7 +52,7 @@ class _Writer:
         if sql is None:
             raise ConfigError(
                 "A join of streams, a grouping or an aggregate has a part that cannot be written as SQL, such as a "
-                "UDF, a lambda or a window function.",
+                "UDF or a lambda.",
                 "Compute it first with withColumn(), or write it with F.expr().",
             )
         return sql
@@ -70,7 +70,8 @@ class _Writer:
             case "SqlExpression":
                 return _bracketed(node.expression())
             case "Literal":
-                return constants.of_jvm(node.value())
+                value = node.value()
+                return constants.of_jvm(value) if _is_in_jvm(value) else constants.of_python(value)
             case "Alias":
                 return self.sql(node.child())
             case "Cast":
