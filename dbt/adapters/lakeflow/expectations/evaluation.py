@@ -10,12 +10,19 @@ from dbt.adapters.lakeflow.config.options import ACTIONS
 from dbt.adapters.lakeflow.config.rules import Rule
 from dbt.adapters.lakeflow.expectations.casts import raw_name, raw_names, without_raw
 from dbt.adapters.lakeflow.expectations.keys import DEDUPLICATION, Keys, in_scope, with_later_flagged
-from dbt.adapters.lakeflow.expectations.rivals import IS_KEPT, Contest, decided, with_losers_flagged
+from dbt.adapters.lakeflow.expectations.rivals import (
+    IS_KEPT,
+    IS_UNDECIDED,
+    Contest,
+    decided,
+    flagged_in_turn,
+    with_losers_flagged,
+)
 from dbt.adapters.lakeflow.sql.quoting import any_holds, identifier, identifiers, literal, subquery
 
 # The names of the rules that a row breaks; NULL if there are none.
 BROKEN = "__lakeflow_broken"
-LATE, DUPLICATE = "late", "duplicate"
+LATE, DUPLICATE, UNDECIDED = "late", "duplicate", "undecided"
 _IS_DUPLICATE = "__lakeflow_is_duplicate"
 
 
@@ -48,7 +55,8 @@ def with_actions(
     """
     keys = keys or Keys()
     flags = _flags(rules)
-    cases = "".join(
+    cases = f"WHEN {IS_UNDECIDED} THEN {literal(UNDECIDED)} " if keys.shows_undecided else ""
+    cases += "".join(
         f"WHEN {flag} THEN {literal(action)} "
         for action in reversed(ACTIONS[1:])
         for flag, rule in flags.items()
@@ -68,7 +76,8 @@ def with_actions(
     items = [f"if({any_holds(causes)}, {name}, NULL) AS {name}" for name in map(identifier, raw)]
     items += [f"if({any_holds(flags)}, {names}, NULL) AS {BROKEN}", f"{strictest} AS {ACTION}"]
     flagged = _flagged(query, flags, exemptions, keys)
-    return f"SELECT * EXCEPT ({identifiers([*causes, *raw])}), {', '.join(items)} FROM ({flagged})"
+    helpers = [*causes, *raw, *([IS_UNDECIDED] if keys.shows_undecided else [])]
+    return f"SELECT * EXCEPT ({identifiers(helpers)}), {', '.join(items)} FROM ({flagged})"
 
 
 def undecided(query: str, rules: Sequence[Rule], keys: Keys) -> str:
@@ -87,13 +96,9 @@ def _flagged(query: str, flags: Mapping[str, Rule], exemptions: Mapping[str, str
     """Add a flag for each rule. A row that is left out anyway takes no key from another."""
     rows, left_out = _with_flags_of_rows(query, flags, exemptions)
     contests = _contests(flags, keys)
-    if keys.rounds:
-        rows = with_losers_flagged(rows, f"NOT {any_holds(left_out)}", contests, keys)
-    for each in contests:
-        if not keys.rounds:
-            competes = f"NOT {any_holds(left_out)} AND {each.scope}"
-            rows = with_later_flagged(rows, each.flag, each.name, each.key, competes, keys)
-        left_out.append(each.flag)
+    with_contest_flags = with_losers_flagged if keys.rounds else flagged_in_turn
+    rows = with_contest_flags(rows, f"NOT {any_holds(left_out)}", contests, keys)
+    left_out += [each.flag for each in contests]
     for flag, rule in flags.items():
         if rule.key and not rule.removes_rows:
             competes = f"NOT {any_holds(left_out)} AND {in_scope(rule.key, rule.where)}"

@@ -1,6 +1,6 @@
 """Look up which keys of an update's rows its table holds, and read no more of the table than can have them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dbt.adapters.lakeflow.config.model import ModelSpec
@@ -46,16 +46,17 @@ def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, 
             held[name] = broadcast(found) if new.are_few else found
     timed = [column for column in columns if column.name.lower() == model.first_by]
     keys = Keys(order_of([*timed, *columns]), held, deduplicate_by, preferred)
-    return _with_enough_rounds(context, rows, keys) if model.removing_keys > 1 else keys
+    return with_enough_rounds(context, rows, keys) if model.removing_keys > 1 else keys
 
 
 def stored_rows(context: Context, columns: Sequence[Column]) -> str:
     return f"SELECT {conformed_items(columns, context.stored_columns)} FROM {context.stored_version}"
 
 
-def _with_enough_rounds(context: Context, rows: str, keys: Keys) -> Keys:
+def with_enough_rounds(context: Context, rows: str, keys: Keys, fixed: Callable[[str], str] = str) -> Keys:
+    """Ask Spark how many rounds decide between the rows. `fixed` gives a query as it is to be run."""
     for rounds in _ROUNDS:
-        if not context.spark.has_rows(undecided(rows, context.model.rules, replace(keys, rounds=rounds))):
+        if not context.spark.has_rows(fixed(undecided(rows, context.model.rules, replace(keys, rounds=rounds)))):
             return replace(keys, rounds=rounds)
     fact = f"More than {2 * _ROUNDS[-1]} new rows are linked in a chain, each by one of the model's keys to the next."
     raise DataError(

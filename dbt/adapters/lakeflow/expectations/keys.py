@@ -29,6 +29,8 @@ class Keys:
     preferred: str | None = None
     # How many `rivals` take to decide. With none, several keys are applied one after the other.
     rounds: int = 0
+    # Whether the rows for which that goes wrong get the action UNDECIDED.
+    shows_undecided: bool = False
 
     def order_for(self, parts: Sequence[str]) -> str:
         """Return what follows ORDER BY. The rows must have `preferred` as the column PREFERRED."""
@@ -65,14 +67,18 @@ def has_key_among(keys: str, key: Key, parts: Sequence[str]) -> str:
     return f"EXISTS (SELECT 1 FROM ({keys}) AS others({identifiers(names)}) WHERE {same})"
 
 
-def with_later_flagged(rows: str, flag: str, name: str, key: Key, competes: str, keys: Keys) -> str:
-    """Add a column that is true for each row which `competes`, and is not the first of its key in the rule `name`."""
-    parts, helpers = (
-        ", ".join(key.parts),
-        {_COMPETES: competes} | ({PREFERRED: keys.preferred} if keys.preferred else {}),
-    )
+def with_later_flagged(
+    rows: str, flag: str, name: str, key: Key, competes: str, keys: Keys, is_shared: str | None = None
+) -> str:
+    """Add a column that is true for each row which `competes`, and is not the first of its key in the rule `name`.
+
+    `is_shared` names a second column, which says whether several rows compete for that key.
+    """
+    helpers = {_COMPETES: competes} | ({PREFERRED: keys.preferred} if keys.preferred else {})
     items = ", ".join(f"{value} AS {helper}" for helper, value in helpers.items())
-    place = f"row_number() OVER (PARTITION BY {_COMPETES}, {parts} ORDER BY {keys.order_for(key.parts)})"
-    placed = f"SELECT *, {place} AS {_PLACE} FROM (SELECT *, {items} FROM {subquery(rows)})"
+    group = f"PARTITION BY {', '.join((_COMPETES, *key.parts))}"
+    windows = f"row_number() OVER ({group} ORDER BY {keys.order_for(key.parts)}) AS {_PLACE}"
+    windows += f", {_COMPETES} AND count(*) OVER ({group}) > 1 AS {is_shared}" if is_shared else ""
+    placed = f"SELECT *, {windows} FROM (SELECT *, {items} FROM {subquery(rows)})"
     is_later = f"{_PLACE} > 1" + (f" OR {has_key_among(keys.held[name], key, key.parts)}" if name in keys.held else "")
     return f"SELECT * EXCEPT ({', '.join(helpers)}, {_PLACE}), {_COMPETES} AND ({is_later}) AS {flag} FROM ({placed})"

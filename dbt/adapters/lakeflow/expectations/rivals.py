@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dbt.adapters.lakeflow.config.rules import Key
-from dbt.adapters.lakeflow.expectations.keys import PREFERRED, Keys, has_key_among
+from dbt.adapters.lakeflow.expectations.keys import PREFERRED, Keys, has_key_among, with_later_flagged
 from dbt.adapters.lakeflow.sql.quoting import any_holds
 
 # True for a row that is kept, false for one that is left out, and NULL while that is open.
 IS_KEPT = "__lakeflow_is_kept"
+IS_UNDECIDED = "__lakeflow_is_undecided"
 _LOST_IN = "__lakeflow_lost_in"
 _STILL_OPEN = "raise_error('The rows changed while their keys were compared. Run the model again.')"
 
@@ -39,6 +40,25 @@ class Contest:
     def is_taken(self, order: str) -> str:
         """Return a condition that an earlier row with this key is kept."""
         return f"({self.scope} AND bool_or({IS_KEPT} IS TRUE) OVER (PARTITION BY {self.group} ORDER BY {order}))"
+
+
+def flagged_in_turn(rows: str, competes: str, contests: Sequence[Contest], keys: Keys) -> str:
+    """Add each contest's flag with no rounds, by applying one key after the other.
+
+    That gives the same unless a row wins one key from others, and then loses a later one. With
+    `keys.shows_undecided`, IS_UNDECIDED is added for such rows.
+    """
+    shared: list[str] = []
+    undecided = []
+    for each in contests:
+        undecided.append(f"({each.flag} AND {any_holds(shared)})")
+        is_shared = f"{each.flag}_is_shared" if keys.shows_undecided and each is not contests[-1] else None
+        rows = with_later_flagged(rows, each.flag, each.name, each.key, f"{competes} AND {each.scope}", keys, is_shared)
+        shared += [is_shared] if is_shared else []
+        competes += f" AND NOT {each.flag}"
+    if not keys.shows_undecided:
+        return rows
+    return f"SELECT * EXCEPT ({', '.join(shared)}), {any_holds(undecided[1:])} AS {IS_UNDECIDED} FROM ({rows})"
 
 
 def decided(rows: str, competes: str, contests: Sequence[Contest], keys: Keys) -> str:

@@ -177,6 +177,39 @@ def test_with_several_keys_a_row_that_is_left_out_takes_none_of_them(project):
 
 
 @pytest.mark.through_dbt
+def test_a_view_with_several_keys_keeps_the_rows_that_a_table_does(project):
+    project.source("rows", "id int, mail int", "1, 1", "1, 5", "2, 1")
+    rows = "select * from $s.rows"
+    project.models(once=view(rows, refresh_policy="incremental"), twin=model("table", rows))
+    rules = {"id": {"where": "current_date() > '2000-01-01'"}, "mail": {}}
+    project.rules(
+        **{name: [unique(f"{name}_{c}", c, "quarantine", **rules[c]) for c in rules] for name in ("once", "twin")}
+    )
+    project.run()
+    steps = [
+        ("insert into $s.rows values (3, 3), (3, 4), (4, 3)", "incremental", [(1, 1), (3, 3)]),
+        # (2, 1) has lost its mail, so its id is free.
+        ("insert into $s.rows values (2, 2)", "full", [(1, 1), (2, 2), (3, 3)]),
+        ("insert into $s.rows values (5, 5)", "full", [(1, 1), (2, 2), (3, 3), (5, 5)]),
+        ("delete from $s.rows where id = 2 and mail = 1", "full", [(1, 1), (2, 2), (3, 3), (5, 5)]),
+        ("delete from $s.rows where id = 3 and mail = 3", "incremental", [(1, 1), (2, 2), (3, 4), (4, 3), (5, 5)]),
+    ]
+    for number, (change, refresh, kept) in enumerate(steps):
+        project.sql(change)
+        outcome = project.run()
+        assert project.rows("once") == project.rows("twin") == kept
+        left_out = "id, mail, split(_failed_expectations[0], '_')[1]"
+        assert project.rows("once__quarantine", left_out) == project.rows("twin__quarantine", left_out)
+        assert outcome.refresh("once") == refresh
+        assert refresh == "incremental" or "wins one key and loses another" in outcome["once"].message
+        if number == 2:
+            assert project.run("--select", "once").refresh("once") == "no_op"
+            project.insert("rows", "0, 1")
+            assert "equal" in project.command("verify", "--select", "once")
+            project.sql("delete from $s.rows where id = 0")
+
+
+@pytest.mark.through_dbt
 def test_a_repair_frees_no_key_of_which_a_copy_stays(project):
     files = "select id, n from stream read_files('landing', format => 'csv')"
     project.write("landing/1.csv", "id,n\n1,5\n2,1\n")

@@ -8,6 +8,7 @@ from dbt.adapters.lakeflow.ivm.bounds import has_narrow_change
 from dbt.adapters.lakeflow.ivm.cost import Estimate, estimate
 from dbt.adapters.lakeflow.ivm.plan import Node, Reads
 from dbt.adapters.lakeflow.ivm.statistics import PlanStatistics, plan_statistics
+from dbt.adapters.lakeflow.materializations.materialized_view.several_keys import NEEDS_ROUNDS, was_decided_in_rounds
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import patchable, stored_stages
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sources.delta.changes import Unreadable
@@ -87,6 +88,8 @@ def forced(view: View, why: NotUnderstood | Unreadable | str) -> Choice:
 
 def _cheaper(view: View) -> Choice:
     context, model = view.context, view.context.model
+    if view.plan.stages and was_decided_in_rounds(view):
+        raise NotUnderstood(NEEDS_ROUNDS)
     stages = stored_stages(context, view.plan)
     stage_bytes = {name: stage.bytes for name, stage in stages.items()}
     reads = view.reads

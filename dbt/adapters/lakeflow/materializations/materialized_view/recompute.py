@@ -18,6 +18,11 @@ from dbt.adapters.lakeflow.materializations.materialized_view.choice import (
     standing_obstacle,
 )
 from dbt.adapters.lakeflow.materializations.materialized_view.frozen import with_frozen_rows
+from dbt.adapters.lakeflow.materializations.materialized_view.several_keys import (
+    decided_in_rounds,
+    require_decided,
+    was_decided_in_rounds,
+)
 from dbt.adapters.lakeflow.materializations.materialized_view.stages import Stage, build_stage, stage_tables
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sql.names import TableName
@@ -42,7 +47,7 @@ def recompute(transaction: Transaction, view: View, choice: Choice) -> Outcome:
         obstacle = f"its stages could not be built ({error.summary})"
     if obstacle and obstacle != choice.reason and view.context.model.refresh_policy.startswith("incremental"):
         view.context.warn(f"It cannot be refreshed incrementally: {obstacle}.")
-    return _build(transaction, view, choice, view.exact_sql, {})
+    return _build(transaction, view, choice, decided_in_rounds(view).exact_sql, {})
 
 
 def _build_stages(transaction: Transaction, view: View) -> tuple[str, dict[TableName, Stage]]:
@@ -53,8 +58,13 @@ def _build_stages(transaction: Transaction, view: View) -> tuple[str, dict[Table
         stages[name] = build_stage(transaction, rows, view.plan.stages[name].width)
         return stages[name].read
 
-    rows = view.plan.built(view.current, store)
-    return f"SELECT * FROM ({rows}) AS result({identifiers(c.name for c in view.computed)})", stages
+    if was_decided_in_rounds(view):
+        # It most likely still has to be, and then stages are of no use.
+        require_decided(view, view.exact_sql)
+    built = view.plan.built(view.current, store)
+    rows = f"SELECT * FROM ({built}) AS result({identifiers(c.name for c in view.computed)})"
+    require_decided(view, rows)
+    return rows, stages
 
 
 def _build(

@@ -10,6 +10,7 @@ from dbt.adapters.lakeflow.expectations.enforcement import refuse_failures, stor
 from dbt.adapters.lakeflow.expectations.quarantine import quarantined_rows
 from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes, Reads, Step
 from dbt.adapters.lakeflow.ivm.rows import netted
+from dbt.adapters.lakeflow.materializations.materialized_view.several_keys import require_decided
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.sql.quoting import identifiers, literal
@@ -43,6 +44,7 @@ class EvaluatedChange:
         context, columns = self.view.context, self.view.columns
         assert context.state is not None
         table = store_results(transaction, self.query, columns)
+        require_decided(self.view, f"SELECT * FROM {table.sql}")
         change = count_results(context.spark, table.sql, context.model.rules, WEIGHT)
         counts = replace(context.state.counts.plus(change), late=None)
         refuse_failures(transaction, f"(SELECT * FROM {table.sql} WHERE {WEIGHT} > 0)", columns, counts)

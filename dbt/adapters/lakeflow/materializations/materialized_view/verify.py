@@ -10,6 +10,7 @@ from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.ivm.comparison import all_required, candidates, differences, open_choice
 from dbt.adapters.lakeflow.ivm.compile.limit import is_limited
 from dbt.adapters.lakeflow.materializations.materialized_view.frozen import last_region
+from dbt.adapters.lakeflow.materializations.materialized_view.several_keys import decided_in_rounds
 from dbt.adapters.lakeflow.materializations.materialized_view.view import View
 from dbt.adapters.lakeflow.materializations.python import with_python_running
 from dbt.adapters.lakeflow.spark.client import Spark
@@ -46,7 +47,7 @@ def verify(spark: Spark, model: ModelSpec, run: Run) -> Verification:
     view = replace(view, computed=spark.columns_of(view.snapshot.snapshot_sql))
     if not view.has_stored_columns:
         return Verification(Finding.DIFFERS, "the table has other columns than its query")
-    verification = _compare(view)
+    verification = _compare(decided_in_rounds(view))
     cause = stored.invalid_because or (stored.foreign_write and f"something else wrote to it ({stored.foreign_write})")
     if verification.result is Finding.DIFFERS and cause:
         return replace(verification, details=(*verification.details, f"Note that {cause}."))

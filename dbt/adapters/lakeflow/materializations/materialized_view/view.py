@@ -73,18 +73,20 @@ class View:
     frozen: FrozenRegion | None = None
     # Of a Python view, as its checkpoint has it.
     python: str | None = None
+    # What its rules are evaluated on, at no snapshot.
+    rows: TypedRows | None = None
     # What each comparison of a source's versions has found so far. None stands for the same rows.
     differences: dict[TableName, Difference | None] = field(default_factory=dict)
 
     @classmethod
     def inspect(cls, context: Context) -> "View":
         model = context.model
-        written, snapshot = _snapshot_of(context)
+        written, snapshot, rows = _snapshot_of(context)
         if part := model.python and model.python.volatile_part:
             snapshot = replace(snapshot, volatile_because=f"`{part}` in its code may give another result each time")
         definition = definition_of(model, snapshot)
         view = cls(context, written, snapshot, output_columns(context.spark, snapshot.snapshot_sql), definition)
-        return replace(view, frozen=FrozenRegion.of(context.spark, model, view.columns))
+        return replace(view, rows=rows, frozen=FrozenRegion.of(context.spark, model, view.columns))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -298,20 +300,21 @@ def definition_of(model: ModelSpec, snapshot: QuerySnapshot) -> str:
     return fingerprint(data_hash, snapshot.settings, snapshot.functions, *configs, _COMPILER_VERSION, *checks)
 
 
-def _snapshot_of(context: Context) -> tuple[str, QuerySnapshot]:
+def _snapshot_of(context: Context) -> tuple[str, QuerySnapshot, TypedRows | None]:
     spark, model = context.spark, context.model
     forms, positions = find_forms(model.sql), context.state.table_positions if context.state else {}
     if any(form.streamed for form in forms):
         raise ConfigError("A materialized_view cannot read a stream.", "Remove `stream`, or make it a streaming_table.")
     sql = batch_sql(spark, model.sql, context.run.resolver, context.messages.warnings, model)
+    rows = None
     if model.rules or any(model.declared_types.values()):
         # A Python function is called once for each version of its inputs that a statement names.
         asked = snapshot_of_query(spark, sql, positions).snapshot_sql if model.python and not forms else sql
         rows = TypedRows.of(spark, asked, model.rules, model.declared_types)
         rows = replace(rows, query=rows.query.replace(asked, sql))
-        keys = Keys(order_of(rows.columns))
+        keys = Keys(order_of(rows.columns), shows_undecided=model.removing_keys > 1)
         sql = with_actions(rows.query, model.rules, {}, keys=keys) if model.enforced_rules else rows.query
     if forms:
         outside = "files" if isinstance(forms[0].source, FileCall) else "Kafka"
-        return model.sql, QuerySnapshot(model.sql, sql, {}, {}, None, f"the query reads {outside}")
-    return sql, snapshot_of_query(spark, sql, positions)
+        return model.sql, QuerySnapshot(model.sql, sql, {}, {}, None, f"the query reads {outside}"), rows
+    return sql, snapshot_of_query(spark, sql, positions), rows

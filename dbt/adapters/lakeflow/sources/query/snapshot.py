@@ -56,6 +56,12 @@ class QuerySnapshot:
             return self.snapshot_sql
         return f"SELECT * FROM {subquery(self.stopped_sql)} AS result({identifiers(c.name for c in columns)})"
 
+    def for_query(self, spark: Spark, sql: str) -> "QuerySnapshot":
+        """Return the snapshot with another query to run, which reads the same tables and the same clock."""
+        if self.query is None:
+            return replace(self, snapshot_sql=sql)
+        return replace(self, snapshot_sql=_at_snapshots(parse(Catalog(spark).expand_views(sql)), self.snapshots))
+
     def as_recorded(self, state: ModelState) -> "QuerySnapshot":
         """Return the same query as an earlier refresh saw it."""
         positions = state.table_positions
