@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.project import expect, model, view
+from tests.support.project import expect, model, unique, view
 
 CODE = """dbt.config(materialized="materialized_view")
 print("The function was called.")
@@ -79,3 +79,13 @@ def test_a_value_of_a_file_that_the_function_keeps_nowhere_stops_it(project):
         assert "1.csv, 'many'" in outcome.error(name)
     assert project.rows("keeping", "id, get_json_object(_rescued_data, '$.n')") == [(1, None), (2, "many")]
     assert project.rows("ignoring") == [(1,), (2,)]
+
+
+def test_a_row_that_one_key_leaves_out_takes_no_other(new_project):
+    project = new_project("connect")
+    project.source("rows", "id int, mail int", "1, 1", "2, 1", "2, 2")
+    project.models(shown=model("view", "select * from $s.rows"))
+    project.python_models(once='dbt.config(materialized="materialized_view")\nreturn dbt.ref("shown").toPandas()')
+    project.rules(once=[unique(f"one_{column}", column, "drop") for column in ("id", "mail")])
+    project.run()
+    assert project.rows("once") == [(1, 1), (2, 2)]

@@ -209,6 +209,36 @@ def test_a_view_with_several_keys_keeps_the_rows_that_a_table_does(project):
             project.sql("delete from $s.rows where id = 0")
 
 
+@pytest.mark.long
+def test_views_with_several_keys_keep_the_rows_that_arrive_one_by_one(project):
+    random, columns = Random(2), ("a", "b", "c")
+    project.source("rows", "a int, b int, c string")
+    queries = {"refreshed": "select * from $s.rows", "volatile": "select * from $s.rows where rand() < 2"}
+    project.models(**{name: view(sql, refresh_policy="incremental") for name, sql in queries.items()})
+    project.rules(
+        **{
+            name: [expect_type(f"whole_{name}", "c", "int"), *(unique(f"{name}_{c}", c, "quarantine") for c in columns)]
+            for name in queries
+        }
+    )
+    project.run()
+    refreshes = set()
+    for _ in range(12):
+        project.insert("rows", *("{}, {}, '{}'".format(*random.choices(range(14), k=3)) for _ in range(3)), "0, 0, 'x'")
+        project.sql(f"delete from $s.rows where a % 4 = {random.randrange(4)}")
+        refreshes.add(project.run().refresh("refreshed"))
+        rows, kept = project.rows("rows", "a, b, try_cast(c as int)"), []
+        for row in sorted(row for row in rows if None not in row):
+            kept += [row] * all(value != other for each in kept for value, other in zip(row, each, strict=True))
+        for name in queries:
+            assert project.rows(name) == kept and len(project.rows(f"{name}__quarantine")) == len(rows) - len(kept)
+    assert refreshes == {"incremental", "full"}
+
+    project.sql("insert overwrite $s.rows select (id + 1) div 2, id div 2, id from range(38)")
+    project.run()
+    assert project.rows("refreshed") == project.rows("volatile") == [(n, n, 2 * n) for n in range(19)]
+
+
 @pytest.mark.through_dbt
 def test_a_repair_frees_no_key_of_which_a_copy_stays(project):
     files = "select id, n from stream read_files('landing', format => 'csv')"
