@@ -342,3 +342,16 @@ def test_what_needs_all_rows_is_refused_with_its_line(new_project, method):
 def test_thrift_says_that_it_cannot_run_python(thrift_project):
     thrift_project.python_models(rows=STREAMING + 'return dbt.stream(dbt.read_files("landing"))')
     assert "Thrift carries only SQL" in thrift_project.run(ok=False).error("rows")
+
+
+@pytest.mark.parametrize("method", ["session", "connect"])
+def test_a_udf_straight_over_a_table_ends(new_project, method):
+    project = new_project(method)
+    project.source("names", "name string", "'ann'")
+    project.write("models/sources.yml", SOURCES.format(project.schema))
+    code = '(dbt.source("raw", "names")).select(F.udf(lambda name: name.upper())("name").alias("name"))'
+    project.python_models(
+        streamed=f"{STREAMING}return dbt.stream{code}", built=f'dbt.config(materialized="table")\nreturn {code}'
+    )
+    project.run()
+    assert project.rows("streamed") == project.rows("built") == [("ANN",)]

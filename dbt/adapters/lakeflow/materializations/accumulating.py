@@ -5,7 +5,11 @@ from dbt.adapters.lakeflow.materializations.append import Append
 from dbt.adapters.lakeflow.materializations.apply_changes.adoption import plan_adoption_of_versions
 from dbt.adapters.lakeflow.materializations.apply_changes.from_events import ApplyEvents
 from dbt.adapters.lakeflow.materializations.apply_changes.from_snapshots import ApplySnapshots
-from dbt.adapters.lakeflow.materializations.column_renames import declared_renames, inherited_renames
+from dbt.adapters.lakeflow.materializations.column_renames import (
+    declared_renames,
+    inherited_renames,
+    refuse_former_names,
+)
 from dbt.adapters.lakeflow.materializations.corrections.plan import Correct, refuse_corrected_snapshots
 from dbt.adapters.lakeflow.materializations.corrections.rebuilds import guard_joins
 from dbt.adapters.lakeflow.materializations.corrections.upstream import retractions_in
@@ -30,6 +34,7 @@ def accumulating(planner: Planner) -> Planner:
         batch = update.snapshots.batch if isinstance(update, ApplySnapshots) else update.batch
         if renames := inherited_renames(context, batch, update.columns):
             return renames
+        refuse_former_names(context, update.columns)
         if isinstance(update, ApplySnapshots):
             refuse_corrected_snapshots(context, batch)
         replaces_files = any(entry.loaded for new in batch.files for entry in new.replaced)

@@ -8,11 +8,12 @@ from dbt.adapters.lakeflow.checkpoint.side_status import JOURNAL, QUARANTINE
 from dbt.adapters.lakeflow.delta import constraints
 from dbt.adapters.lakeflow.delta.ddl import MAPPING, is_mapped, set_properties
 from dbt.adapters.lakeflow.delta.table import Table
+from dbt.adapters.lakeflow.errors import ConfigError
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
 from dbt.adapters.lakeflow.sql.names import Column, by_name, renamed
 from dbt.adapters.lakeflow.sql.quoting import identifier
 from dbt.adapters.lakeflow.sql.row_hashes import Renames
-from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch
+from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch, require_fitting_state
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh
 from dbt.adapters.lakeflow.update.plan import Plan
@@ -43,7 +44,10 @@ class RenameColumns(Plan):
 
 def declared_renames(context: Context) -> Plan | None:
     """Plan the renames that `renamed_from` asks for, and that are not yet done."""
-    return _plan(context, ((old, new) for new, old in context.model.former_columns.items()))
+    plan = _plan(context, ((old, new) for new, old in context.model.former_columns.items()))
+    if plan:
+        require_fitting_state(context)
+    return plan
 
 
 def inherited_renames(context: Context, batch: MicroBatch, columns: Sequence[Column]) -> Plan | None:
@@ -55,6 +59,19 @@ def inherited_renames(context: Context, batch: MicroBatch, columns: Sequence[Col
             pairs += zip(olds, renamed(olds, new.renames), strict=True)
     given = by_name(columns)
     return _plan(context, ((old, new) for old, new in pairs if new.lower() in given and old.lower() not in given))
+
+
+def refuse_former_names(context: Context, columns: Sequence[Column]) -> None:
+    """Stop a query that has gone back to a column's old name, which would leave its values in two columns."""
+    stored, given = by_name(context.stored_columns), by_name(columns)
+    for place, (old, _) in enumerate(context.renames):
+        (now,) = renamed([old], context.renames[place:])
+        if old.lower() in given.keys() - stored.keys() and now.lower() in stored.keys() - given.keys():
+            raise ConfigError(
+                f"Its column `{old}` was renamed to `{now}`, and the query has the old name again.",
+                f"To rename it back, give `{old}` the setting `renamed_from: {now}`. "
+                f"If it is another column, also select `null as {now}` for one update.",
+            )
 
 
 def _plan(context: Context, pairs: Iterable[tuple[str, str]]) -> Plan | None:

@@ -43,13 +43,13 @@ class StatefulFlow:
     batch_query: str
     state: FlowState
     has_input: bool
-    # As it is written.
-    sql: str
+    # As it is written, to be run as a batch.
+    written: "FlowQuery"
 
 
 @dataclass(frozen=True)
 class FlowQuery:
-    """A flow that works row by row, and can be run over any rows of its streams."""
+    """A flow as a query that can be run over any rows of its streams. It has no state."""
 
     sql: str
     streams: Mapping[Form, Stream]
@@ -220,6 +220,14 @@ def read_micro_batch(context: Context) -> MicroBatch:
     )
 
 
+def require_fitting_state(context: Context) -> None:
+    """Stop, as `read_micro_batch` would, if an edit does not fit the state of a flow."""
+    if context.state and context.state.flows.stateful:
+        for flow, readers in find_streams(context.model, context.run.resolver, context.state.flows.streams).flows:
+            if readers:
+                _plan(context, flow, readers)
+
+
 def is_small_job(model: ModelSpec, batch: MicroBatch, size: int = TINY_BYTES) -> bool:
     """Whether the batch is below this size, and query and rules read nothing else. Only speed rests on this."""
     if not batch.is_below(size) or model.python or model.checks:
@@ -306,7 +314,7 @@ def _over_new_input(
         refuse_lost_values(context.spark, rescues, _as_read(context, query))
     if plan.operators or plan.is_open_ended:
         queries = [flow.others.get(form) or inputs[flow.streams[form]].query for form in find_forms(flow.sql)]
-        return StatefulFlow(plan, queries, query, state, has_input, flow.sql)
+        return StatefulFlow(plan, queries, query, state, has_input, flow)
     return query
 
 

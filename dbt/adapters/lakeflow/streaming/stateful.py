@@ -134,7 +134,7 @@ class FlowRun:
         watermarks, context = self.flow.state.watermarks, self.context
         if all(time is None or time <= context.clock + FAR_AHEAD_MILLISECONDS for time in watermarks):
             return watermarks
-        spark, sql = context.spark, self.flow.sql
+        spark, sql = context.spark, self.flow.written.sql
         inputs = [read_whole(spark, sql, form, context.run.resolver, context.model).query for form in find_forms(sql)]
         whole = FlowRun(self.transaction, replace(self.flow, inputs=inputs), self.screen)
         earlier = [

@@ -250,3 +250,31 @@ def test_a_repair_frees_no_key_of_which_a_copy_stays(project):
     project.write("landing/2.csv", "id,n\n1,66\n")
     assert "(id is unique)" in repair(project, "reload", "once", "--file", "2.csv", exits=2)
     assert project.rows("once") == [(1, 5), (1, 5), (2, 1)]
+
+
+@pytest.mark.through_dbt
+def test_dbt_test_counts_the_duplicates_from_before_the_rule(project):
+    project.source("rows", "id int, n string", "1, '1'", "1, '2'")
+    actions = ("drop", "quarantine")
+    project.models(**dict.fromkeys(actions, streaming(STREAM.replace("*", "id, int(n) as n"))))
+    project.run()
+    project.rules(**{a: [unique(f"one_{a}", "id", a), expect_type(f"whole_{a}", "n", "int")] for a in actions})
+    project.insert("rows", "2, '1'", "2, '2'", "2, '3'")
+    project.run()
+    tested = project.dbt("test", "--store-failures")
+    assert [(str(tested[f"one_{a}"].status), tested[f"one_{a}"].failures) for a in actions] == [("warn", 3)] * 2
+
+
+def test_a_key_that_frozen_rows_could_share_with_others_cannot_leave_rows_out(project):
+    project.source("rows", "id int, day int", "1, 1", "1, 1", "2, 5")
+    rows, frozen = "select * from $s.rows", {"frozen_where": "day < 3"}
+    project.models(
+        crossing=view(rows, **frozen), by_day=view(rows, **frozen), by_key=view(rows, unique_key="id", **frozen)
+    )
+    keys = {"crossing": "id", "by_day": "day", "by_key": "id"}
+    project.rules(**{name: [unique(f"one_{name}", key, "drop")] for name, key in keys.items()})
+    assert "Set its on_violation to fail" in project.run(ok=False).error("crossing")
+    project.rules(**{name: [unique(f"one_{name}", keys[name], "drop")] for name in ("by_day", "by_key")})
+    project.sql("delete from $s.rows where day = 1", "insert into $s.rows values (1, 6)")
+    project.run()
+    assert project.rows("by_day") == [(1, 1), (1, 6), (2, 5)] and project.rows("by_key") == [(1, 1), (2, 5)]

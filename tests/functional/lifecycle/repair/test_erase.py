@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import DBT, expect, model
+from tests.support.project import DBT, expect, model, unique
 from tests.support.repairs import FILES, follow_advice, ids, land, repair, streaming
 
 
@@ -138,3 +138,26 @@ def test_a_state_loses_the_rows_for_good_and_no_others(project):
     for name in ("different", "recent", "once"):
         state = project.sql(f"select id from {project.hidden(f'{name}__state')} order by id")
         assert (ids(project, name), state) == ([8, 9], [(8,), (9,)])
+
+
+@pytest.mark.through_dbt
+def test_a_duplicate_of_an_erased_row_is_not_left_out_in_silence(project):
+    stream = "select * from stream({{ ref('raw') }})"
+    project.models(
+        raw=streaming(f"select *, timestamp_seconds(id) as at from stream {FILES}"),
+        exact=streaming(stream, deduplicate_by="mail"),
+        timed=streaming(f"{stream} watermark at delay of interval 1 hour", deduplicate_by="mail"),
+        ruled=streaming(stream),
+    )
+    project.rules(ruled=[unique("one", "mail", "drop")])
+    land(project, a="id,mail 1,a 2,a 3,b 3,b 4,c")
+    project.run()
+    # This one goes with its duplicate.
+    repair(project, "erase", "raw", "--where", "id = 3")
+    repair(project, "erase", "raw", "--where", "id = 1", exits=2)
+    stopped = project.run(ok=False)
+    for name in ("exact", "timed", "ruled"):
+        assert "left out as their duplicates" in stopped.error(name)
+        follow_advice(project, stopped.error(name))
+        assert ids(project, name) == [2, 4]
+    repair(project, "erase", "raw", "--where", "id = 1")

@@ -57,3 +57,26 @@ def test_a_column_becomes_text_here_and_downstream(project):
     project.insert("rows", "2, date '2024-02-01'")
     project.run()
     assert project.rows("kept") == project.rows("below", "id, day") == [("1", "2024-01-31"), ("A2", "2024-02-01")]
+
+
+def test_a_rename_that_is_undone_splits_no_column(project):
+    timed = "select {}, ts from stream($s.rows) watermark ts delay of interval 1 hour"
+
+    def write(item, name, **properties):
+        project.models(plain=streaming(timed.format(item)), keyed=streaming(timed.format(item), deduplicate_by=name))
+        project.describe(**{each: {"columns": [{"name": name, **properties}]} for each in ("plain", "keyed")})
+
+    project.source("rows", "id int, ts timestamp", "1, now()")
+    write("id", "id")
+    project.run()
+    write("id as k", "k", renamed_from="id")
+    assert "Undo the edit" in project.run(ok=False).error("keyed")
+    assert [project.columns(name)[0][0] for name in ("plain", "keyed")] == ["k", "id"]
+
+    project.insert("rows", "2, now()")
+    write("id", "id")
+    assert "give `id` the setting `renamed_from: k`" in project.run(ok=False).error("plain")
+    write("id", "id", renamed_from="k")
+    project.run()
+    for name in ("plain", "keyed"):
+        assert project.rows(name, "* except (ts)") == [(1,), (2,)]

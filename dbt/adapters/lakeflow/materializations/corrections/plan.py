@@ -10,6 +10,7 @@ from dbt.adapters.lakeflow.materializations.apply_changes.from_events import App
 from dbt.adapters.lakeflow.materializations.apply_changes.overwrites import without_undone_deletes
 from dbt.adapters.lakeflow.materializations.apply_changes.rescued_events import refuse_lost_event_values
 from dbt.adapters.lakeflow.materializations.corrections.change import Change, store_fresh
+from dbt.adapters.lakeflow.materializations.corrections.duplicates import lacks_a_duplicate
 from dbt.adapters.lakeflow.materializations.corrections.erasures import FOR_NEW_INPUT, Erasures, without_erased_state
 from dbt.adapters.lakeflow.materializations.corrections.file_rows import (
     BY_RELOAD,
@@ -20,7 +21,7 @@ from dbt.adapters.lakeflow.materializations.corrections.file_rows import (
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.materializations.corrections.matching import find_rows
 from dbt.adapters.lakeflow.materializations.corrections.rereading import reading_again
-from dbt.adapters.lakeflow.materializations.corrections.upstream import Upstream, retractions_in
+from dbt.adapters.lakeflow.materializations.corrections.upstream import HAVE_DUPLICATES, Upstream, retractions_in
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
 from dbt.adapters.lakeflow.sources.delta.stops import past
@@ -95,6 +96,8 @@ class Correct(Plan):
             # An erasure that has reached this model itself has done the work.
             elif not upstream.is_done_by(erasures):
                 raise upstream.stop(why)
+            elif lacks_a_duplicate(upstream):
+                raise upstream.stop(HAVE_DUPLICATES)
         return followed
 
     def _find(

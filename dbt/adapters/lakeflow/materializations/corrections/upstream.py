@@ -28,6 +28,7 @@ from dbt.adapters.lakeflow.sql.types import is_integer
 from dbt.adapters.lakeflow.streaming.micro_batch import FlowQuery, MicroBatch
 
 EVERY_ROW = "true"
+HAVE_DUPLICATES = "other rows may have been left out as their duplicates"
 _VALUES_LISTED = 20
 
 
@@ -47,19 +48,19 @@ class Upstream:
     @cached_property
     def rows(self) -> str:
         """A query for what today's SQL makes of the retracted rows, as they would be held, with their actions."""
-        return self._evaluated({self.stream: self.retraction.query})
+        return self.evaluated({self.stream: self.retraction.query})
 
     @property
     def new_rows(self) -> str:
         """The same for the rows that come in their place."""
-        return self._evaluated({self.stream: self.batch.inputs[self.stream].query})
+        return self.evaluated({self.stream: self.batch.inputs[self.stream].query})
 
     def why_inexact(self) -> str | None:
         """Say why `rows` may not be those that the model holds."""
         if self._flow is None:
             return "a window, DISTINCT or a join of streams has taken them in"
         if self.holdings.context.model.keeps_first_rows:
-            return "other rows may have been left out as their duplicates"
+            return HAVE_DUPLICATES
         if self.retraction.change.undoes_skipped:
             return "a RESTORE has undone commits that it passed over"
         if self.holdings.steady_columns is None:
@@ -161,7 +162,8 @@ class Upstream:
         spark = self.holdings.context.spark
         return version < self.retraction.change.since.version and self.retraction.is_newer_than(spark, version)
 
-    def _evaluated(self, rows: Mapping[Stream, str]) -> str:
+    def evaluated(self, rows: Mapping[Stream, str]) -> str:
+        """Return a query like `rows`, for any rows of its streams."""
         holdings = Holdings.of(self.holdings.context, self.batch.query_over(rows))
         return self.holdings.shaped(holdings.with_actions(holdings.incoming), holdings.incoming_columns, [ACTION])
 

@@ -55,7 +55,9 @@ class FrozenRegion:
         varying = "a subquery" if tree.find(exp.Table) else None
         if varying := varying or volatile_part(query, tree, spark.capabilities.builtin_functions):
             raise ConfigError(f"`frozen_where` cannot have {varying}, by which rows could thaw.", remedy)
-        return cls(condition, tuple(names[name.lower()] for name in model.frozen_key))
+        key = tuple(names[name.lower()] for name in model.frozen_key)
+        _refuse_crossing_keys(model, key or [column for name, column in names.items() if name in names_in(condition)])
+        return cls(condition, key)
 
     def check_arrivals(self, context: Context, change: str, columns: Sequence[Column]) -> None:
         """Warn of late rows. Stop if they may be stored rows that were updated into the region, and would vanish."""
@@ -93,6 +95,21 @@ LEFT {join} JOIN ({self.inside(stored)}) AS frozen ON {same_rows(self.key, "cand
 
     def outside(self, rows: str) -> str:
         return f"SELECT * FROM {subquery(rows)} WHERE NOT {self.condition} OR {self.condition} IS NULL"
+
+
+def _refuse_crossing_keys(model: ModelSpec, deciding: Sequence[Column]) -> None:
+    """Refuse a key that leaves rows out, unless it has the columns that decide whether a row is frozen.
+
+    Rules see only the query's rows, so such a key would let in the duplicate of a frozen one.
+    """
+    for rule in model.rules:
+        parts = {part.strip("`").lower() for part in rule.key.parts} if rule.key else set()
+        if parts and rule.removes_rows and not parts >= by_name(deciding).keys():
+            raise ConfigError(
+                f"The rule {rule} cannot {rule.action} rows, as a frozen row may have the key of one that is not.",
+                "Set its on_violation to fail, or move it to a model that this one reads. "
+                "Or set `unique_key` to the rule's columns, so that each key is frozen as a whole.",
+            )
 
 
 def last_region(context: Context, key: tuple[Column, ...] = ()) -> FrozenRegion | None:
