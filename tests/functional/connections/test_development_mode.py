@@ -58,7 +58,9 @@ def refusal_on(port):
     return "connect"
 
 
-def test_commands_share_one_engine_that_refuses_strangers(dev):
+def test_commands_share_one_engine_that_refuses_strangers(dev, monkeypatch):
+    # As in a program that has run a Python model over Connect before.
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
     both = [start_dbt(dev.folder, "run", "--target-path", name) for name in ("one", "other")]
     assert "".join(map(finished, both)).count(STARTING) == 1
     state = dev.warm.state

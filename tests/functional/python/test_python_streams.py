@@ -199,7 +199,8 @@ return dbt.stream(dbt.ref("raw")).select("id", "amount", "file")""",
 
 
 @pytest.mark.long
-def test_repairs_reach_through_python(project):
+def test_repairs_reach_through_python(new_project):
+    project = new_project("session")
     project.write("landing/1.csv", "id,email\n1,a\n2,b\n")
     project.python_models(
         raw=STREAMING + 'return dbt.stream(dbt.read_files("landing", format="csv")).withColumn("n", F.col("id") * 2)',

@@ -49,7 +49,8 @@ return dbt.ref("shown").where("now() > '2020-01-01'")""",
 
 
 @pytest.mark.essential
-def test_a_package_makes_each_run_call_it_until_it_is_listed_as_pure(project):
+def test_a_package_makes_each_run_call_it_until_it_is_listed_as_pure(new_project):
+    project = new_project("session")
     project.source("rows", "n int", "1")
     project.models(shown=model("view", "select * from $s.rows"))
     code = 'import yaml\ndbt.config(materialized="materialized_view"{})\nreturn dbt.ref("shown")'
@@ -59,7 +60,8 @@ def test_a_package_makes_each_run_call_it_until_it_is_listed_as_pure(project):
     assert "yaml" in idle["unknown"].message and idle.refresh("listed") == "no_op"
 
 
-def test_a_value_of_a_file_that_the_function_keeps_nowhere_stops_it(project):
+def test_a_value_of_a_file_that_the_function_keeps_nowhere_stops_it(new_project):
+    project = new_project("session")
     project.write("landing/1.csv", "id,n\n1,2\n2,many\n")
     project.source("rows", "id int", "1", "2")
     project.models(ids=model("table", "select * from $s.rows"))

@@ -35,6 +35,8 @@ _DIST_CLASS_PATH = os.environ.get("SPARK_DIST_CLASSPATH")
 class Engine:
     def __init__(self, config: EngineConfig, notify: Callable[[str], None]) -> None:
         self.config = config
+        # A development engine's process inherits it, and pyspark would refuse to start.
+        os.environ.pop(CONNECT_MODE, None)
         java = require_java()
         settings = spark_settings(config, delta_jars(config.jars_dir, config.maven_repository, notify))
         config.create_folders()
