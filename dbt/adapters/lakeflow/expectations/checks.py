@@ -19,6 +19,8 @@ from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.transaction import Transaction
 
+_OF_A_STEP = " This is one step of a backlog, and each step is checked. If the whole would pass, raise its rate limit."
+
 
 def check_table(transaction: Transaction, rows: str, arriving: str | None = None) -> None:
     """Run the model's checks on a query for all the table's next rows, and stop the update if one says so.
@@ -40,7 +42,7 @@ def check_table(transaction: Transaction, rows: str, arriving: str | None = None
         if count and rule.action == "fail":
             raise DataError(
                 f"{fact} Nothing was written.\nIt would have: {example}\n",
-                "Correct the input, or set the rule's on_violation to warn.",
+                f"Correct the input, or set the rule's on_violation to warn.{_OF_A_STEP * transaction.has_backlog}",
                 summary=f"{fact} Nothing was written.",
             )
         if count:

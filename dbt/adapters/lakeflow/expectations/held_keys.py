@@ -30,7 +30,7 @@ _ROUNDS = (1, 3, 8, 20)
 def keys_in_update(context: Context, new: TypedRows, stored: str | None = None, preferred: str | None = None) -> Keys:
     """Return what decides between the `new` rows, which must be the same each time that they are read.
 
-    `stored` takes the place of all the table's rows. Of one key, rows that meet `preferred` come before the others.
+    `stored` takes the place of all the table's rows. Of one key, the rows that are most `preferred` come first.
     """
     model, rows, columns = context.model, new.query, new.columns
     if not model.has_keys:

@@ -25,7 +25,7 @@ class Keys:
     # By the name of a rule: a query for the keys that the table holds, or for those of them that the new rows may have.
     held: Mapping[str, str] = field(default_factory=dict)
     deduplicate_by: Key | None = None
-    # A condition for the new rows that come before the others.
+    # SQL for a number. The new rows for which it is highest come first.
     preferred: str | None = None
     # How many `rivals` take to decide. With none, several keys are applied one after the other.
     rounds: int = 0

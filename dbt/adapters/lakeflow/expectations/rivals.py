@@ -65,7 +65,7 @@ def decided(rows: str, competes: str, contests: Sequence[Contest], keys: Keys) -
     """Add IS_KEPT as `keys.rounds` leave it, PREFERRED, and each contest's flag for the keys that the table holds."""
     order, groups = _order(contests, keys), ", ".join(each.group for each in contests)
     held = ", ".join(f"{each.is_held(keys)} AS {each.flag}" for each in contests)
-    rows = f"SELECT *, {held}, {keys.preferred or 'false'} AS {PREFERRED} FROM ({rows})"
+    rows = f"SELECT *, {held}, {keys.preferred or '0'} AS {PREFERRED} FROM ({rows})"
     # Of rows with all keys in common only one stays open, or two windows might each put another of them first.
     has_key = any_holds(f"({each.scope})" for each in contests)
     is_copy = f"{has_key} AND row_number() OVER (PARTITION BY {competes}, {groups} ORDER BY {order}) > 1"

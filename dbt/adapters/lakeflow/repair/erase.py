@@ -11,6 +11,7 @@ from dbt.adapters.lakeflow.checkpoint.quarantine import ROW_ID
 from dbt.adapters.lakeflow.checkpoint.side_status import ERASURES, JOURNAL, LEDGER, STATE
 from dbt.adapters.lakeflow.checkpoint.state import FlowState, ModelState, StageTable
 from dbt.adapters.lakeflow.errors import ConfigError
+from dbt.adapters.lakeflow.expectations.enforcement import stored_once
 from dbt.adapters.lakeflow.expectations.quarantine import enqueue_quarantine_change
 from dbt.adapters.lakeflow.expectations.typed_rows import TypedRows
 from dbt.adapters.lakeflow.ivm.plan import Changes
@@ -20,6 +21,7 @@ from dbt.adapters.lakeflow.materializations.corrections.erasures import Erasures
 from dbt.adapters.lakeflow.materializations.corrections.file_rows import relist
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.repair.conditions import Condition, conceal, values_of
+from dbt.adapters.lakeflow.repair.left_out import LeftOut, left_out_rows
 from dbt.adapters.lakeflow.repair.targets import built_state
 from dbt.adapters.lakeflow.sources.delta.changes import padded
 from dbt.adapters.lakeflow.sql.lineage import Lineage
@@ -64,19 +66,24 @@ class Erase(Plan):
     keys: str | None
     # By where they are, how many go.
     counts: Mapping[str, int]
+    # Once their keys are free, only a mark keeps these out. None if they cannot be found.
+    left_out: LeftOut | None
 
     @property
     def total(self) -> int:
-        return sum(self.counts.values())
+        return sum(self.counts.values()) + (self.left_out.count if self.left_out else 0)
 
     @property
     def _marks(self) -> Marks:
         return Marks(self.request.id, self.holdings.context)
 
     def notes(self) -> list[str]:
-        return [
-            f"It takes {counted(count, 'row')} out of its {place}." for place, count in self.counts.items() if count
-        ]
+        notes = [f"It takes {counted(n, 'row')} out of its {place}." for place, n in self.counts.items() if n]
+        if self.left_out is None:
+            notes.append("It cannot read its input again, to remember the duplicates that it has left out.")
+        elif self.left_out.count:
+            notes.append(f"It also keeps out {counted(self.left_out.count, 'row')} of its input that it never stored.")
+        return notes
 
     def execute(self, transaction: Transaction) -> Outcome:
         if self.refresh is Refresh.NO_OP:
@@ -113,6 +120,9 @@ class Erase(Plan):
         self, transaction: Transaction, gone: str, remembered: list[str], state: ModelState, correction: Correction
     ) -> RowChanges:
         columns = _named_by(self.condition, self.holdings.columns)
+        if self.left_out and self.left_out.count:
+            unstored = stored_once(transaction, self.left_out.query)
+            remembered = [*remembered, *self._marks_of_input(unstored, unstored, columns)]
         _remember(transaction, [*remembered, *self._marks_of_input(gone, gone, columns)])
         relist(transaction, self.holdings, gone)
         return Change.of(transaction, self.holdings, gone).commit(transaction, state, Cause.REPAIR, correction)
@@ -182,7 +192,9 @@ def plan_erase(request: EraseRequest, context: Context) -> Erase:
     kept, quarantined = spark.row(f"SELECT count_if({ROW_ID} IS NULL), count({ROW_ID}) FROM ({rows})")
     in_state = sum(_count_in_state(context, condition, table) for table in _state_tables(context, state))
     counts = {"table": kept, "quarantine": quarantined, "journal": in_journal, "state": in_state}
-    has_work = any(counts.values()) or request.id not in Erasures.of(context).ids
+    has_duplicates = context.model.keeps_first_rows and not request.has_clean_input
+    left_out = left_out_rows(holdings, condition) if has_duplicates else LeftOut("", 0)
+    has_work = any(counts.values()) or bool(left_out and left_out.count) or request.id not in Erasures.of(context).ids
     return Erase(
         refresh=Refresh.INCREMENTAL if has_work else Refresh.NO_OP,
         reason=f"erase {counted(kept + quarantined, 'row')}" if has_work else "they are already erased",
@@ -193,6 +205,7 @@ def plan_erase(request: EraseRequest, context: Context) -> Erase:
         rows=rows,
         keys=keys,
         counts=counts,
+        left_out=left_out,
     )
 
 

@@ -1,6 +1,6 @@
 """Replace some of a model's rows by what today's SQL and rules give for the input that it has read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from dbt.adapters.lakeflow.expectations.enforcement import Evaluated
 from dbt.adapters.lakeflow.materializations.corrections.change import Change, store_fresh
 from dbt.adapters.lakeflow.materializations.corrections.erasures import Erasures, Scope, without_erased_state
 from dbt.adapters.lakeflow.materializations.corrections.file_rows import relist
+from dbt.adapters.lakeflow.materializations.corrections.first_rows import FirstRows
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.materializations.corrections.plan import erasure_of, incoming_rows
 from dbt.adapters.lakeflow.materializations.corrections.rereading import gaps_in, reading_again
@@ -152,11 +153,23 @@ class Restate(Plan):
                 losses.append(f"would lose {counted(rows.lost, holdings.noun)} whose input may be gone, as {gaps[0]}")
             if context.is_shared and rows.gained:
                 losses.append(f"would add {counted(rows.gained, holdings.noun)} that others may have deleted")
+        if context.model.keeps_first_rows:
+            losses += self._losses_of_first_rows(FirstRows(holdings, holdings.kept_among(gone)), stored, gaps)
         if losses and not context.model.allow_data_loss:
             raise StateError(
                 f"It {'. It '.join(losses)}. Nothing was changed.",
                 f"Narrow --where, or put the input back. To go on all the same, {allow_data_loss(context.model.name)}.",
             )
+
+    def _losses_of_first_rows(self, first: FirstRows, fresh: str, gaps: Sequence[str]) -> Iterator[str]:
+        """Say where a later duplicate could pass for the successor of a stored row."""
+        known = " UNION ALL ".join(map(first.holdings.shaped, (fresh, *(upstream.rows for upstream in self.covered))))
+        if gaps and (missing := first.count_missing(known)):
+            rows = counted(missing, "row")
+            yield f"could put later duplicates in the place of {rows} whose input may be gone, as {gaps[0]}"
+        # Where input has been taken back, a key's stored row may rightly be gone.
+        elif not (self.covered or self.relists_all) and (keys := first.count_undecided(fresh)):
+            yield f"cannot tell which row came first for {counted(keys, 'key')}, and would take the least by its values"
 
     def _refuse_moves(self, restatable: Restatable, rows: Succession, inside: tuple[str, str]) -> None:
         """Stop if a row meets the condition only before or only after, as it would be lost or be there twice."""

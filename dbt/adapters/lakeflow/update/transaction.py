@@ -73,7 +73,7 @@ class Transaction:
         # Set by a plan that takes over the rows which the table has, and by one that renames columns.
         self.adopts = False
         self.renames = context.renames
-        self._has_backlog = has_backlog
+        self.has_backlog = has_backlog
         self._settled_as = settled_as
         self._hidden_tables: list[TableName] = []
         self._uses_of_role: Counter[str] = Counter()
@@ -231,7 +231,7 @@ class Transaction:
 
     def _checkpoint(self, state: ModelState, cause: Cause) -> Checkpoint:
         context, last = self.context, self.context.last
-        carrier, has_backlog, earlier_violations = context.stored.commit, self._has_backlog, {}
+        carrier, has_backlog, earlier_violations = context.stored.commit, self.has_backlog, {}
         if last and cause is not Cause.INPUT:
             has_backlog, earlier_violations = last.has_backlog, last.earlier_violations
         elif last and last.has_backlog:

@@ -278,3 +278,51 @@ def test_a_key_that_frozen_rows_could_share_with_others_cannot_leave_rows_out(pr
     project.sql("delete from $s.rows where day = 1", "insert into $s.rows values (1, 6)")
     project.run()
     assert project.rows("by_day") == [(1, 1), (1, 6), (2, 5)] and project.rows("by_key") == [(1, 1), (2, 5)]
+
+
+@pytest.mark.through_dbt
+def test_a_restate_puts_no_later_duplicate_in_the_place_of_the_first_row(project):
+    def write(more="", n="n"):
+        sql = f"select id, {n} as n{more} from stream read_files('landing', format => 'csv')"
+        project.models(once=streaming(sql, deduplicate_by="id"), ruled=streaming(sql))
+
+    def restate(name, exits=0):
+        return repair(project, "restate", name, "--where", "true", exits=exits)
+
+    write()
+    project.rules(ruled=[unique("one", "id", "drop")])
+    for number, rows in enumerate(("1,10\n2,20", "1,5")):
+        project.write(f"landing/{number}.csv", f"id,n\n{rows}\n")
+        project.run()
+    for name in ("once", "ruled"):
+        write(", -id as more")
+        restate(name)
+        assert project.rows(name) == [(1, 10, -1), (2, 20, -2)]
+        write(", -id as more", "n * 100")
+        assert "cannot tell which row came first for 1 key" in restate(name, exits=2)
+    write(", -id as more")
+    project.write("landing/2.csv", "id,n\n2,21\n")
+    project.run()
+    project.remove("landing/0.csv")
+    for name in ("once", "ruled"):
+        assert "later duplicates in the place of 2 rows" in restate(name, exits=2)
+        assert project.rows(name, "id, n") == [(1, 10), (2, 20)]
+
+
+@pytest.mark.through_dbt
+def test_an_erasure_keeps_out_the_duplicates_that_were_never_stored(project):
+    project.models(once=streaming("select * from stream read_files('landing', format => 'csv')", deduplicate_by="id"))
+    project.write("landing/1.csv", "id,who,n\n1,ann,1\n2,bob,1\n")
+    project.run()
+    project.write("landing/2.csv", "id,who,n\n1,zed,2\n2,bob,2\n")
+    project.run()
+    for who in ("bob", "zed"):
+        assert "keeps out 1 row of its input" in repair(project, "erase", "once", "--where", f"who = '{who}'")
+    project.write("landing/3.csv", "id,who,n\n2,bob,1\n2,bob,2\n3,cy,1\n")
+    assert "2 erased" in project.run()["once"].message
+    repair(project, "unload", "once", "--file", "1.csv")
+    assert project.rows("once", "id, who") == [(3, "cy")]
+    for name in ("1", "2", "3"):
+        project.remove(f"landing/{name}.csv")
+    repair(project, "erase", "once", "--where", "who = 'cy'")
+    assert project.rows("once") == []

@@ -94,3 +94,15 @@ def test_warnings_reach_the_event_log_and_dbt_test(project):
     assert sum("is broken by the table" in text and "is broken by 1 of 2" in text for (text,) in logged) == 2
     tested = project.dbt("test", "-s", "streamed", "built", "shown")
     assert {(str(each.status), each.failures) for each in tested.results.values()} == {("warn", 1)}
+
+
+def test_a_step_of_a_backlog_that_fails_a_check_names_the_rate_limit(project):
+    for name in ("1", "2"):
+        project.write(f"landing/{name}.csv", f"id\n{name}\n")
+    files = "select * from stream read_files('landing', format => 'csv', maxFilesPerTrigger => {})"
+    project.models(stepped=model("streaming_table", files.format(1)))
+    project.rules(stepped=[expect("many", "count(*) > 1", "fail")])
+    assert "raise its rate limit" in project.run(ok=False).error("stepped")
+    project.models(stepped=model("streaming_table", files.format(2)))
+    project.run()
+    assert project.rows("stepped", "id") == [(1,), (2,)]

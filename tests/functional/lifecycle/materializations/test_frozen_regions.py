@@ -84,3 +84,14 @@ def test_a_key_follows_its_row_into_the_region_and_keeps_it_there(project):
     for name in ways:
         assert project.rows(name, "id, n") == [(1, 10), (2, 2), (3, 103), (4, 4), (5, 5)]
     assert project.command("verify").count("equal: 1 row outside its frozen region") == len(ways)
+
+
+def test_a_column_that_frozen_rows_would_lose_is_named_with_the_way_to_keep_it(project):
+    project.source("rows", "id int, k string", "1, 'kept'")
+    project.models(old=view("select id, k from $s.rows", frozen_where="id < 5"))
+    project.run()
+    project.models(old=view("select bigint(id) as id, k as renamed from $s.rows", frozen_where="id < 5"))
+    assert "have in k (to keep a column, select it under that name" in project.run(ok=False).error("old")
+    project.models(old=view("select bigint(id) as id, k from $s.rows", frozen_where="id < 5"))
+    project.run()
+    assert project.rows("old") == [(1, "kept")]

@@ -20,10 +20,10 @@ from dbt.adapters.lakeflow.ivm.plan import WEIGHT, Changes
 from dbt.adapters.lakeflow.ivm.rows import copies_of, merge_change, netted
 from dbt.adapters.lakeflow.materializations.append import append
 from dbt.adapters.lakeflow.materializations.corrections.erasures import FOR_NEW_INPUT, Erasures
+from dbt.adapters.lakeflow.materializations.corrections.first_rows import FirstRows
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.materializations.corrections.refolding import compacted_away, refold, refuse_inexact_fold
 from dbt.adapters.lakeflow.sql.quoting import subquery
-from dbt.adapters.lakeflow.sql.row_hashes import hashed, row_hash
 from dbt.adapters.lakeflow.streaming.micro_batch import MicroBatch
 from dbt.adapters.lakeflow.update.contract import within_constraints
 from dbt.adapters.lakeflow.update.outcome import RowChanges
@@ -60,9 +60,7 @@ def _keys(holdings: Holdings, rows: TypedRows, gone: str) -> Keys:
     """A row that goes frees its key. If it comes again, it is still the first to have arrived."""
     context, columns = holdings.context, holdings.columns
     left = stored_rows_after(context, netted(Changes(f"SELECT *, -1 FROM ({gone})"), columns), columns)
-    hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({gone})"
-    was_held = f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), rows.columns)})"
-    return keys_in_update(context, rows, left, was_held)
+    return keys_in_update(context, rows, left, FirstRows(holdings, gone).likeness(rows.columns))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The update whose input also takes rows away: a streamed table was corrected, or a file replaces an earlier one."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -104,9 +105,14 @@ class Correct(Plan):
         self, transaction: Transaction, followed: Sequence[Upstream], erasures: Erasures
     ) -> tuple[str, list[str]]:
         """Return a query for the held rows that go, and what the user should know of those that were not found."""
-        replaces_rows = any(entry.loaded for new in self.batch.files for entry in new.replaced)
-        if replaces_rows and self.holdings.context.model.keeps_first_rows:
-            raise Untraceable("Rows of other files may have been left out as duplicates of these.", BY_RELOAD)
+        model = self.holdings.context.model
+        replaced = [new.spec.shown(e.file.name) for new in self.batch.files for e in new.replaced if e.loaded]
+        if replaced and model.keeps_first_rows:
+            command = shlex.join(["dbt-lakeflow", "reload", "--select", model.name, "--file", replaced[0]])
+            raise Untraceable(
+                f"Rows of other files may have been left out as duplicates of those that {replaced[0]} had.",
+                f"To work that out from all its files, run `{command}`.",
+            )
         wanted = [
             *(upstream.wanted(erasures) for upstream in followed),
             *rows_of_files(self.holdings, self.batch.files),

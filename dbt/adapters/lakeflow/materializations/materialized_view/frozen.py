@@ -20,7 +20,7 @@ from dbt.adapters.lakeflow.sql.clock import constant, stop_clock, time_functions
 from dbt.adapters.lakeflow.sql.functions import volatile_part
 from dbt.adapters.lakeflow.sql.names import Column, by_name, conformed_items, nulls_query
 from dbt.adapters.lakeflow.sql.parsing import NotUnderstood, parse
-from dbt.adapters.lakeflow.sql.quoting import any_holds, subquery
+from dbt.adapters.lakeflow.sql.quoting import subquery
 from dbt.adapters.lakeflow.sql.tokens import names_in
 from dbt.adapters.lakeflow.sql.values import is_lost_as
 from dbt.adapters.lakeflow.update.context import Context
@@ -151,9 +151,11 @@ def _region_at_stake(
 def _lost_values(spark: Spark, frozen: str, found: Sequence[Column], columns: Sequence[Column]) -> Iterator[str]:
     wanted = {name: column.tree for name, column in by_name(columns).items()}
     changed = [column for column in found if wanted.get(column.name.lower()) != column.tree]
-    tests = [is_lost_as(column.sql, column.tree, wanted.get(column.name.lower())) for column in changed]
-    if tests and spark.has_rows(f"SELECT 1 FROM ({frozen}) WHERE {any_holds(tests)}"):
-        yield f"would lose values that its frozen rows have in {', '.join(column.name for column in changed)}"
+    tests = [f"bool_or({is_lost_as(c.sql, c.tree, wanted.get(c.name.lower()))})" for c in changed]
+    losses = spark.row(f"SELECT {', '.join(tests)} FROM ({frozen})") if tests else ()
+    if lost := [column.name for column, is_lost in zip(changed, losses, strict=True) if is_lost]:
+        way = "to keep a column, select it under that name and in its type"
+        yield f"would lose values that its frozen rows have in {', '.join(lost)} ({way})"
 
 
 def _lost_rows(

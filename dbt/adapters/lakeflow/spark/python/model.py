@@ -178,6 +178,9 @@ def _as_dataframe(session: Any, result: Any, stored_columns: Callable[[], Sequen
     if hasattr(kind, "to_spark"):
         return result.to_spark()
     if hasattr(kind, "iloc") and len(result):
+        # toPandas() over Connect leaves metrics there, and Arrow warns that it cannot send them.
+        result = result.copy(deep=False)
+        result.attrs = {}
         return session.createDataFrame(result)
     if hasattr(kind, "iloc"):
         stored = by_name(stored_columns())
