@@ -78,7 +78,8 @@ class Reload(Plan):
                 f"Put that input back. To go on without its rows, {allow_data_loss(context.model.name)}.",
             )
         reason = f"{self.reason}, by computing all rows again from its input"
-        return replace(plan, technique=self.technique, reason=reason, relists_all=True).execute(transaction)
+        plan = replace(plan, technique=self.technique, reason=reason, relists_all=True, reloaded=self.correct.holdings)
+        return plan.execute(transaction)
 
 
 def part_with_files(spark: Spark, model: ModelSpec, run: Run, names: Sequence[str]) -> ModelSpec:

@@ -62,6 +62,8 @@ class Restate(Plan):
     leaves_corrections: bool = False
     # Whether files go or come with it, so that the ledger must take its files in place of all others.
     relists_all: bool = False
+    # The model's query over the files that come with it.
+    reloaded: Holdings | None = None
 
     def execute(self, transaction: Transaction) -> Outcome:
         context, batch, holdings = transaction.context, self.batch, self.holdings
@@ -76,7 +78,9 @@ class Restate(Plan):
             restatable = Restatable(self.condition, self.holdings, holdings, self._erasures, has_gaps=bool(gaps))
             gone = f"SELECT * FROM {transaction.store('work', restatable.old_rows()).sql}"
             incoming = restatable.new_rows(incoming_rows(holdings, batch))
-            fresh = store_fresh(transaction, holdings, incoming, gone, bool(batch.traced))
+            fresh = store_fresh(
+                transaction, holdings, incoming, gone, bool(batch.traced), corrected=self._corrected(holdings)
+            )
             change = Change.of(transaction, holdings, gone, fresh, None if self._is_total else lambda: self.batch)
             left = self._leave_lookalikes(restatable)
             if not (change.kept_gone or change.quarantined_gone or fresh.counts.evaluated or self._moves_on):
@@ -109,6 +113,15 @@ class Restate(Plan):
     def _correction(self) -> Correction:
         erasure = erasure_of([upstream.retraction for upstream in self.covered])
         return Correction(self.technique, erasure, is_total=self.condition.is_true)
+
+    def _corrected(self, holdings: Holdings) -> list[str]:
+        """Return queries for the rows that corrections of its input bring, if those may have duplicates."""
+        if not holdings.context.model.keeps_first_rows:
+            return []
+        rows = [holdings.shaped(upstream.new_rows, upstream.holdings.columns) for upstream in self.covered]
+        if self.reloaded:
+            rows.append(holdings.shaped(self.reloaded.incoming, self.reloaded.incoming_columns))
+        return rows
 
     def _with_new_state(self, transaction: Transaction, gaps: Sequence[str]) -> MicroBatch:
         model = transaction.context.model
@@ -197,7 +210,7 @@ class Restate(Plan):
             batch = replace(
                 batch, inputs={stream: _as_loaded_anew(context, new) for stream, new in batch.inputs.items()}
             )
-            state = state_after(transaction, batch, fresh.counts, fresh.hashes)
+            state = state_after(transaction, batch, fresh.counts, fresh.hashes, has_all_input=True)
         else:
             for new in batch.inputs.values():
                 new.confirm(context.spark)

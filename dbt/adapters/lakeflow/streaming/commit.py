@@ -25,7 +25,11 @@ from dbt.adapters.lakeflow.update.transaction import Transaction
 
 
 def state_after(
-    transaction: Transaction, batch: MicroBatch, counts: Counts, hashes: RowHashes | None = None
+    transaction: Transaction,
+    batch: MicroBatch,
+    counts: Counts,
+    hashes: RowHashes | None = None,
+    has_all_input: bool = False,
 ) -> ModelState:
     """Make the last checks before the commit, enqueue the ledger's rows, and return the state to commit.
 
@@ -38,7 +42,7 @@ def state_after(
     for new in batch.inputs.values():
         read = read.plus(new.counts)
         new.confirm(context.spark)
-    if context.is_edited and context.reader is None:
+    if context.is_edited and context.reader is None and not has_all_input:
         context.warn(
             "Its SQL or rules were edited. The edit applies to new input only; `dbt-lakeflow restate` applies it to "
             "stored rows, and --full-refresh to all."

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.faults import crash_at_every_write
 from tests.support.project import expect, expect_type, in_order, model, unique, view
-from tests.support.repairs import repair
+from tests.support.repairs import follow_advice, repair
 
 STREAM = "select * from stream($s.rows)"
 TIMED = f"{STREAM} watermark ts delay of interval 1 hour"
@@ -296,7 +296,7 @@ def test_a_restate_puts_no_later_duplicate_in_the_place_of_the_first_row(project
         project.run()
     for name in ("once", "ruled"):
         write(", -id as more")
-        restate(name)
+        assert "applies to new input only" not in restate(name)
         assert project.rows(name) == [(1, 10, -1), (2, 20, -2)]
         write(", -id as more", "n * 100")
         assert "cannot tell which row came first for 1 key" in restate(name, exits=2)
@@ -326,3 +326,19 @@ def test_an_erasure_keeps_out_the_duplicates_that_were_never_stored(project):
         project.remove(f"landing/{name}.csv")
     repair(project, "erase", "once", "--where", "who = 'cy'")
     assert project.rows("once") == []
+
+
+@pytest.mark.through_dbt
+def test_a_corrected_first_row_stays_first(project):
+    files = "select id, n from stream read_files('landing', format => 'csv')"
+    project.models(
+        once=streaming(files, deduplicate_by="id", on_file_change="replace"),
+        raw=streaming(files, on_file_change="replace"),
+        below=streaming("select * from stream({{ ref('raw') }})", deduplicate_by="id"),
+    )
+    for name, rows in (("1", "1,6"), ("2", "1,1\n2,5"), ("1", "1,77\n2,0")):
+        project.write(f"landing/{name}.csv", f"id,n\n{rows}\n")
+        outcome = project.run(ok=None)
+    for name in ("once", "below"):
+        follow_advice(project, outcome.error(name))
+        assert project.rows(name) == [(1, 77), (2, 5)]

@@ -1,6 +1,6 @@
 """A correction of one model, worked out and stored: the held rows that go, and the fresh ones that come."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Cause, Correction
@@ -32,11 +32,17 @@ from dbt.adapters.lakeflow.wording import counted
 
 
 def store_fresh(
-    transaction: Transaction, holdings: Holdings, incoming: str, gone: str, is_traced: bool, is_erased: str = "false"
+    transaction: Transaction,
+    holdings: Holdings,
+    incoming: str,
+    gone: str,
+    is_traced: bool,
+    is_erased: str = "false",
+    corrected: Sequence[str] = (),
 ) -> Evaluated:
     """Evaluate the rules on the rows that come, as the held ones in `gone` go.
 
-    Erased ones stay out, and so do those for which `is_erased` holds.
+    Erased ones stay out, and so do those for which `is_erased` holds. `corrected` is as for `FirstRows`.
     """
     context, erasures = holdings.context, Erasures.of(holdings.context)
     erased = None
@@ -50,17 +56,17 @@ def store_fresh(
     keys = None
     if context.model.has_keys:
         rows = replace(rows, query=stored_once(transaction, rows.query))
-        keys = _keys(holdings, rows, holdings.kept_among(gone))
+        keys = _keys(FirstRows(holdings, holdings.kept_among(gone), corrected), rows)
     query, is_folded = holdings.with_actions(rows.query, keys), bool(holdings.journal and holdings.journal.folded_below)
     fresh = store_evaluated(transaction, query, rows.columns, is_folded, rows.hashed)
     return replace(fresh, counts=replace(fresh.counts, erased=erased or None))
 
 
-def _keys(holdings: Holdings, rows: TypedRows, gone: str) -> Keys:
+def _keys(first: FirstRows, rows: TypedRows) -> Keys:
     """A row that goes frees its key. If it comes again, it is still the first to have arrived."""
-    context, columns = holdings.context, holdings.columns
+    context, columns, gone = first.holdings.context, first.holdings.columns, first.stored
     left = stored_rows_after(context, netted(Changes(f"SELECT *, -1 FROM ({gone})"), columns), columns)
-    return keys_in_update(context, rows, left, FirstRows(holdings, gone).likeness(rows.columns))
+    return keys_in_update(context, rows, left, first.likeness(rows.columns))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Tell which of a key's rows had arrived first, when input is read again and its order is no longer known.
 
-It is the row that the table has. If an edit has changed that, it is the one that shares most values with it.
+It is the row that the table has. If that is gone, it is the row that a correction has put in its place, or else, as
+after an edit, the one that shares most values with it.
 """
 
 from collections.abc import Sequence
@@ -32,20 +33,23 @@ class FirstRows:
     holdings: Holdings
     # A query for the table's rows that go, in the held columns.
     stored: str
+    # Queries in the same columns, for the rows that corrections of the input have brought.
+    corrected: Sequence[str] = ()
 
     def likeness(self, present: Sequence[Column]) -> str:
         """Return SQL for how like the stored row of its key a row with these columns is. It is 0 if there is none."""
-        columns = self.holdings.columns
-        hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({self.stored})"
-        is_stored = f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), present)})"
-        shared = ["0"]
+        columns, top = self.holdings.columns, self._above_all_shares
+        steady = self.holdings.steady_columns or columns
+        shared = ["0", *(f"if({_is_among(rows, steady, present)}, {top}, 0)" for rows in self.corrected)]
         for key, where in removing_keys(self.holdings):
             same = " AND ".join(f"{name} <=> ({part})" for name, part in zip(key_names(key), key.parts, strict=True))
             values = (
                 f"SELECT flatten(collect_list({_VALUES})) FROM ({self._keyed(self.stored, key, where)}) WHERE {same}"
             )
             shared.append(f"greatest(size(array_intersect(({values}), {self._values(present)})), 0)")
-        return f"if({is_stored}, {self._sameness}, {' + '.join(shared)})"
+        return (
+            f"if({_is_among(self.stored, columns, present)}, {top * (len(self.corrected) + 1)}, {' + '.join(shared)})"
+        )
 
     def count_undecided(self, evaluated: str) -> int:
         """Count the keys whose stored row is equally like several of these rows, which have their actions."""
@@ -60,7 +64,7 @@ class FirstRows:
             ranked = f"""SELECT likeness, count(DISTINCT own) AS rows,
               rank() OVER (PARTITION BY {names} ORDER BY likeness DESC) AS place
             FROM ({rows}) AS rows({names}, likeness, own) GROUP BY {names}, likeness"""
-            is_tied = f"place = 1 AND rows > 1 AND likeness > 0 AND likeness < {self._sameness}"
+            is_tied = f"place = 1 AND rows > 1 AND likeness > 0 AND likeness < {self._above_all_shares}"
             counts.append(holdings.context.spark.count(f"SELECT 1 FROM ({ranked}) WHERE {is_tied}"))
         return max(counts)
 
@@ -76,8 +80,8 @@ class FirstRows:
         return max(counts)
 
     @property
-    def _sameness(self) -> int:
-        """The likeness of a stored row itself, which no sum of shared values reaches."""
+    def _above_all_shares(self) -> int:
+        """A likeness that no count of shared values reaches."""
         return len(self.holdings.columns) * len(removing_keys(self.holdings)) + 1
 
     def _keyed(self, rows: str, key: Key, where: str | None) -> str:
@@ -93,3 +97,9 @@ class FirstRows:
             if column.name.lower() in by_name(present)
         ]
         return f"array_except(array({', '.join(hashes)}), array(bigint(NULL)))"
+
+
+def _is_among(rows: str, columns: Sequence[Column], present: Sequence[Column]) -> str:
+    """Return a condition that one of these rows has the same values in the columns."""
+    hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({rows})"
+    return f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), present)})"
