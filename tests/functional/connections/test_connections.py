@@ -64,7 +64,8 @@ def test_each_session_has_our_settings_and_spark_knows_them(any_project, engine)
     find = engine.session._jvm.org.apache.spark.internal.config.ConfigEntry.findEntry
     unknown = {key for key in (*SESSION_SETTINGS, "spark.sql.unheard.of") if find(key) is None}
     # The older releases lack these together with what they turn off or bound.
-    later = {key for key in unknown if pyspark.__version__ < "4.2" and ("parser." in key or "enforceTimeTravel" in key)}
+    newer = ("parser.", "enforceTimeTravel", "columnarInput")
+    later = {key for key in unknown if pyspark.__version__ < "4.2" and any(part in key for part in newer)}
     assert unknown - later == {"spark.sql.unheard.of"}
 
 

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from dbt.adapters.lakeflow.spark.python.model import PythonModel
 
 _VECTORIZED = "spark.sql.parquet.enableVectorizedReader"
-# With it, Spark 4.2.0 hangs for ever on a UDF that reads straight from a table's files (SPARK-58241).
-_COLUMNAR_UDF_INPUT = "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled"
 # The adapter often asks just to learn this, and a stack trace adds nothing to it.
 _PLAIN_ANSWERS = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "UNRESOLVED_COLUMN")
 _RUNS_NO_JOB = re.compile(r"USE |SHOW |DESCRIBE (?!HISTORY|DETAIL)|DROP ")
@@ -83,8 +81,6 @@ class LastingSession:
     def python_session(self) -> Iterator[Any]:
         """pyspark's session, which shares this connection's settings and temporary views."""
         self.has_own_settings, self._has_only_looked = True, False
-        if _COLUMNAR_UDF_INPUT not in self._settings.users_own:
-            self.configure({_COLUMNAR_UDF_INPUT: "false"})
         self._send_settings(self._settings.changes(may_commit=True, runs_jobs=True))
         with (self._transport or self._reconnected()).python_session() as session:
             yield session

@@ -14,6 +14,8 @@ SESSION_SETTINGS = {
     "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
     # Or Delta takes back a write's guard, which the client counts on for the side tables' writes.
     "spark.databricks.delta.write.txnVersion.autoReset.enabled": "false",
+    # Or Spark 4.2.0 hangs for ever on a Python UDF that reads straight from a table's files (SPARK-58241).
+    "spark.sql.execution.arrow.pythonUDF.columnarInput.enabled": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     # The Thrift server turns this on, and Delta then fails on the min or max of a table's date column.

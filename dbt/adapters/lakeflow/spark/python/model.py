@@ -177,12 +177,12 @@ def _as_dataframe(session: Any, result: Any, stored_columns: Callable[[], Sequen
         return result.frame
     if hasattr(kind, "to_spark"):
         return result.to_spark()
-    if hasattr(kind, "iloc") and len(result):
+    if hasattr(kind, "iloc"):
         # toPandas() over Connect leaves metrics there, and Arrow warns that it cannot send them.
         result = result.copy(deep=False)
         result.attrs = {}
-        return session.createDataFrame(result)
-    if hasattr(kind, "iloc"):
+        if len(result):
+            return session.createDataFrame(result)
         stored = by_name(stored_columns())
         schema = from_arrow_schema(pyarrow.Schema.from_pandas(result, preserve_index=False))
         given = [(each.name, each.dataType.simpleString()) for each in schema.fields]
