@@ -40,9 +40,10 @@ def check_table(transaction: Transaction, rows: str, arriving: str | None = None
         transaction.checks[rule.name] = count
         fact = f"The table {'would break' if rule.action == 'fail' else 'breaks'} the rule {rule}."
         if count and rule.action == "fail":
+            of_a_step = _OF_A_STEP if transaction.has_backlog else ""
             raise DataError(
                 f"{fact} Nothing was written.\nIt would have: {example}\n",
-                f"Correct the input, or set the rule's on_violation to warn.{_OF_A_STEP * transaction.has_backlog}",
+                f"Correct the input, or set the rule's on_violation to warn.{of_a_step}",
                 summary=f"{fact} Nothing was written.",
             )
         if count:

@@ -53,7 +53,9 @@ def stored_rows(context: Context, columns: Sequence[Column]) -> str:
     return f"SELECT {conformed_items(columns, context.stored_columns)} FROM {context.stored_version}"
 
 
-def with_enough_rounds(context: Context, rows: str, keys: Keys, fixed: Callable[[str], str] = str) -> Keys:
+def with_enough_rounds(
+    context: Context, rows: str, keys: Keys, fixed: Callable[[str], str] = lambda query: query
+) -> Keys:
     """Ask Spark how many rounds decide between the rows. `fixed` gives a query as it is to be run."""
     for rounds in _ROUNDS:
         if not context.spark.has_rows(fixed(undecided(rows, context.model.rules, replace(keys, rounds=rounds)))):

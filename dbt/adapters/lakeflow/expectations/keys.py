@@ -51,9 +51,9 @@ def in_scope(key: Key, where: str | None) -> str:
     return " AND ".join([*tests, f"{subquery(where)} IS TRUE" if where else "true"])
 
 
-def keys_of(rows: str, key: Key, where: str | None) -> str:
-    items = ", ".join(f"{part} AS {name}" for part, name in zip(key.parts, key_names(key), strict=True))
-    return f"SELECT {items} FROM {subquery(rows)} WHERE {in_scope(key, where)}"
+def keys_of(rows: str, key: Key, where: str | None, more: Sequence[str] = ()) -> str:
+    parts = (f"{part} AS {name}" for part, name in zip(key.parts, key_names(key), strict=True))
+    return f"SELECT {', '.join((*parts, *more))} FROM {subquery(rows)} WHERE {in_scope(key, where)}"
 
 
 def broadcast(query: str) -> str:

@@ -51,14 +51,15 @@ def flagged_in_turn(rows: str, competes: str, contests: Sequence[Contest], keys:
     shared: list[str] = []
     undecided = []
     for each in contests:
-        undecided.append(f"({each.flag} AND {any_holds(shared)})")
+        if shared:
+            undecided.append(f"({each.flag} AND {any_holds(shared)})")
         is_shared = f"{each.flag}_is_shared" if keys.shows_undecided and each is not contests[-1] else None
         rows = with_later_flagged(rows, each.flag, each.name, each.key, f"{competes} AND {each.scope}", keys, is_shared)
         shared += [is_shared] if is_shared else []
         competes += f" AND NOT {each.flag}"
     if not keys.shows_undecided:
         return rows
-    return f"SELECT * EXCEPT ({', '.join(shared)}), {any_holds(undecided[1:])} AS {IS_UNDECIDED} FROM ({rows})"
+    return f"SELECT * EXCEPT ({', '.join(shared)}), {any_holds(undecided)} AS {IS_UNDECIDED} FROM ({rows})"
 
 
 def decided(rows: str, competes: str, contests: Sequence[Contest], keys: Keys) -> str:

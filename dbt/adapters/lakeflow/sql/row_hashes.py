@@ -62,3 +62,13 @@ def earlier_hash(then: Hashed, present: Sequence[Column], is_whole_row: bool = F
             there_and_back = converted(converted(column.sql, column.tree, type_), type_, column.tree)
             misfits.append(f"NOT {comparable(there_and_back, column.tree)} <=> {comparable(column.sql, column.tree)}")
     return f"if({any_holds(misfits)}, NULL, {row_hash(then, present)})" if misfits else row_hash(then, present)
+
+
+def is_among(hash_: str, hashes: str) -> str:
+    """Return a condition, never NULL, that a query of one column has this hash."""
+    return f"EXISTS (SELECT 1 FROM ({hashes}) AS marks(__lakeflow_mark) WHERE __lakeflow_mark = {hash_})"
+
+
+def has_values_among(rows: str, columns: Sequence[Column], present: Sequence[Column]) -> str:
+    """Return a condition for a row with the `present` columns, that one of these rows has its values in `columns`."""
+    return is_among(row_hash(hashed(columns), present), f"SELECT {row_hash(hashed(columns), columns)} FROM ({rows})")

@@ -33,7 +33,8 @@ def state_after(
 ) -> ModelState:
     """Make the last checks before the commit, enqueue the ledger's rows, and return the state to commit.
 
-    `counts` are those of the rules, and `hashes` those of the rows of a batch that is traced.
+    `counts` are those of the rules, and `hashes` those of the rows of a batch that is traced. With
+    `has_all_input`, the commit replaces all stored rows, so an edit reaches them too.
     """
     context = transaction.context
     refuse_sample_inputs(context.spark, context.model)

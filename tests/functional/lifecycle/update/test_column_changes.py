@@ -80,3 +80,20 @@ def test_a_rename_that_is_undone_splits_no_column(project):
     project.run()
     for name in ("plain", "keyed"):
         assert project.rows(name, "* except (ts)") == [(1,), (2,)]
+
+
+def test_a_new_column_can_take_a_former_name(project):
+    def run(items, name="id", ok=True, **properties):
+        project.models(plain=streaming(f"select {items} from stream($s.rows)"))
+        project.describe(plain={"columns": [{"name": name, **properties}]})
+        return project.run(ok=ok)
+
+    project.source("rows", "id int", "1")
+    run("id")
+    run("id as k", "k", renamed_from="id")
+    project.insert("rows", "2")
+    assert "also select `null as k` for one update" in run("-id as id", ok=False).error("plain")
+    run("-id as id, null as k")
+    project.insert("rows", "3")
+    run("-id as id")
+    assert project.sql("select k, id from $s.plain order by id") == [(1, None), (None, -3), (None, -2)]

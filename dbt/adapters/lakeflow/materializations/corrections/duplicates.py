@@ -5,7 +5,7 @@ from dataclasses import replace
 from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT
 from dbt.adapters.lakeflow.config.rules import Key
 from dbt.adapters.lakeflow.expectations.keys import keys_of
-from dbt.adapters.lakeflow.materializations.corrections.first_rows import removing_keys
+from dbt.adapters.lakeflow.materializations.corrections.first_rows import competed_keys
 from dbt.adapters.lakeflow.materializations.corrections.upstream import Upstream
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
 from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
@@ -17,7 +17,7 @@ from dbt.adapters.lakeflow.streaming.operators.first_by_key import FirstByKey
 def lacks_a_duplicate(upstream: Upstream) -> bool:
     """Return whether a table that the model streams has a row that should take the place of a retracted one."""
     holdings, batch = upstream.holdings, upstream.batch
-    keys, flows = set(removing_keys(holdings)), dict(batch.row_wise)
+    keys, flows = set(competed_keys(holdings)), dict(batch.row_wise)
     for number, flow in enumerate(batch.flows):
         if isinstance(flow, StatefulFlow) and (key := _only_deduplicates_by(flow)):
             keys.add((key, None))

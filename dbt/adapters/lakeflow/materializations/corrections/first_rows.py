@@ -11,16 +11,16 @@ from dbt.adapters.lakeflow.checkpoint.outbox import ACTION, KEPT
 from dbt.adapters.lakeflow.config.rules import Key
 from dbt.adapters.lakeflow.expectations.evaluation import DUPLICATE, breaks
 from dbt.adapters.lakeflow.expectations.held_keys import deduplication_key
-from dbt.adapters.lakeflow.expectations.keys import in_scope, key_names
+from dbt.adapters.lakeflow.expectations.keys import in_scope, key_names, keys_of
 from dbt.adapters.lakeflow.materializations.corrections.holdings import Holdings
 from dbt.adapters.lakeflow.sql.names import Column, by_name
 from dbt.adapters.lakeflow.sql.quoting import any_holds, literal
-from dbt.adapters.lakeflow.sql.row_hashes import hashed, row_hash
+from dbt.adapters.lakeflow.sql.row_hashes import has_values_among, hashed, row_hash
 
 _VALUES = "__lakeflow_values"
 
 
-def removing_keys(holdings: Holdings) -> list[tuple[Key, str | None]]:
+def competed_keys(holdings: Holdings) -> list[tuple[Key, str | None]]:
     """Return each key that leaves rows out, with its `where`."""
     model = holdings.context.model
     keys = [(rule.key, rule.where) for rule in model.rules if rule.key and rule.removes_rows]
@@ -40,16 +40,10 @@ class FirstRows:
         """Return SQL for how like the stored row of its key a row with these columns is. It is 0 if there is none."""
         columns, top = self.holdings.columns, self._above_all_shares
         steady = self.holdings.steady_columns or columns
-        shared = ["0", *(f"if({_is_among(rows, steady, present)}, {top}, 0)" for rows in self.corrected)]
-        for key, where in removing_keys(self.holdings):
-            same = " AND ".join(f"{name} <=> ({part})" for name, part in zip(key_names(key), key.parts, strict=True))
-            values = (
-                f"SELECT flatten(collect_list({_VALUES})) FROM ({self._keyed(self.stored, key, where)}) WHERE {same}"
-            )
-            shared.append(f"greatest(size(array_intersect(({values}), {self._values(present)})), 0)")
-        return (
-            f"if({_is_among(self.stored, columns, present)}, {top * (len(self.corrected) + 1)}, {' + '.join(shared)})"
-        )
+        corrections = [f"if({has_values_among(rows, steady, present)}, {top}, 0)" for rows in self.corrected]
+        shares = [self._values_shared(key, where, present) for key, where in competed_keys(self.holdings)]
+        is_stored, highest = has_values_among(self.stored, columns, present), top * (len(corrections) + 1)
+        return f"if({is_stored}, {highest}, {' + '.join(('0', *corrections, *shares))})"
 
     def count_undecided(self, evaluated: str) -> int:
         """Count the keys whose stored row is equally like several of these rows, which have their actions."""
@@ -57,7 +51,7 @@ class FirstRows:
         lost = [breaks(rule) for rule in holdings.context.model.rules if rule.key and rule.removes_rows]
         competed = any_holds([f"{ACTION} IN ({literal(KEPT)}, {literal(DUPLICATE)})", *lost])
         counts = [0]
-        for key, where in removing_keys(holdings):
+        for key, where in competed_keys(holdings):
             names = ", ".join(key_names(key))
             items = ", ".join((*key.parts, self.likeness(present), self._values(present)))
             rows = f"SELECT {items} FROM ({evaluated}) WHERE {competed} AND {in_scope(key, where)}"
@@ -71,7 +65,7 @@ class FirstRows:
     def count_missing(self, rows: str) -> int:
         """Count the stored rows whose values none of these rows of their key has. Those are in the held columns."""
         counts = [0]
-        for key, where in removing_keys(self.holdings):
+        for key, where in competed_keys(self.holdings):
             tests = [f"stored.{name} <=> fresh.{name}" for name in key_names(key)]
             tests.append(f"size(array_except(stored.{_VALUES}, fresh.{_VALUES})) = 0")
             stored, fresh = self._keyed(self.stored, key, where), self._keyed(rows, key, None)
@@ -82,12 +76,16 @@ class FirstRows:
     @property
     def _above_all_shares(self) -> int:
         """A likeness that no count of shared values reaches."""
-        return len(self.holdings.columns) * len(removing_keys(self.holdings)) + 1
+        return len(self.holdings.columns) * len(competed_keys(self.holdings)) + 1
+
+    def _values_shared(self, key: Key, where: str | None, present: Sequence[Column]) -> str:
+        """Return SQL for the number of values that a row shares with the stored row of one key."""
+        same = " AND ".join(f"{name} <=> ({part})" for name, part in zip(key_names(key), key.parts, strict=True))
+        stored = f"SELECT flatten(collect_list({_VALUES})) FROM ({self._keyed(self.stored, key, where)}) WHERE {same}"
+        return f"greatest(size(array_intersect(({stored}), {self._values(present)})), 0)"
 
     def _keyed(self, rows: str, key: Key, where: str | None) -> str:
-        items = ", ".join(f"{part} AS {name}" for part, name in zip(key.parts, key_names(key), strict=True))
-        values = self._values(self.holdings.columns)
-        return f"SELECT {items}, {values} AS {_VALUES} FROM ({rows}) WHERE {in_scope(key, where)}"
+        return keys_of(rows, key, where, [f"{self._values(self.holdings.columns)} AS {_VALUES}"])
 
     def _values(self, present: Sequence[Column]) -> str:
         """Return SQL for a hash of each value with its column. NULL is none, as old rows have it in new columns."""
@@ -97,9 +95,3 @@ class FirstRows:
             if column.name.lower() in by_name(present)
         ]
         return f"array_except(array({', '.join(hashes)}), array(bigint(NULL)))"
-
-
-def _is_among(rows: str, columns: Sequence[Column], present: Sequence[Column]) -> str:
-    """Return a condition that one of these rows has the same values in the columns."""
-    hashes = f"SELECT {row_hash(hashed(columns), columns)} AS __lakeflow_held FROM ({rows})"
-    return f"EXISTS (SELECT 1 FROM ({hashes}) WHERE __lakeflow_held = {row_hash(hashed(columns), present)})"

@@ -118,6 +118,7 @@ def running_engine(config: EngineConfig, notify: Callable[[str], None]) -> Engin
     """Return this process's engine, started first if there is none, or it died, or it has other settings."""
     global _running
     with _starting:
+        # An engine that is already running must not be taken for a Connect server either.
         os.environ.pop(CONNECT_MODE, None)
         if _running is None or _running.config != config or not _running.alive:
             stop_engine()
