@@ -28,6 +28,7 @@ from dbt.adapters.lakeflow.sql.lineage import Lineage
 from dbt.adapters.lakeflow.sql.names import Column, TableName, by_name, conformed_items
 from dbt.adapters.lakeflow.sql.quoting import identifier, identifiers, same_values, subquery
 from dbt.adapters.lakeflow.sql.tokens import fingerprint, normalized_tokens
+from dbt.adapters.lakeflow.streaming.deduplication import Sameness
 from dbt.adapters.lakeflow.streaming.operators.base import BOOKKEEPING, MATCHED
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.outcome import Outcome, Refresh, RowChanges
@@ -66,12 +67,12 @@ class Erase(Plan):
     keys: str | None
     # By where they are, how many go.
     counts: Mapping[str, int]
-    # Once their keys are free, only a mark keeps these out. None if they cannot be found.
-    left_out: LeftOut | None
+    # Once their keys are free, only a mark keeps these out.
+    left_out: LeftOut
 
     @property
     def total(self) -> int:
-        return sum(self.counts.values()) + (self.left_out.count if self.left_out else 0)
+        return sum(self.counts.values()) + self.left_out.count
 
     @property
     def _marks(self) -> Marks:
@@ -79,7 +80,7 @@ class Erase(Plan):
 
     def notes(self) -> list[str]:
         notes = [f"It takes {counted(n, 'row')} out of its {place}." for place, n in self.counts.items() if n]
-        if self.left_out is None:
+        if self.left_out.is_unknown:
             notes.append("It cannot read its input again, to remember the duplicates that it has left out.")
         elif self.left_out.count:
             notes.append(f"It also keeps out {counted(self.left_out.count, 'row')} of its input that it never stored.")
@@ -106,6 +107,16 @@ class Erase(Plan):
         marks = [self._marks.of(Scope.ROW, rows, steady)]
         return [*marks, self._marks.of(Scope.CONDITION, gone, known_by)] if known_by else marks
 
+    def _marks_of_duplicates(self, rows: str, known_by: Sequence[Column]) -> list[str]:
+        """Return the marks that keep out the duplicates of these rows which are yet to come, and meet the condition."""
+        same = Sameness.of(self.holdings.context.model)
+        names = {key.lower() for key in same.keys} if same else set()
+        # Where the key is who was erased, they could otherwise never come back.
+        if same is None or names <= by_name(known_by).keys():
+            return []
+        columns = [c for c in self.holdings.columns if c.name.lower() in names or c in known_by]
+        return [self._marks.of(Scope.DUPLICATE, rows, columns, same.until)]
+
     def _marks_of_state(self) -> list[str]:
         context, marks = self.holdings.context, list[str]()
         if not self.counts["state"] or self.request.has_clean_input:
@@ -120,7 +131,8 @@ class Erase(Plan):
         self, transaction: Transaction, gone: str, remembered: list[str], state: ModelState, correction: Correction
     ) -> RowChanges:
         columns = _named_by(self.condition, self.holdings.columns)
-        if self.left_out and self.left_out.count:
+        remembered = [*remembered, *self._marks_of_duplicates(self.holdings.kept_among(gone), columns)]
+        if self.left_out.count:
             unstored = stored_once(transaction, self.left_out.query)
             remembered = [*remembered, *self._marks_of_input(unstored, unstored, columns)]
         _remember(transaction, [*remembered, *self._marks_of_input(gone, gone, columns)])
@@ -192,9 +204,8 @@ def plan_erase(request: EraseRequest, context: Context) -> Erase:
     kept, quarantined = spark.row(f"SELECT count_if({ROW_ID} IS NULL), count({ROW_ID}) FROM ({rows})")
     in_state = sum(_count_in_state(context, condition, table) for table in _state_tables(context, state))
     counts = {"table": kept, "quarantine": quarantined, "journal": in_journal, "state": in_state}
-    has_duplicates = context.model.keeps_first_rows and not request.has_clean_input
-    left_out = left_out_rows(holdings, condition) if has_duplicates else LeftOut("", 0)
-    has_work = any(counts.values()) or bool(left_out and left_out.count) or request.id not in Erasures.of(context).ids
+    left_out = LeftOut() if request.has_clean_input else left_out_rows(holdings, condition)
+    has_work = any(counts.values()) or left_out.count or request.id not in Erasures.of(context).ids
     return Erase(
         refresh=Refresh.INCREMENTAL if has_work else Refresh.NO_OP,
         reason=f"erase {counted(kept + quarantined, 'row')}" if has_work else "they are already erased",

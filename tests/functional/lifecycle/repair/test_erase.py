@@ -161,3 +161,69 @@ def test_a_duplicate_of_an_erased_row_is_not_left_out_in_silence(project):
         follow_advice(project, stopped.error(name))
         assert ids(project, name) == [2, 4]
     repair(project, "erase", "raw", "--where", "id = 1")
+
+
+def test_a_duplicate_that_comes_after_the_erasure_stays_out(project):
+    rows = f"select id, who, try, timestamp_seconds(second) as at from stream {FILES}"
+    below = "select * from stream({{ ref('raw') }})"
+    project.models(
+        exact=streaming(rows, deduplicate_by="id"),
+        raw=streaming(rows),
+        below=streaming(below, deduplicate_by="id"),
+        timed=streaming(f"{below} watermark at delay of interval 1 minute", deduplicate_by="id"),
+        ruled=streaming(below),
+        people=streaming(below, deduplicate_by="who"),
+    )
+    project.rules(ruled=[unique("one", "id", "drop")])
+    land(project, a="id,who,try,second 1,ann,1,10 2,ann,1,10 3,ann,1,10 4,bob,1,10")
+    project.run()
+    for name in ("exact", "raw"):
+        repair(project, "erase", name, "--where", "who = 'ann'")
+    land(project, b="id,who,try,second 1,ann,2,70 2,cy,2,20 3,ann,2,71 5,ann,1,20")
+    assert "2 erased" in project.run()["exact"].message
+    assert ids(project, "exact") == ids(project, "below") == [2, 4, 5]
+    # Past the delay, a row is no duplicate.
+    assert ids(project, "timed") == [2, 3, 4, 5]
+    assert project.sql(f"select id from {project.hidden('timed__state')} where id = 1") == []
+    assert ids(project, "ruled") == [1, 2, 3, 4, 5]
+    assert project.rows("people", "who, try") == [("ann", 2), ("bob", 1), ("cy", 2)]
+
+    project.models(exact=streaming(rows))
+    land(project, c="id,who,try,second 1,ann,3,80")
+    project.run("--select", "exact")
+    assert ids(project, "exact") == [1, 2, 4, 5]
+
+
+def test_a_duplicate_that_a_state_has_left_out_is_erased_too(project):
+    timed = f"stream {FILES} watermark timestamp_seconds(second) as at delay of interval 1 minute"
+    project.models(once=streaming(f"select id, who, at from {timed}", deduplicate_by="id"))
+    land(project, a="id,who,second 1,ann,1", b="id,who,second 1,zed,2 2,bob,2")
+    project.run()
+    assert "keeps out 1 row of its input" in repair(project, "erase", "once", "--where", "who = 'zed'")
+    repair(project, "unload", "once", "--file", "a.csv")
+    assert project.rows("once", "id, who") == [(2, "bob")]
+
+
+@pytest.mark.long
+def test_a_duplicate_from_any_stream_takes_the_place_of_an_erased_row(project):
+    project.write("mails/a.csv", "id,mail\n1,a\n2,a\n4,c\n")
+    timed = "watermark timestamp_seconds(id) as at delay of interval 1 minute"
+    raw, odd, even = (f"stream({{{{ ref('{name}') }}}})" for name in ("raw", "odd", "even"))
+    queries = {
+        "united": f"select * from {odd} union all select * from {even}",
+        "joined": f"select r.id, r.at, m.mail from {raw} {timed} as r "
+        f"join stream read_files('mails', format => 'csv') {timed} as m on r.id = m.id and r.at = m.at",
+    }
+    project.models(
+        raw=streaming(f"select * from stream {FILES}"),
+        odd=streaming(f"select * from {raw} where id % 2 = 1"),
+        even=streaming(f"select * from {raw} where id % 2 = 0"),
+        **{name: streaming(sql, deduplicate_by="mail") for name, sql in queries.items()},
+    )
+    land(project, a="id,mail 1,a 2,a 4,c")
+    project.run()
+    repair(project, "erase", "raw", "--where", "id = 1", exits=2)
+    stopped = project.run(ok=False)
+    for name in queries:
+        follow_advice(project, stopped.error(name))
+        assert ids(project, name) == [2, 4]

@@ -8,24 +8,20 @@ from dbt.adapters.lakeflow.expectations.keys import keys_of
 from dbt.adapters.lakeflow.materializations.corrections.first_rows import competed_keys
 from dbt.adapters.lakeflow.materializations.corrections.upstream import Upstream
 from dbt.adapters.lakeflow.sources.delta.source import NewCommits
-from dbt.adapters.lakeflow.sql.extensions.first_rows import Deduplication
 from dbt.adapters.lakeflow.sql.quoting import identifier, literal
-from dbt.adapters.lakeflow.streaming.micro_batch import StatefulFlow
-from dbt.adapters.lakeflow.streaming.operators.first_by_key import FirstByKey
+from dbt.adapters.lakeflow.streaming.deduplication import Sameness, with_duplicates
 
 
 def lacks_a_duplicate(upstream: Upstream) -> bool:
     """Return whether a table that the model streams has a row that should take the place of a retracted one."""
     holdings, batch = upstream.holdings, upstream.batch
-    keys, flows = set(competed_keys(holdings)), dict(batch.row_wise)
-    for number, flow in enumerate(batch.flows):
-        if isinstance(flow, StatefulFlow) and (key := _only_deduplicates_by(flow)):
-            keys.add((key, None))
-            flows[number] = flow.written
+    keys = set(competed_keys(holdings))
+    if same := Sameness.of(holdings.context.model):
+        keys.add((Key(tuple(map(identifier, same.keys))), None))
     if not keys:
         return False
 
-    stateless = replace(upstream, batch=replace(batch, row_wise=flows))
+    stateless = replace(upstream, batch=with_duplicates(batch))
     tables = {
         stream: f"SELECT * FROM {new.change.snapshot.at()}"
         for stream, new in batch.inputs.items()
@@ -40,11 +36,3 @@ def lacks_a_duplicate(upstream: Upstream) -> bool:
         if holdings.context.spark.has_rows(f"({freed}) INTERSECT ({left}) EXCEPT ({held}) EXCEPT ({new})"):
             return True
     return False
-
-
-def _only_deduplicates_by(flow: StatefulFlow) -> Key | None:
-    """Return the key of `deduplicate_by` under a watermark, if the flow needs state for nothing else."""
-    match list(flow.plan.operators.values()):
-        case [FirstByKey(kind=Deduplication.OF_THE_MODEL, keys=keys)]:
-            return Key(tuple(map(identifier, keys)))
-    return None

@@ -10,6 +10,7 @@ from sqlglot import exp
 from dbt.adapters.lakeflow.cdc.events import SEQUENCE
 from dbt.adapters.lakeflow.cdc.sequences import parsed
 from dbt.adapters.lakeflow.checkpoint.side_status import ERASURES, JOURNAL, QUARANTINE
+from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.errors import StateError
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.sql.lineage import Lineage
@@ -22,9 +23,12 @@ from dbt.adapters.lakeflow.sql.row_hashes import (
     hashed,
     hashed_from_text,
     hashed_to_text,
+    is_among,
     row_hash,
 )
 from dbt.adapters.lakeflow.sql.tokens import fingerprint
+from dbt.adapters.lakeflow.streaming.deduplication import Sameness
+from dbt.adapters.lakeflow.streaming.operators.base import COMPETES
 from dbt.adapters.lakeflow.update.context import Context
 from dbt.adapters.lakeflow.update.guard import allow_data_loss
 from dbt.adapters.lakeflow.update.transaction import Transaction
@@ -45,9 +49,11 @@ class Scope(TextEnum):
     FOLLOWED = "followed"
     # All the values of a row in a state.
     STATE = "state"
+    # The key of `deduplicate_by` with the condition's columns. A row that the erased one would have kept out stays out.
+    DUPLICATE = "duplicate"
 
 
-FOR_NEW_INPUT = (Scope.ROW, Scope.KEY)
+FOR_NEW_INPUT = (Scope.ROW, Scope.KEY, Scope.DUPLICATE)
 _FOR_HELD_ROWS = (*FOR_NEW_INPUT, Scope.CONDITION, Scope.FOLLOWED)
 
 
@@ -59,7 +65,7 @@ class Marks:
     context: Context
 
     def of(self, scope: Scope, rows: str, columns: Sequence[Column], up_to: str = "NULL") -> str:
-        """Return a query for what is remembered of these rows. `up_to` is SQL for the text of a sequence value."""
+        """Return a query for what is remembered of these rows. `up_to` is SQL for a sequence value or a time."""
         layout = literal(hashed_to_text(hashed(columns), self.context.renames))
         names = [column.name for column in columns]
         definition = literal(definition_of(self.context.model.sql, names, self.context.renames))
@@ -80,10 +86,12 @@ class Erasures:
     # None if nothing was ever erased.
     table: TableName | None
     renames: Renames
+    model: ModelSpec
 
     @classmethod
     def of(cls, context: Context) -> "Erasures":
-        return cls(context.spark, context.side_table(ERASURES) or context.former_table(ERASURES), context.renames)
+        table = context.side_table(ERASURES) or context.former_table(ERASURES)
+        return cls(context.spark, table, context.renames, context.model)
 
     @cached_property
     def ids(self) -> set[str]:
@@ -107,8 +115,10 @@ class Erasures:
                 keys = f"SELECT hash AS __lakeflow_key, {up_to} AS __lakeflow_up_to FROM {self._of(scope, text)}"
                 is_erased = f"__lakeflow_key = {own} AND __lakeflow_up_to >= {SEQUENCE}"
                 tests.append(f"EXISTS (SELECT 1 FROM ({keys}) WHERE {is_erased})")
+            elif scope == Scope.DUPLICATE:
+                tests.append(self._is_duplicate(own, text, columns))
             else:
-                tests.append(_is_among(own, f"SELECT hash FROM {self._of(scope, text)}"))
+                tests.append(is_among(own, f"SELECT hash FROM {self._of(scope, text)}"))
         return _any(tests)
 
     def may_be_erased(self, columns: Sequence[Column], rows: str, read: Sequence[Column], held: Sequence[str]) -> str:
@@ -124,7 +134,7 @@ class Erasures:
                 own = earlier_hash(then, columns)
                 later = (f"SELECT {earlier_hash(then, self.spark.columns_of(each))} FROM ({each})" for each in held)
                 surplus = " EXCEPT ALL ".join((f"SELECT {earlier_hash(then, read)} FROM ({unknown})", *later))
-                tests.append(_is_among(own, f"SELECT hash FROM {self._of(scope, text)} INTERSECT ({surplus})"))
+                tests.append(is_among(own, f"SELECT hash FROM {self._of(scope, text)} INTERSECT ({surplus})"))
         return _any(tests)
 
     def refuse_blindness(self, context: Context, columns: Sequence[Column]) -> None:
@@ -154,8 +164,21 @@ class Erasures:
                 own, theirs = (earlier_hash(hashed_from_text(text, self.renames), each) for each in (columns, held))
                 operator = "INTERSECT" if are_erased else "EXCEPT"
                 erased = f"SELECT hash FROM {self._of(scope, text)}"
-                tests.append(_is_among(own, f"{erased} {operator} SELECT {theirs} FROM ({rows})"))
+                tests.append(is_among(own, f"{erased} {operator} SELECT {theirs} FROM ({rows})"))
         return _any(tests)
+
+    def _is_duplicate(self, own: str, text: str, columns: Sequence[Column]) -> str:
+        """Return a condition for the rows that the model, as it is now, would take for duplicates of erased ones."""
+        same, marked = Sameness.of(self.model), {name.lower() for name, _ in hashed_from_text(text, self.renames)}
+        if same is None or not marked.issuperset(map(str.lower, same.keys)):
+            return "false"
+        if same.time and same.time.name not in by_name(columns):
+            return "false"
+        marks = (
+            f"SELECT hash AS __lakeflow_mark, bigint(up_to) AS __lakeflow_up_to FROM {self._of(Scope.DUPLICATE, text)}"
+        )
+        is_in_time = f"(__lakeflow_up_to < {same.micros}) IS NOT TRUE"
+        return f"EXISTS (SELECT 1 FROM ({marks}) WHERE __lakeflow_mark = {own} AND {is_in_time})"
 
     @cached_property
     def _layouts(self) -> list[tuple[str, str]]:
@@ -189,10 +212,6 @@ def _any(tests: Sequence[str]) -> str:
     return f"({' OR '.join(tests)})" if tests else "false"
 
 
-def _is_among(hash_: str, hashes: str) -> str:
-    return f"EXISTS (SELECT 1 FROM ({hashes}) AS marks(__lakeflow_mark) WHERE __lakeflow_mark = {hash_})"
-
-
 def without_erased(transaction: Transaction, query: str, columns: Sequence[Column]) -> tuple[str, int | None]:
     """Return the rows of an update less the erased ones, and the number of those. Stop a rebuild that has any."""
     context, erasures = transaction.context, Erasures.of(transaction.context)
@@ -215,11 +234,13 @@ def without_erased(transaction: Transaction, query: str, columns: Sequence[Colum
 
 
 def without_erased_state(context: Context, rows: str) -> str:
-    """Return the rows that a stateful operator gets, less those that were erased from a state."""
+    """Return the rows that a stateful operator gets, less those that were erased from a state, and their duplicates."""
     erasures = Erasures.of(context)
-    if not erasures.has(Scope.STATE):
+    if not (erasures.has(Scope.STATE) or erasures.has(Scope.DUPLICATE)):
         return rows
-    return f"SELECT * FROM {subquery(rows)} WHERE NOT {erasures.covers(context.spark.columns_of(rows), [Scope.STATE])}"
+    columns = context.spark.columns_of(rows)
+    scopes = [Scope.STATE, Scope.DUPLICATE] if COMPETES in by_name(columns) else [Scope.STATE]
+    return f"SELECT * FROM {subquery(rows)} WHERE NOT {erasures.covers(columns, scopes)}"
 
 
 def take_over_erasures(transaction: Transaction) -> None:

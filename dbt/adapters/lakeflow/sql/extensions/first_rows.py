@@ -21,3 +21,9 @@ def first_rows_query(rows: str, keys: Sequence[str], kind: Deduplication) -> str
     listed, number = identifiers(keys), kind.value
     numbered = f"SELECT *, row_number() OVER (PARTITION BY {listed} ORDER BY {listed}) AS {number}"
     return f"SELECT * EXCEPT ({number}) FROM ({numbered} FROM {subquery(rows)}) WHERE {number} = 1"
+
+
+def without_first_rows(query: str) -> str:
+    """Have a model's `first_rows_query` give all its rows. Everything in it stays at its place."""
+    number = Deduplication.OF_THE_MODEL.value
+    return query.replace(f"WHERE {number} = 1", f"WHERE {number} > 0")
