@@ -114,3 +114,15 @@ def test_a_remade_source_a_new_flow_and_a_broken_config_do_not_hide_a_lag(projec
     assert [each["count"] for each in found["total"]["waiting"]] == [1]
     assert found["flows"]["is_behind"] and found["broken"]["is_behind"] and found["broken"]["is_built"]
     assert "refresh_policy" in found["broken"]["error"]
+
+
+def test_a_model_that_awaits_its_rename_is_as_far_as_its_old_table(project):
+    land(project, "1", "id\n1\n", 9)
+    project.models(old=model("streaming_table", f"select id from {FILES}"))
+    project.run()
+    land(project, "2", "id\n2\n", 1)
+    project.remove("models/old.sql")
+    project.models(new=model("streaming_table", f"select id from {FILES}", renamed_from="old", max_lag="1 day"))
+    (found,) = json.loads(project.command("status", "--format", "json"))["models"]
+    assert found["table"].endswith(".new") and found["is_built"] and found["last_success"]
+    assert [(each["count"], each["unit"]) for each in found["waiting"]] == [(1, "file")]

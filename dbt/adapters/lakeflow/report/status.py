@@ -22,6 +22,7 @@ from dbt.adapters.lakeflow.spark.errors import NOT_FOUND
 from dbt.adapters.lakeflow.spark.sizing import FEW_FILES
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.streaming.stateful import watermark_of
+from dbt.adapters.lakeflow.update.renames import awaits_rename
 from dbt.adapters.lakeflow.update.run import Run
 from dbt.adapters.lakeflow.wording import counted, duration
 
@@ -94,6 +95,8 @@ def read_status(spark: Spark, model: ModelSpec, run: Run) -> Status:
     """Read what a model's tables and sources tell. `completed` adds the rest."""
     status = Status(model.name, model.kind, str(model.table), model.max_lag)
     try:
+        if model.renamed_from and awaits_rename(spark, model):
+            model = replace(model, table=model.renamed_from)
         checkpoint = run.log.stored_table(spark, model.table).last_checkpoint
         if checkpoint is None:
             return status
