@@ -126,3 +126,30 @@ def test_a_model_that_awaits_its_rename_is_as_far_as_its_old_table(project):
     (found,) = json.loads(project.command("status", "--format", "json"))["models"]
     assert found["table"].endswith(".new") and found["is_built"] and found["last_success"]
     assert [(each["count"], each["unit"]) for each in found["waiting"]] == [(1, "file")]
+
+
+def test_the_readers_of_a_renamed_model_have_a_status_at_each_step(project):
+    def write(name, **config):
+        rows = f"{{{{ ref('{name}') }}}}"
+        project.models(
+            **{name: model("streaming_table", "select id from stream($s.rows)", **config)},
+            copy=model("streaming_table", f"select id from stream({rows})"),
+            running=model("streaming_table", f"select count(*) as n from stream({rows})"),
+            total=view(f"select sum(id) as total from {rows}"),
+        )
+
+    def waiting():
+        found = json.loads(project.command("status", "--format", "json"))["models"]
+        return {each["name"]: each["waiting"] and [one["count"] for one in each["waiting"]] for each in found}
+
+    project.source("rows", "id int", "1")
+    write("old")
+    project.run()
+    project.insert("rows", "2")
+    project.remove("models/old.sql")
+    write("new", renamed_from="old")
+    assert waiting() == {"new": [1], "copy": None, "running": [], "total": []}
+    project.run("-s", "new")
+    assert waiting() == {"new": [], "copy": [1], "running": None, "total": None}
+    project.run()
+    assert waiting() == {"new": [], "copy": [], "running": [], "total": []}

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -11,15 +11,18 @@ from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
 from dbt.adapters.lakeflow.checkpoint.positions import TablePosition
 from dbt.adapters.lakeflow.checkpoint.side_status import LEDGER, QUARANTINE
 from dbt.adapters.lakeflow.config.model import ModelSpec
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, DataError, SparkError, StateError, without_values
 from dbt.adapters.lakeflow.materializations.parts import parts_of
 from dbt.adapters.lakeflow.sources.base import ReadContext, Waiting
+from dbt.adapters.lakeflow.sources.delta.renamed import with_present_names
 from dbt.adapters.lakeflow.sources.delta.waiting import waiting_commits
 from dbt.adapters.lakeflow.sources.freshness import first_write_after
 from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import NOT_FOUND
 from dbt.adapters.lakeflow.spark.sizing import FEW_FILES
+from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.streaming.stateful import watermark_of
 from dbt.adapters.lakeflow.update.renames import awaits_rename
@@ -146,19 +149,22 @@ def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -
     names = state.streamed_inputs
     # Only files, topics and new flows need the model's query. Beneath a running total, hidden tables have the streams.
     is_plain_stream = names.keys() <= state.table_positions.keys() and state.definition == model.data_hash
-    if model.kind == "materialized_view" or (names and is_plain_stream):
-        return _waiting_commits(spark, names or {key: key for key in state.positions}, state.table_positions)
+    if model.kind == "materialized_view":
+        return _waiting_in_view(spark, model, checkpoint)
+    if names and is_plain_stream:
+        return _waiting_commits(spark, names, state.table_positions)
     found = list[Waiting]()
     for part in parts_of(spark, model, run):
         own = checkpoint if part.table == model.table else run.log.stored_table(spark, part.table).last_checkpoint
         if own is None:
             return None
         if part.kind == "materialized_view":
-            found += _waiting_commits(spark, {key: key for key in own.state.positions}, own.state.table_positions)
-        elif (waiting := _waiting_in_streams(spark, part, run, own)) is None:
-            return None
+            waiting = _waiting_in_view(spark, part, own)
         else:
-            found += waiting
+            waiting = _waiting_in_streams(spark, part, run, own)
+        if waiting is None:
+            return None
+        found += waiting
     return found
 
 
@@ -167,9 +173,22 @@ def _waiting_commits(spark: Spark, names: Mapping[str, str], positions: Mapping[
     return list(filter(None, found))
 
 
+def _waiting_in_view(spark: Spark, view: ModelSpec, checkpoint: Checkpoint) -> list[Waiting] | None:
+    """Return None if it has been edited and a table that it last read is gone, as after that table's rename."""
+    state = checkpoint.state
+    names = state.streamed_inputs or {key: key for key in state.positions}
+    tables = (TableName(tuple(name.split("."))) for name in names.values())
+    if state.definition != view.data_hash and not _all_exist(spark, tables):
+        return None
+    return _waiting_commits(spark, names, state.table_positions)
+
+
 def _waiting_in_streams(spark: Spark, part: ModelSpec, run: Run, checkpoint: Checkpoint) -> list[Waiting] | None:
-    """Return None if a flow has yet to begin."""
-    state, ledger = checkpoint.state, checkpoint.side_tables.get(LEDGER)
+    """Return None if a flow has yet to begin, or an edit streams a table that has yet to be built or renamed."""
+    tables = (form.source for form in find_forms(part.sql) if form.streamed and isinstance(form.source, TableName))
+    if checkpoint.state.definition != part.data_hash and not _all_exist(spark, tables):
+        return None
+    state, ledger = with_present_names(spark, checkpoint, part.sql).state, checkpoint.side_tables.get(LEDGER)
     reading = ReadContext(spark, part.sql, part, TableName(ledger.name) if ledger else None)
     sources = find_streams(part, run.resolver, state.flows.streams).sources
     if any(stream.key not in state.positions for stream in sources):
@@ -179,6 +198,10 @@ def _waiting_in_streams(spark: Spark, part: ModelSpec, run: Run, checkpoint: Che
             source.waiting_after(reading, stream, state.positions[stream.key]) for stream, source in sources.items()
         ]
     return list(filter(None, found))
+
+
+def _all_exist(spark: Spark, names: Iterable[TableName]) -> bool:
+    return all(Table(spark, name).describe() for name in names)
 
 
 def _of_builtin(spark: Spark, model: Builtin, success: int | None) -> Status:
