@@ -45,7 +45,7 @@ def commit_build(
         if (folder := occupied_folder(error)) is None:
             raise
     time.sleep(_REGISTRATION_SECONDS)
-    if Table(spark, table).describe() is not None:
+    if Table(spark, table).exists():
         raise Superseded(f"Another run created {table} first.")
     if not _holds_unfinished_builds(spark, folder):
         raise StateError(

@@ -35,6 +35,9 @@ class Table:
         """Return what the catalog says of it, or None if there is no such table."""
         return self.spark.cached(self.name, "description", partial(read_description, self.spark, self.name.sql))
 
+    def exists(self) -> bool:
+        return self.describe() is not None
+
     def properties(self) -> dict[str, str]:
         return dict(self.spark.cached(self.name, "properties", self._read_properties))
 

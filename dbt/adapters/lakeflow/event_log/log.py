@@ -99,7 +99,7 @@ class EventLog:
         """Return, for each table that a run has updated, whether the latest such run was of this project."""
         latest = "to_json(array(origin.table_name, max_by(origin.pipeline_name, timestamp)))"
         pairs = map(json.loads, self._find(spark, latest, "event_type = 'flow_progress' GROUP BY origin.table_name"))
-        return {TableName(tuple(name.split("."))): project == self._project for name, project in pairs if name}
+        return {TableName.from_text(name): project == self._project for name, project in pairs if name}
 
     def last_built_as(self, spark: Spark, table: TableName) -> str | None:
         """Return the materialization that last built the table if it is one of dbt's own, or else None."""
@@ -170,7 +170,7 @@ class EventLog:
 
 def create_log(spark: Spark, table: TableName, events: Sequence[Mapping[str, Any]] = ()) -> bool:
     """Create the log's table with these events. Return False if it exists, and so has not got them."""
-    if Table(spark, table).describe() is not None:
+    if Table(spark, table).exists():
         return False
     create_schema(spark, table.schema)
     try:

@@ -22,7 +22,7 @@ _PROGRESS = (
 def read_history(spark: Spark, log: TableName, tables: Iterable[str], days: int) -> dict[str, dict[str, Any]]:
     """Return, by table: its `updates`, newest first; its `days`; and its rules' `checks`, by update and by day."""
     found: dict[str, dict[str, Any]] = {table: {"updates": [], "days": [], "checks": {}} for table in tables}
-    if Table(spark, log).describe() is None:
+    if not Table(spark, log).exists():
         return found
     updates = f"""SELECT origin.table_name AS model, unix_millis(timestamp) AS time,
         unix_seconds(timestamp) DIV 86400 AS day, sequence.control_plane_seq_no AS turn, message,

@@ -147,10 +147,10 @@ def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -
     if not state.positions:
         return [] if checkpoint.settled_as else None
     names = state.streamed_inputs
-    # Only files, topics and new flows need the model's query. Beneath a running total, hidden tables have the streams.
-    is_plain_stream = names.keys() <= state.table_positions.keys() and state.definition == model.data_hash
     if model.kind == "materialized_view":
         return _waiting_in_view(spark, model, checkpoint)
+    # Only files, topics and new flows need the model's query. Beneath a running total, hidden tables have the streams.
+    is_plain_stream = names.keys() <= state.table_positions.keys() and state.definition == model.data_hash
     if names and is_plain_stream:
         return _waiting_commits(spark, names, state.table_positions)
     found = list[Waiting]()
@@ -169,7 +169,7 @@ def _waiting(spark: Spark, model: ModelSpec, run: Run, checkpoint: Checkpoint) -
 
 
 def _waiting_commits(spark: Spark, names: Mapping[str, str], positions: Mapping[str, TablePosition]) -> list[Waiting]:
-    found = (waiting_commits(spark, TableName(tuple(name.split("."))), positions[key]) for key, name in names.items())
+    found = (waiting_commits(spark, TableName.from_text(name), positions[key]) for key, name in names.items())
     return list(filter(None, found))
 
 
@@ -177,7 +177,7 @@ def _waiting_in_view(spark: Spark, view: ModelSpec, checkpoint: Checkpoint) -> l
     """Return None if it has been edited and a table that it last read is gone, as after that table's rename."""
     state = checkpoint.state
     names = state.streamed_inputs or {key: key for key in state.positions}
-    tables = (TableName(tuple(name.split("."))) for name in names.values())
+    tables = (TableName.from_text(name) for name in names.values())
     if state.definition != view.data_hash and not _all_exist(spark, tables):
         return None
     return _waiting_commits(spark, names, state.table_positions)
@@ -201,7 +201,7 @@ def _waiting_in_streams(spark: Spark, part: ModelSpec, run: Run, checkpoint: Che
 
 
 def _all_exist(spark: Spark, names: Iterable[TableName]) -> bool:
-    return all(Table(spark, name).describe() for name in names)
+    return all(Table(spark, name).exists() for name in names)
 
 
 def _of_builtin(spark: Spark, model: Builtin, success: int | None) -> Status:

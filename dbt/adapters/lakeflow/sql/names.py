@@ -33,6 +33,11 @@ class TableName:
             return cls.of(catalog, schema, *name)
         return cls.of(schema, *name)
 
+    @classmethod
+    def from_text(cls, text: str) -> "TableName":
+        """Read a name as `str` gives it, which is how checkpoints and the event log store it."""
+        return cls(tuple(text.split(".")))
+
     @property
     def name(self) -> str:
         return self.parts[-1]

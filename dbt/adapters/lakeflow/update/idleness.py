@@ -55,7 +55,7 @@ def unless_idle(planner: Planner) -> Planner:
 
 def _stands(spark: Spark, name: str, position: TablePosition) -> bool:
     try:
-        latest = next(Table(spark, TableName(tuple(name.split(".")))).history())
+        latest = next(Table(spark, TableName.from_text(name)).history())
     except SparkError:
         # It is gone, or is no Delta table any more. The planner says which.
         return False

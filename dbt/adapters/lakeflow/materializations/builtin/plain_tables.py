@@ -19,7 +19,7 @@ def make_way(spark: Spark, table: TableName, query: str, file_format: str, locat
     Return a query for the rows. A DROP leaves the files of a table with a location, so the CREATE may overwrite them.
     """
     found, rows = Table(spark, table).describe(), next_rows_of(table)
-    was_cut_short = found is None and location is not None and Table(spark, rows).describe() is not None
+    was_cut_short = found is None and location is not None and Table(spark, rows).exists()
     if found is None and not was_cut_short:
         return query
     is_in_place = was_cut_short or bool(found and location and not found.is_view and is_at(found, location))

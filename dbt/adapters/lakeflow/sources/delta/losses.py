@@ -78,12 +78,8 @@ def lost_changes(spark: Spark, name: str, at: TablePosition, first: int) -> Iter
         yield f"would lose changes that it has read from {name} since version {first}, which cannot be read again"
 
 
-def exists(spark: Spark, name: str) -> bool:
-    return Table(spark, TableName(tuple(name.split(".")))).describe() is not None
-
-
 def _snapshot_of(spark: Spark, name: str, at: TablePosition) -> TableSnapshot | None:
-    table = TableName(tuple(name.split(".")))
+    table = TableName.from_text(name)
     found = Table(spark, table).describe()
     return snapshot_of_table(spark, table, found, at) if found and found.is_delta else None
 

@@ -10,11 +10,12 @@ from dbt.adapters.lakeflow.checkpoint.state import Stream
 from dbt.adapters.lakeflow.config.model import ModelSpec
 from dbt.adapters.lakeflow.config.profile.paths import PathResolver
 from dbt.adapters.lakeflow.delta.log import LogEntry
+from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.errors import ConfigError, SparkError, StateError
 from dbt.adapters.lakeflow.sources.base import NewInput, ReadContext, RebuildContext, Rows, Source, Unread, Waiting
 from dbt.adapters.lakeflow.sources.delta.changes import Change, Unreadable
 from dbt.adapters.lakeflow.sources.delta.corrections import Retraction
-from dbt.adapters.lakeflow.sources.delta.losses import certain_loss, exists, lost_changes, lost_rows, mirrors_its_source
+from dbt.adapters.lakeflow.sources.delta.losses import certain_loss, lost_changes, lost_rows, mirrors_its_source
 from dbt.adapters.lakeflow.sources.delta.new_rows import as_inserts, read_new_rows, rows_read_so_far, streamed_snapshot
 from dbt.adapters.lakeflow.sources.delta.spec import TableStream, read_table_stream
 from dbt.adapters.lakeflow.sources.delta.stops import refresh_or_reset, reset_command, stop_of_stream
@@ -139,7 +140,7 @@ class TableSource(Source):
         is_mirror = mirrors_its_source(context.checkpoint, context.model)
         if loss := certain_loss(stream.input, position, is_mirror):
             yield loss
-        elif reads_feed and is_mirror and exists(context.spark, stream.input):
+        elif reads_feed and is_mirror and Table(context.spark, TableName.from_text(stream.input)).exists():
             return
         elif position.began_at is None and (reads_feed or position.first_version is not None):
             first = position.first_version
