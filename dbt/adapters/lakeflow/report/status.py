@@ -22,7 +22,7 @@ from dbt.adapters.lakeflow.sources.streams import find_streams
 from dbt.adapters.lakeflow.spark.client import Spark
 from dbt.adapters.lakeflow.spark.errors import NOT_FOUND
 from dbt.adapters.lakeflow.spark.sizing import FEW_FILES
-from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
+from dbt.adapters.lakeflow.sql.extensions.forms import streamed_tables
 from dbt.adapters.lakeflow.sql.names import TableName
 from dbt.adapters.lakeflow.streaming.stateful import watermark_of
 from dbt.adapters.lakeflow.update.renames import awaits_rename
@@ -185,8 +185,7 @@ def _waiting_in_view(spark: Spark, view: ModelSpec, checkpoint: Checkpoint) -> l
 
 def _waiting_in_streams(spark: Spark, part: ModelSpec, run: Run, checkpoint: Checkpoint) -> list[Waiting] | None:
     """Return None if a flow has yet to begin, or an edit streams a table that has yet to be built or renamed."""
-    tables = (form.source for form in find_forms(part.sql) if form.streamed and isinstance(form.source, TableName))
-    if checkpoint.state.definition != part.data_hash and not _all_exist(spark, tables):
+    if checkpoint.state.definition != part.data_hash and not _all_exist(spark, streamed_tables(part.sql)):
         return None
     state, ledger = with_present_names(spark, checkpoint, part.sql).state, checkpoint.side_tables.get(LEDGER)
     reading = ReadContext(spark, part.sql, part, TableName(ledger.name) if ledger else None)

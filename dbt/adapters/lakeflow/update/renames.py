@@ -26,7 +26,7 @@ def rename(spark: Spark, model: ModelSpec, tell: Callable[[str], None]) -> None:
     if old is None or not awaits_rename(spark, model):
         return
     hidden = hidden_tables_in(spark, [new.schema])
-    if Table(spark, new).describe():
+    if Table(spark, new).exists():
         if is_real(spark, new):
             raise StateError(
                 f"Both {old} and {new} exist, so `renamed_from` cannot move one to the other.",
@@ -44,6 +44,6 @@ def rename(spark: Spark, model: ModelSpec, tell: Callable[[str], None]) -> None:
 def _move(spark: Spark, old: TableName, new: TableName) -> None:
     if (found := Table(spark, old).describe()) is None or found.is_view:
         return
-    if Table(spark, new).describe():
+    if Table(spark, new).exists():
         raise StateError(f"{old} cannot be renamed, as {new} is in the way.", "Rename that, or drop it.")
     spark.execute(f"ALTER TABLE {old.sql} RENAME TO {new.sql}")

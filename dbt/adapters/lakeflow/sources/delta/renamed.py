@@ -5,7 +5,7 @@ from dataclasses import replace
 from dbt.adapters.lakeflow.checkpoint.checkpoint import Checkpoint
 from dbt.adapters.lakeflow.delta.table import Table
 from dbt.adapters.lakeflow.spark.client import Spark
-from dbt.adapters.lakeflow.sql.extensions.forms import find_forms
+from dbt.adapters.lakeflow.sql.extensions.forms import streamed_tables
 from dbt.adapters.lakeflow.sql.names import TableName
 
 
@@ -14,7 +14,7 @@ def with_present_names(spark: Spark, checkpoint: Checkpoint, sql: str) -> Checkp
     flows, positions = checkpoint.state.flows, checkpoint.state.table_positions
     if not flows.streams:
         return checkpoint
-    read = {str(f.source): f.source for f in find_forms(sql) if f.streamed and isinstance(f.source, TableName)}
+    read = {str(table): table for table in streamed_tables(sql)}
     lost = [stream for stream in flows.streams if stream.key in positions and stream.input not in read]
     if not lost:
         return checkpoint

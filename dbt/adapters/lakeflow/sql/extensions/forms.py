@@ -79,6 +79,11 @@ def find_forms(sql: str) -> list[Form]:
     return forms
 
 
+def streamed_tables(sql: str) -> list[TableName]:
+    """Return the tables that the SQL reads with `stream`, in order."""
+    return [form.source for form in find_forms(sql) if form.streamed and isinstance(form.source, TableName)]
+
+
 def relation_names(sql: str) -> set[str]:
     """Return the words, in lower case, that stand where a table or a CTE is read."""
     tokens = tokenize(sql)
